@@ -1,0 +1,1 @@
+"""The engine: releases, stores and the one ranking path."""

@@ -1,0 +1,24 @@
+"""Array types, and the memory-mapped files that hold them."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.floating[Any]]
+Bools = NDArray[np.bool_]
+
+
+def mapped(path: Path) -> NDArray[Any]:
+    """Open a `.npy` file read-only, in pages that every worker shares."""
+    # A plain view, because each slice of an `np.memmap` costs a microsecond more.
+    return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+
+
+def offsets_of(lengths: Ints | list[int]) -> Ints:
+    """Where each run starts, and the last one ends, when runs of these lengths are laid end to end."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets

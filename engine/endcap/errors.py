@@ -1,0 +1,21 @@
+"""The failures that are reported to a user as a message, never as a traceback."""
+
+
+class EndcapError(Exception):
+    """A failure whose message says what to change."""
+
+
+class InputError(EndcapError):
+    """A file, an option or a parameter is wrong."""
+
+
+class NotFoundError(EndcapError):
+    """The caller named something that doesn't exist."""
+
+
+class ReleaseError(EndcapError):
+    """A release is missing, damaged or in a newer format."""
+
+
+class StoreError(EndcapError):
+    """The store failed or was late."""

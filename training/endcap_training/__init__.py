@@ -1,0 +1,1 @@
+"""The offline jobs: read, split, fit, export and evaluate."""

@@ -1,0 +1,48 @@
+"""What the readers hand to training: numbered columns, with the callers' ids beside them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, Self
+
+from endcap.arrays import Bools, Floats, Ints
+
+Value = str | float | bool | list[str] | None
+
+
+@dataclass(frozen=True)
+class Events:
+    """One row an event, sorted by owner, time, basket and item, so that the files' row order never matters.
+
+    An owner is a user or, numbered after the users, a guest's session or order.
+    """
+
+    owner: Ints
+    item: Ints
+    time: Floats  # epoch seconds, or the position, or 0 when the rows have no order
+    basket: Ints  # the order that the row belongs to, or -1
+    kind: Ints  # indexes `Dataset.event_types`
+    rating: Floats  # NaN when unrated
+    strength: Floats  # from `endcap.interest`; 0 is seen but not liked
+    key: Ints  # the first 8 bytes of the MD5 of `event_id`, big-endian and unsigned; 0 without one
+
+    def __len__(self) -> int:
+        return len(self.item)
+
+    def __getitem__(self, rows: Bools | Ints) -> Self:
+        return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    events: Events
+    user_ids: Sequence[str]  # sorted
+    item_ids: Sequence[str]  # sorted; every item of the events, the catalogue and the related file
+    owners: int  # users plus guests
+    event_types: Sequence[str]
+    order: Literal["timestamp", "position", "none"]
+    liked_from: float | None = None  # the lowest rating that counts as liked
+    # A column a name, aligned with `item_ids`, each of one type. `available` holds booleans.
+    attributes: dict[str, list[Value]] = field(default_factory=dict)
+    related: dict[str, Ints] = field(default_factory=dict)  # [links, 2] item numbers for each relation
+    columns: dict[str, str] = field(default_factory=dict)  # our name for a column -> the file's
+    summary: dict[str, Any] = field(default_factory=dict)  # JSON; what `endcap check` reports
