@@ -1,0 +1,86 @@
+"""The options of every command that reads users' files."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import ValidationError
+from typer import Argument, Option
+
+from endcap.errors import InputError
+from endcap_cli.config import config_table
+from endcap_training.reading.options import ReadOptions
+
+
+def _option(flag: str, metavar: str | None, help: str) -> Any:
+    variable = "ENDCAP_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
+    return Option(flag, metavar=metavar, help=help, envvar=variable, show_envvar=False, rich_help_panel="Reading files")
+
+
+EventFiles = Annotated[
+    list[Path] | None, Argument(metavar="[EVENTS]...", help="Files, folders or globs: CSV, Parquet, JSON Lines, xlsx.")
+]
+Items = Annotated[Path | None, _option("--items", "FILE", "The catalogue.")]
+Related = Annotated[Path | None, _option("--related", "FILE", "Links between items.")]
+Column = Annotated[list[str] | None, _option("--column", "OURS=YOURS", "Name a column, as in item_id=StockCode.")]
+Header = Annotated[str | None, _option("--header", "A,B", "The columns of events files that have no header.")]
+ItemsHeader = Annotated[str | None, _option("--items-header", "A,B", "The same for the items file.")]
+Encoding = Annotated[str | None, _option("--encoding", "NAME", "If it isn't UTF-8, UTF-16 or Windows-1252.")]
+DateFormat = Annotated[str | None, _option("--date-format", "FORMAT", "day-first, month-first or a strptime pattern.")]
+Decimal = Annotated[str | None, _option("--decimal", "point|comma", "The decimal mark.")]
+LikedFrom = Annotated[float | None, _option("--liked-from", "RATING", "The lowest rating that counts as liked.")]
+ZeroIsUnrated = Annotated[
+    bool | None, _option("--zero-is-unrated/--zero-is-a-rating", None, "What a rating of 0 means.")
+]
+NonProducts = Annotated[str | None, _option("--non-products", "ID,ID", "Postage and fees, never to be recommended.")]
+
+
+def read_options(
+    column: list[str] | None = None,
+    header: str | None = None,
+    items_header: str | None = None,
+    encoding: str | None = None,
+    date_format: str | None = None,
+    decimal: str | None = None,
+    liked_from: float | None = None,
+    zero_is_unrated: bool | None = None,
+    non_products: str | None = None,
+) -> ReadOptions:
+    """The command line laid over the `[read]` table of `endcap.toml`."""
+    given = {
+        "header": _names(header),
+        "items_header": _names(items_header),
+        "encoding": encoding,
+        "date_format": date_format,
+        "decimal": decimal,
+        "liked_from": liked_from,
+        "zero_is_unrated": zero_is_unrated,
+        "non_products": _names(non_products),
+    }
+    configured = _validated(config_table("read"), "In the [read] table of endcap.toml")
+    settings = configured.model_dump() | {name: value for name, value in given.items() if value is not None}
+    settings["columns"] |= dict(map(_pair, column or []))
+    return _validated(settings, "On the command line")
+
+
+def _validated(settings: dict[str, Any], where: str) -> ReadOptions:
+    try:
+        return ReadOptions.model_validate(settings)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{where}, {first['loc'][0]}: {first['msg'].removeprefix('Value error, ')}.") from None
+
+
+def _names(text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _pair(text: str) -> tuple[str, str]:
+    ours, equals, theirs = text.partition("=")
+    if not equals:
+        raise InputError(f"--column {text} should be our name, = and the file's, as in --column item_id=StockCode.")
+    return ours.strip(), theirs.strip()
+
+
+def printable(text: str) -> str:
+    """Text from a user's file with its control characters spelt out, so that it can't drive the terminal."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

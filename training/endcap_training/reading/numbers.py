@@ -1,0 +1,71 @@
+"""Numbers as people write them: `1234.5`, `1,234.5`, `1.234,5`, `1 234,5` and `£2.55`."""
+
+import math
+import re
+import unicodedata
+
+import numpy as np
+
+from endcap.errors import InputError
+from endcap_training.reading.rows import Coded, Rows
+
+MARKS = {"point": ".", "comma": ","}
+# For each decimal mark, a number that may group its thousands with the other mark, a space or an apostrophe.
+FORMS = {
+    mark: re.compile(
+        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}})+)(?:\{mark}\d*)?|\{mark}\d+)(?:[eE][-+]?\d+)?"
+    )
+    for mark, other in (".,", ",.")
+}
+CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪₫]|[A-Z]{3}|kr\.?|zł|Kč)"
+MONEY = re.compile(rf"^(-?){CURRENCY} ?| ?{CURRENCY}$")
+
+
+def readings(text: str) -> dict[str, float]:
+    """What the text means under each decimal mark that fits it."""
+    text = unicodedata.normalize("NFKC", text).replace("−", "-")
+    values = {
+        mark: float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(mark, "."))
+        for mark, form in FORMS.items()
+        if form.fullmatch(text)
+    }
+    return {mark: value for mark, value in values.items() if math.isfinite(value)}
+
+
+def parse(rows: Rows, column: str, text: Coded) -> list[float]:
+    """Each distinct value as a number, or NaN. Only `1,234` and `1.234` need the rest of the column to settle them."""
+    values = [MONEY.sub(r"\1", value) for value in text.values] if column == "price" else text.values
+    options = [readings(value) for value in values]
+    if rows.options.decimal:
+        return [option.get(MARKS[rows.options.decimal], math.nan) for option in options]
+    marks = {mark for option in options if len(option) == 1 for mark in option}
+    semicolons = any(table.separator == ";" for table in rows.tables)
+    numbers = []
+    for code, option in enumerate(options):
+        if len(set(option.values())) < 2:
+            numbers.append(next(iter(option.values()), math.nan))
+        elif len(marks) == 1:
+            numbers.append(option[min(marks)])
+        elif not marks and not semicolons and "." in values[code]:
+            numbers.append(option["."])
+        else:
+            raise InputError(
+                f"{rows.first_place(text.codes == code)}: {text.values[code]!r} in {rows.columns[column]} could be "
+                f"{option['.']:g} or {option[',']:g}. Settle it with --decimal point or --decimal comma."
+            )
+    return numbers
+
+
+def numbers(rows: Rows, column: str, *, required: bool = True) -> Coded:
+    """A column of numbers. Where they are `required` to make sense, other text rejects its row."""
+    # NaN marks a missing id, but among numbers it is the trace of a calculation that went wrong.
+    text = rows.text(column, missing=[mark for mark in rows.options.missing if mark.lower() != "nan"])
+    if not text.values:
+        return text
+    parsed = np.array(parse(rows, column, text))
+    unreadable = np.isnan(parsed)
+    if required and unreadable.any():
+        example = text.values[unreadable.argmax()][:40]
+        rows.reject(text.spread(unreadable, False, bool), f"{column} isn't a number, like {example!r}")
+    values = np.unique(parsed[~unreadable])
+    return Coded(text.spread(np.where(unreadable, -1, np.searchsorted(values, parsed)), -1, np.int32), values.tolist())

@@ -1,0 +1,242 @@
+"""The rows of one kind of file, loaded as text, with a record of every row that is rejected and why."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from endcap.arrays import Bools, Ints, offsets_of
+from endcap.errors import InputError
+from endcap_training.reading.columns import ITEMS, Role, match, missing_column, plain
+from endcap_training.reading.options import ReadOptions
+from endcap_training.reading.tables import Database, Table, literal, open_tables, reading
+
+MAX_ID_LENGTH = 256
+EXAMPLES = 3
+PADDING = "(' \t\n\r\u00a0\u3000' || chr(0))"
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A column as its distinct values, so that each is interpreted once however many rows hold it."""
+
+    codes: Ints  # for each row, its place in `values`, or -1 when it is empty
+    values: list[Any]  # sorted
+
+    def spread(self, meanings: Sequence[Any] | NDArray[Any], empty: Any, dtype: DTypeLike) -> NDArray[Any]:
+        """For each row, the meaning of its value."""
+        table = np.empty(len(self.values) + 1, dtype)
+        table[:-1], table[-1] = meanings, empty
+        return table[self.codes]
+
+    def used(self, rows: Bools | Ints) -> "Coded":
+        """Some rows, with only the values that they hold."""
+        some = Coded(self.codes[rows], self.values)
+        held = np.zeros(len(self.values) + 1, bool)
+        held[some.codes] = True
+        if held[:-1].all():
+            return some
+        values = [self.values[place] for place in np.flatnonzero(held[:-1]).tolist()]
+        return Coded(some.spread(np.cumsum(held[:-1]) - 1, -1, np.int32), values)
+
+
+@dataclass
+class Rejection:
+    rows: int = 0
+    examples: list[str] = field(default_factory=list)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+class Rows:
+    """Files of one role laid end to end in one DuckDB table, under our names for the columns.
+
+    `conversions` turns a column, as it is loaded, into others: name -> source -> {new name: SQL}. The rest stay text.
+    """
+
+    def __init__(
+        self,
+        db: Database,
+        role: Role,
+        paths: Sequence[Path],
+        options: ReadOptions,
+        scratch: Path,
+        conversions: Mapping[str, Callable[[str], dict[str, str]]] | None = None,
+    ) -> None:
+        self.db, self.role, self.options = db, role, options
+        self.table = role.name
+        self.tables: list[Table] = []
+        self.columns: dict[str, str] = {}  # our name -> the file's; an attribute goes by its own
+        self.unused: list[str] = []
+        self.notes: list[str] = []
+        self.rejections: dict[str, Rejection] = {}
+        self.stored: dict[str, str] = {}  # a column's name -> its name in the table, which is never the user's text
+        self.provided: list[set[str]] = []  # for each table, the columns that it has
+        self.conversions = conversions or {}
+        sizes = []
+        db.execute(f"CREATE TABLE {self.table} (file INTEGER)")
+        for number, path in enumerate(paths):
+            with reading(path):
+                for table in open_tables(db, path, role, options, scratch / f"{role.name}{number}"):
+                    sizes.append(self._load(table))
+        self.starts = offsets_of(sizes)
+        self.kept = np.ones(self.starts[-1], bool)
+        self.read = len(self) + self.rejected
+
+    def __len__(self) -> int:
+        return len(self.kept)
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.columns
+
+    @property
+    def rejected(self) -> int:
+        return sum(rejection.rows for rejection in self.rejections.values())
+
+    def _load(self, table: Table) -> int:
+        selected = {"file": str(len(self.tables))}
+        found = self._match(table)
+        for column, place in found.items():
+            self.columns.setdefault(column, table.header[place])
+            convert = self.conversions.get(column)
+            for name, value in (convert(f"c{place}") if convert else {column: f"c{place}::VARCHAR"}).items():
+                if name not in self.stored:
+                    self.stored[name] = f"s{len(self.stored)}"
+                    kind = self.db.sql(f"SELECT {value} FROM (SELECT '' AS c{place})").types[0]
+                    self.db.execute(f"ALTER TABLE {self.table} ADD {self.stored[name]} {kind}")
+                selected[self.stored[name]] = value
+        ((size,),) = self.db.execute(
+            f"INSERT INTO {self.table} ({', '.join(selected)}) "
+            f"SELECT {', '.join(selected.values())} FROM ({table.query})"
+        ).fetchall()
+        for reason, lines in table.malformed(self.db).items():
+            self._record(reason, len(lines), [f"{table.name} line {line}" for line in lines[:EXAMPLES]])
+        self.tables.append(table)
+        self.provided.append(set(found))
+        self.notes += table.notes
+        return int(size)
+
+    def _match(self, table: Table) -> dict[str, int]:
+        found = match(self.role, table.header, self.options.columns, self.options.remembered_columns)
+        if lacking := self.role.lacking(found):
+            raise missing_column(table.name, self.role, table.header, lacking)
+        others = [(name, place) for place, name in enumerate(table.header) if name and place not in found.values()]
+        for place in [*found.values(), *(place for _, place in others if self.role is ITEMS)]:
+            if table.header.count(table.header[place]) > 1:
+                raise InputError(f"{table.name} has two columns named {table.header[place]!r}. Rename one.")
+        for name, place in others:
+            # An attribute can't take a name that stands for another column.
+            if self.role is ITEMS and name not in self.role.aliases:
+                found[name] = place
+            elif name not in self.unused:
+                self.unused.append(name)
+        return found
+
+    def text(self, column: str, *, missing: Sequence[str] = (), is_id: bool = False) -> Coded:
+        """The column without padding. Values in `missing` count as empty."""
+        if column not in self.stored:
+            return Coded(np.broadcast_to(np.int32(-1), len(self)), [])
+        stored = self.stored[column]
+        self.db.execute(f"""
+            CREATE OR REPLACE TABLE spellings AS
+            FROM (SELECT spelling, trim(spelling, {PADDING}) AS value
+                  FROM (SELECT DISTINCT {stored} AS spelling FROM {self.table}))
+            WHERE value NOT IN ({", ".join(map(literal, ["", *missing]))})""")
+        if is_id and self._written_as_floats(stored):
+            self.db.execute("UPDATE spellings SET value = value[:-3] WHERE suffix(value, '.0')")
+            self.notes.append(f"{self.columns[column]} holds whole numbers written like 17850.0, read as 17850.")
+        self.db.execute("""
+            CREATE OR REPLACE TABLE spellings AS
+            SELECT *, (dense_rank() OVER (ORDER BY value) - 1)::INTEGER AS code FROM spellings""")
+        values = self.db.sql("SELECT code, value FROM spellings").fetchnumpy()
+        distinct = np.empty(values["code"].max(initial=-1) + 1, object)
+        distinct[values["code"]] = values["value"]
+        joined = self.db.sql(
+            f"SELECT t.rowid AS row, code FROM {self.table} t JOIN spellings ON {stored} = spelling"
+        ).fetchnumpy()
+        codes = np.full(len(self), -1, np.int32)
+        codes[joined["row"]] = joined["code"]
+        return Coded(codes, distinct.tolist())
+
+    def ids(self, column: str) -> Coded:
+        """A column of ids. Rows are rejected if theirs is too long, or is missing where one is required."""
+        ids = self.text(column, missing=self.options.missing, is_id=True)
+        if (column,) in self.role.required:
+            self.reject(ids.codes < 0, f"no {column}")
+        if max(map(len, ids.values), default=0) > MAX_ID_LENGTH:
+            too_long = [len(value) > MAX_ID_LENGTH for value in ids.values]
+            self.reject(ids.spread(too_long, False, bool), f"{column} is over {MAX_ID_LENGTH} characters")
+        return ids
+
+    def _written_as_floats(self, stored: str) -> bool:
+        """Whether all are whole numbers, and each file writes either all or none of them with `.0`."""
+        ((floats, others),) = self.db.sql(
+            r"SELECT count_if(suffix(value, '.0')), count_if(NOT regexp_full_match(value, '-?\d+(\.0)?')) "
+            "FROM spellings WHERE EXISTS (FROM spellings WHERE suffix(value, '.0'))"
+        ).fetchall()
+        return (
+            bool(floats and not others)
+            and not self.db.sql(f"""
+            SELECT file FROM {self.table} JOIN spellings ON {stored} = spelling
+            GROUP BY file HAVING count(DISTINCT suffix(value, '.0')) > 1""").fetchall()
+        )
+
+    def array(self, value: str) -> NDArray[Any]:
+        """An SQL expression that is never null, for every row."""
+        return np.asarray(self.db.sql(f"SELECT {value} AS value FROM {self.table}").fetchnumpy()["value"])
+
+    def repeated_headers(self, columns: Mapping[str, Coded]) -> None:
+        """Reject the header where it comes again, as it does in files that were joined end to end."""
+        again = self.kept
+        for column, coded in columns.items():
+            if column in self:
+                if self.columns[column] not in coded.values:
+                    return
+                again = again & (coded.codes == coded.values.index(self.columns[column]))
+        self.reject(again, "the header again")
+
+    def reject(self, which: Bools | Ints, reason: str) -> None:
+        """Leave rows out. A row is counted under the first reason that it meets."""
+        rows = np.flatnonzero(which) if which.dtype == bool else np.sort(which)
+        rows = rows[self.kept[rows]]
+        if len(rows):
+            self.kept[rows] = False
+            self._record(reason, len(rows), self.places(rows[:EXAMPLES]))
+
+    def _record(self, reason: str, rows: int, examples: list[str]) -> None:
+        rejection = self.rejections.setdefault(reason, Rejection())
+        rejection.rows += rows
+        rejection.examples = (rejection.examples + examples)[:EXAMPLES]
+
+    def places(self, rows: Ints) -> list[str]:
+        """The file and line of each of a few rows, in ascending order."""
+        files = np.searchsorted(self.starts, rows, side="right") - 1
+        return [
+            place
+            for file in np.unique(files)
+            for place in self.tables[file].places((rows[files == file] - self.starts[file]).tolist())
+        ]
+
+    def first_place(self, which: Bools) -> str:
+        return self.places(np.flatnonzero(which)[:1])[0]
+
+    def has_column(self, name: str) -> bool:
+        return any(plain(name) in map(plain, table.header) for table in self.tables)
+
+    def rejection_notes(self) -> list[str]:
+        return [
+            f"Rejected {counted(rejection.rows, 'row')} of the {self.role.name}: {reason} "
+            f"({', '.join(rejection.examples)}{', ...' if rejection.rows > EXAMPLES else ''})."
+            for reason, rejection in self.rejections.items()
+        ]
+
+    def require_some(self) -> None:
+        if self.tables and not self.kept.any():
+            names = self.tables[0].name + (" and the other files" if len(self.tables) > 1 else "")
+            problem = f"All {self.read:,} rows were rejected in" if self.read else "There are no rows in"
+            raise InputError("\n".join([f"{problem} {names}.", *self.rejection_notes()]))
