@@ -1,0 +1,7 @@
+"""The models by name, the quickest to train first."""
+
+from endcap_models.lightgcn import LightGCN
+from endcap_models.model import Model
+from endcap_models.sasrec import SASRec
+
+MODELS: dict[str, type[Model]] = {"lightgcn": LightGCN, "sasrec": SASRec}

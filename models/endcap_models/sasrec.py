@@ -1,0 +1,147 @@
+"""SASRec (Kang and McAuley, ICDM 2018): causal self-attention over a user's last items predicts the next one.
+
+Departures from the paper: a softmax over the catalogue replaces one negative a position, a learned bias for each
+distance replaces position vectors, and Muon trains the matrices. Histories are packed end to end, so nothing is padded.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from endcap_models.export import Export
+from endcap_models.interactions import Interactions, Lists
+from endcap_models.model import Config, Model
+from endcap_models.softmax import fast_dtype, sample_catalogue, softmax_loss
+
+HIDDEN = -1e4  # finite, so that a row of nothing but padding gives no NaN
+
+
+class SASRecConfig(Config, frozen=True):
+    max_history: PositiveInt = 50
+    layers: PositiveInt = 2
+    heads: PositiveInt = 2
+    hidden_size: PositiveInt = 128
+    dropout: float = Field(0.1, ge=0, lt=1)
+    negatives: PositiveInt = 1024
+    learning_rate: PositiveFloat = 0.005
+    weight_decay: NonNegativeFloat = 0.05
+    input_dropout: float = 0.1
+    muon: float = 1.0
+    init: float = 0.05
+
+
+class Block(nn.Module):
+    def __init__(self, config: SASRecConfig) -> None:
+        super().__init__()
+        width, self.heads = config.embedding_size, config.heads
+        self.attention_norm, self.feed_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.query, self.key, self.value, self.output = (nn.Linear(width, width, bias=False) for _ in range(4))
+        self.feed = nn.Sequential(
+            nn.Linear(width, config.hidden_size, bias=False),
+            nn.ReLU(),
+            nn.Linear(config.hidden_size, width, bias=False),
+        )
+        self.dropout = nn.Dropout(config.dropout)
+        # Each head starts with its own preference for recent items.
+        slopes = torch.linspace(1.5, 0.5, config.heads)[:, None]
+        self.distance_bias = nn.Parameter(-slopes * torch.arange(config.max_history).log1p())
+
+    def forward(self, states: Tensor, distances: Tensor, mask: Tensor, last: bool = False) -> Tensor:
+        normed = self.attention_norm(states)
+        key, value = self.split(self.key(normed)), self.split(self.value(normed))
+        if last:
+            states, normed, distances = states[:, -1:], normed[:, -1:], distances[-1:]
+        query = self.split(self.query(normed)) * key.shape[-1] ** -0.5
+        logits = query @ key.transpose(2, 3)
+        attention = (logits + self.distance_bias[:, distances].to(logits.dtype) + mask.to(logits.dtype)).softmax(3)
+        states = states + self.dropout(self.output((attention @ value).transpose(1, 2).flatten(2)))
+        return states + self.dropout(self.feed(self.feed_norm(states)))
+
+    def split(self, states: Tensor) -> Tensor:
+        return states.unflatten(2, (self.heads, -1)).transpose(1, 2)
+
+
+class Encoder(nn.Module):
+    def __init__(self, config: SASRecConfig, items: int) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(items + 1, config.embedding_size)
+        nn.init.normal_(self.embedding.weight, std=config.init)
+        self.dropout = nn.Dropout(config.input_dropout)
+        self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
+        self.norm = nn.LayerNorm(config.embedding_size)
+        self.scale = config.embedding_size**0.5
+
+    def encode(self, history: Tensor, visible: Tensor, last: bool) -> Tensor:
+        places = torch.arange(history.shape[1], device=history.device)
+        distances = places[:, None] - places
+        mask = torch.where(visible & (distances >= 0), 0.0, HIDDEN)[:, None]
+        states = self.dropout(self.embedding(history) * self.scale)
+        for block in self.blocks:
+            final = last and block is self.blocks[-1]
+            states = block(states, distances.clamp(min=0), mask[:, :, -1:] if final else mask, final)
+        return self.norm(states)
+
+    def forward(self, history: Tensor) -> Tensor:
+        return self.encode(history, (history > 0)[:, None], last=True)[:, 0]
+
+
+class SASRec(Model):
+    config_class = SASRecConfig
+    config: SASRecConfig
+    needs_order = True
+    route = "next_item"
+
+    def __init__(self, config: SASRecConfig, log: Interactions) -> None:
+        super().__init__(config, log)
+        self.encoder = Encoder(config, log.items)
+
+    @classmethod
+    def defaults(cls, log: Interactions) -> dict[str, Any]:
+        return {"batch_size": min(max(len(log.item) // 64, 256), 4096)}
+
+    def study(self, log: Interactions) -> None:
+        super().study(log)
+        self.steps = Lists(log.item, torch.bincount(log.step))
+        last_step = torch.zeros(log.users, dtype=torch.long, device=log.device).scatter_reduce_(
+            0, log.user, log.step, "amax"
+        )
+        inputs = (log.step < last_step[log.user]).nonzero()[:, 0]
+        self.inputs = Lists(inputs, torch.bincount(log.user[inputs], minlength=log.users))
+
+    def optimizers(self) -> list[torch.optim.Optimizer]:
+        rate, decay = self.config.learning_rate, self.config.weight_decay
+        matrices = [layer.weight for layer in self.modules() if isinstance(layer, nn.Linear)]
+        table = self.encoder.embedding.weight
+        rest = [weight for weight in self.parameters() if all(weight is not other for other in [*matrices, table])]
+        groups = [{"params": [table], "weight_decay": decay}, {"params": rest, "weight_decay": 0.0}]
+        return [
+            torch.optim.AdamW(groups, rate, betas=(0.9, 0.98), fused=True),
+            torch.optim.Muon(matrices, rate * self.config.muon, weight_decay=decay, adjust_lr_fn="match_rms_adamw"),
+        ]
+
+    def batches(self) -> Iterable[Tensor]:
+        _, events = self.inputs.of(torch.randperm(self.log.users, device=self.log.device))
+        window = min(self.config.max_history, len(events))
+        rows = torch.cat([events, events[: -len(events) % window]]).view(-1, window)
+        return rows[torch.randperm(len(rows))].tensor_split(-(-rows.numel() // max(self.config.batch_size, window)))
+
+    def loss(self, batch: Tensor) -> Tensor:
+        log = self.log
+        user, step = log.user[batch], log.step[batch]
+        dtype = fast_dtype(log.device)
+        with torch.autocast(log.device.type, dtype, enabled=dtype != torch.float32):
+            states = self.encoder.encode(log.item[batch] + 1, user[:, :, None] == user[:, None], last=False)
+        ends = (log.step[batch + 1] != step).flatten().nonzero()[:, 0]
+        following = step.flatten()[ends] + 1
+        rows, targets = self.steps.of(following)
+        chosen, targets, bias = sample_catalogue(targets, log.counts, self.config.negatives)
+        weights = self.steps.lengths[following][rows].rsqrt()
+        queries = states.flatten(0, 1).index_select(0, ends).float()
+        return softmax_loss(queries, self.encoder.embedding(chosen + 1), rows, targets, weights, bias)
+
+    def export(self) -> Export:
+        return Export(self.encoder.embedding.weight[1:], network=self.encoder, window=self.config.max_history)

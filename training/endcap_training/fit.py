@@ -1,0 +1,129 @@
+"""Fits the neural models on one dataset, and scores them all on the same held-out events."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import ValidationError
+from rich.progress import Progress
+
+from endcap.errors import InputError
+from endcap_models.export import Export
+from endcap_models.model import Config
+from endcap_models.registry import MODELS
+from endcap_training.dataset import Dataset
+from endcap_training.loop import FINISH, Trainer
+from endcap_training.split import changes, hold_out, interactions_of, people_repeat, timeline_of
+from endcap_training.validation import questions_of
+
+STOPPING_DEPTH = 50  # NDCG this deep is steadier than NDCG@10
+UNVALIDATED_EPOCHS = 30
+HALF_LIVES = (7, 30, 120, math.inf)  # days
+
+
+@dataclass(frozen=True)
+class Fitted:
+    export: Export  # on the CPU, in float32
+    settings: dict[str, Any]
+    scores: dict[str, float]  # NDCG@10 for each route; empty if the log is too small to validate
+    curve: list[dict[str, float]]  # the epoch, seconds, loss and score of each validation
+    seconds: float
+
+
+class Split:
+    """A dataset in the forms that fitting needs."""
+
+    def __init__(self, dataset: Dataset, seed: int) -> None:
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        timeline = timeline_of(dataset, seed)
+        held = hold_out(timeline, dataset.order == "timestamp", seed)
+        self.questions = questions_of(timeline, held, not people_repeat(dataset), self.device)
+        self.older = timeline[~held]
+        self.everything = interactions_of(timeline, dataset, self.device)
+        self.training = interactions_of(self.older, dataset, self.device) if self.questions else self.everything
+
+    def scores(self, export: Export) -> dict[str, float]:
+        return {route: questions.ndcg(export, 10) for route, questions in self.questions.items()}
+
+
+def models_for(dataset: Dataset) -> list[str]:
+    """The models that this log can train."""
+    timeline = timeline_of(dataset, seed=0)
+    liked = timeline[timeline.liked]
+    has_sequences = dataset.order != "none" and changes(liked.step).sum() > changes(liked.events.owner).sum()
+    return [name for name, model in MODELS.items() if len(liked.events) and (has_sequences or not model.needs_order)]
+
+
+def fit_models(
+    dataset: Dataset,
+    names: Sequence[str],
+    *,
+    seed: int,
+    budget: float | None,
+    settings: Mapping[str, Mapping[str, Any]],
+    progress: Progress,
+) -> dict[str, Fitted]:
+    """Fit the named models within `budget` seconds in all. Time that one model leaves goes to those after it."""
+    deadline = time.monotonic() + (math.inf if budget is None else budget)
+    split = Split(dataset, seed)
+    configs = {name: configure(name, settings.get(name, {}), split) for name in MODELS if name in names}
+    fitted: dict[str, Fitted] = {}
+    for name, config in configs.items():
+        now = time.monotonic()
+        torch.manual_seed(seed)
+        fitted[name] = fit(name, config, split, now + (deadline - now) / (len(configs) - len(fitted)), progress)
+    return fitted
+
+
+def configure(name: str, settings: Mapping[str, Any], split: Split) -> Config:
+    model = MODELS[name]
+    try:
+        return model.config_class(**{**model.defaults(split.everything), **settings})
+    except ValidationError as error:
+        problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        raise InputError(f"The settings of {name} are wrong. {problems}") from error
+
+
+def fit(name: str, config: Config, split: Split, deadline: float, progress: Progress) -> Fitted:
+    start = time.monotonic()
+    task = progress.add_task(name, total=1)
+    model = MODELS[name](config, split.training).to(split.device)
+    trainer = Trainer(
+        model, deadline, lambda done, note: progress.update(task, completed=done, description=f"{name}: {note}")
+    )
+    if split.questions:
+        curve = trainer.explore(lambda export: split.questions[model.route].ndcg(export, STOPPING_DEPTH))
+        scores = split.scores(trainer.export())
+        steps = max(round(FINISH * trainer.steps), trainer.epoch_steps)
+    else:
+        curve, scores, steps = [], {}, max(UNVALIDATED_EPOCHS * trainer.epoch_steps, 100)
+    trainer.finish(split.everything, steps)
+    progress.update(task, completed=1, description=name)
+    export = on_cpu(trainer.export())
+    return Fitted(
+        export, config.model_dump(mode="json"), scores, [asdict(check) for check in curve], time.monotonic() - start
+    )
+
+
+def on_cpu(export: Export) -> Export:
+    tensors = {name: value.detach().cpu() for name, value in vars(export).items() if isinstance(value, torch.Tensor)}
+    network = export.network and export.network.cpu().eval().requires_grad_(False)
+    return replace(export, network=network, **tensors)
+
+
+def bestseller_scores(dataset: Dataset, seed: int) -> dict[str, float]:
+    """What a bestseller list scores on the models' held-out events. Where there are times, the best half-life counts."""
+    split = Split(dataset, seed)
+    events = split.older.events[split.older.liked]
+    days = (events.time.max(initial=0) - events.time) / 86400
+    everyone = torch.ones(dataset.owners, 1, device=split.device)
+    trials = []
+    for half_life in HALF_LIVES if dataset.order == "timestamp" else [math.inf]:
+        counts = np.bincount(events.item, 0.5 ** (days / half_life), len(dataset.item_ids))
+        trials.append(split.scores(Export(torch.as_tensor(counts[:, None]).to(everyone), everyone)))
+    return {route: max(trial[route] for trial in trials) for route in trials[0]}

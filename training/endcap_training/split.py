@@ -1,0 +1,109 @@
+"""Which events the models learn from, and which are held out to validate them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from endcap.arrays import Bools, Ints
+from endcap_models.interactions import Interactions
+from endcap_training.dataset import Dataset, Events
+
+REPEATS_FROM = 0.15  # the share of repeats from which people are said to come back for the same items
+HELD_OUT_STEPS = 6000  # enough to tell two checkpoints apart, and quick to score
+MOST_STEPS_EACH = 10
+FEWEST_STEPS = 50  # with fewer, a score is noise
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Events sorted by owner and step. A step is one order, or what one owner did at one time."""
+
+    events: Events
+    step: Ints  # numbered from 0 through the whole log
+
+    def __getitem__(self, rows: Bools) -> "Timeline":
+        return Timeline(self.events[rows], np.cumsum(changes(self.step[rows])) - 1)
+
+    @property
+    def liked(self) -> Bools:
+        return self.events.strength > 0
+
+
+def changes(*columns: np.ndarray) -> Bools:
+    """Whether each row differs from the one before it."""
+    changed = np.ones(len(columns[0]), bool)
+    changed[1:] = np.any([column[1:] != column[:-1] for column in columns], axis=0)
+    return changed
+
+
+def rows_after(owner: Ints) -> Ints:
+    """How many more rows each row's owner has. `owner` is sorted."""
+    return np.cumsum(np.bincount(owner))[owner] - 1 - np.arange(len(owner))
+
+
+def timeline_of(dataset: Dataset, seed: int) -> Timeline:
+    """Group the events into steps, and keep only the last events of an owner who has far more than others."""
+    events, random = dataset.events, np.random.default_rng(seed)
+    # The rows come sorted by item within a time. That order means nothing, so no model may see it.
+    lot = random.random(len(events))
+    time = (lot if dataset.order == "none" else events.time).astype(float)
+    lines = np.flatnonzero(events.basket >= 0)
+    _, first, order = np.unique(events.basket[lines] * np.int64(dataset.owners) + events.owner[lines], True, True)
+    time[lines] = time[lines[first]][order]
+    rows = np.lexsort((lot, events.basket, time, events.owner))
+    events = events[rows]
+    timeline = Timeline(events, np.cumsum(changes(events.owner, time[rows], events.basket)) - 1)
+
+    keep = np.ones(len(events), bool)
+    # Counted apart, so that a flood of impressions can't push out what was liked.
+    for kind in (timeline.liked, ~timeline.liked):
+        if len(owner := events.owner[kind]):
+            usual = np.quantile(np.unique_counts(owner).counts, 0.95, method="lower")
+            keep[kind] = rows_after(owner) < max(200, 5 * usual)
+    return timeline[keep]
+
+
+def repeat_share(dataset: Dataset) -> float:
+    """The share of liked events that repeat an earlier step's item and type. A view and then a purchase is no repeat."""
+    timeline = timeline_of(dataset, seed=0)
+    timeline = timeline[timeline.liked]
+    events = timeline.events
+    if not len(events):
+        return 0.0
+    what = events.item * np.int64(len(dataset.event_types)) + events.kind
+    rows = np.argsort(what, kind="stable")
+    return float(1 - changes(what[rows], events.owner[rows]).sum() / changes(what[rows], timeline.step[rows]).sum())
+
+
+def people_repeat(dataset: Dataset) -> bool:
+    """Whether people come back for the same items, so that what they have seen should still be recommended."""
+    return repeat_share(dataset) >= REPEATS_FROM
+
+
+def hold_out(timeline: Timeline, timed: bool, seed: int) -> Bools:
+    """The rows to validate on: the last fifth of the steps of a sample of owners. None, if the log is too small."""
+    events = timeline.events
+    firsts = np.flatnonzero(timeline.liked)
+    firsts = firsts[changes(timeline.step[firsts])]
+    owner = events.owner[firsts]
+    steps = np.bincount(owner)
+    wanted = np.clip(steps // 5, 1, MOST_STEPS_EACH)
+    eligible = np.flatnonzero(steps >= 2)
+    if timed:  # those who left long ago say little about what sells now
+        last_seen = events.time[firsts[np.cumsum(steps)[eligible] - 1]]
+        eligible = eligible[np.argsort(last_seen, kind="stable")[len(eligible) // 3 :]]
+    sample = np.random.default_rng(seed).permutation(eligible)[: len(eligible) // 2]
+    sample = sample[np.cumsum(wanted[sample]) <= HELD_OUT_STEPS]
+    if wanted[sample].sum() < FEWEST_STEPS:
+        return np.zeros(len(events), bool)
+    cut = np.full(events.owner.max() + 1, len(events))
+    cut[sample] = timeline.step[firsts[np.cumsum(steps)[sample] - wanted[sample]]]
+    return timeline.step >= cut[events.owner]
+
+
+def interactions_of(timeline: Timeline, dataset: Dataset, device: torch.device) -> Interactions:
+    liked = timeline[timeline.liked]
+    columns = (liked.events.owner, liked.events.item, liked.step)
+    user, item, step = (torch.as_tensor(column, dtype=torch.long, device=device) for column in columns)
+    return Interactions(dataset.owners, len(dataset.item_ids), user, item, step)
