@@ -46,7 +46,7 @@ def read_options(
     non_products: str | None = None,
 ) -> ReadOptions:
     """The command line laid over the `[read]` table of `endcap.toml`."""
-    given = {
+    given: dict[str, object] = {
         "header": _names(header),
         "items_header": _names(items_header),
         "encoding": encoding,
@@ -58,7 +58,7 @@ def read_options(
     }
     configured = _validated(config_table("read"), "In the [read] table of endcap.toml")
     settings = configured.model_dump() | {name: value for name, value in given.items() if value is not None}
-    settings["columns"] |= dict(map(_pair, column or []))
+    settings["columns"] = configured.columns | dict(map(_pair, column or []))
     return _validated(settings, "On the command line")
 
 

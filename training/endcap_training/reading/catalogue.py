@@ -54,7 +54,7 @@ def read_catalogue(rows: Rows) -> Catalogue:
     item_ids = [item.values[code] for code in item.codes[kept].tolist()]
     attributes = {}
     for column, text in texts.items():
-        text = Coded(np.where(rows.kept, text.codes, -1), text.values).used(np.arange(len(rows)))
+        text = text.only(rows.kept)
         values = [*_interpret(rows, column, text), None]
         cells = zip(item_ids, text.codes[kept].tolist(), strict=True)
         if filled := {item_id: values[code] for item_id, code in cells if values[code] is not None}:
@@ -70,7 +70,9 @@ def read_catalogue(rows: Rows) -> Catalogue:
 def _reject_repeats(rows: Rows, item: Coded, texts: list[Coded]) -> None:
     """Of the rows for one item keep the fullest, and let their text break a tie so that row order can't."""
     kept = np.flatnonzero(rows.kept)
-    gaps = sum((text.codes[kept] < 0 for text in texts), np.zeros(len(kept), np.int32))
+    gaps = np.zeros(len(kept), np.int32)
+    for text in texts:
+        gaps += text.codes[kept] < 0
     kept = kept[sort_order(item.codes[kept], gaps, *(text.codes[kept] for text in texts))]
     rows.reject(kept[1:][np.diff(item.codes[kept]) == 0], "another row has the same item_id")
 

@@ -13,7 +13,7 @@ from endcap_training.reading.options import ReadOptions
 from endcap_training.reading.order_lines import catalogue_in_lines, find_non_products
 from endcap_training.reading.owners import find_baskets, find_owners
 from endcap_training.reading.rows import PADDING, Coded, Rows, counted
-from endcap_training.reading.sorting import sort_order
+from endcap_training.reading.sorting import in_order, sort_order
 from endcap_training.reading.tables import literal
 
 
@@ -38,7 +38,7 @@ def conversions(options: ReadOptions) -> dict[str, Callable[[str], dict[str, str
     def event_key(source: str) -> dict[str, str]:
         text = f"trim({source}::VARCHAR, {PADDING})"
         given = f"{text} NOT IN ({', '.join(map(literal, ['', *options.missing]))})"
-        return {"key": f"if({given}, ('0x' || md5({text})[:16])::UBIGINT, 0::UBIGINT)"}
+        return {"event_key": f"if({given}, ('0x' || md5({text})[:16])::UBIGINT, 0::UBIGINT)"}
 
     return {"timestamp": lambda source: times.as_loaded(source, options.date_format), "event_id": event_key}
 
@@ -56,7 +56,7 @@ def read_log(rows: Rows, titles: Mapping[str, Value]) -> Log:
     non_products = find_non_products(rows, item.values, {**attributes.get("title", {}), **titles})
     if listed := set(non_products):
         rows.reject(item.spread([item_id in listed for item_id in item.values], False, bool), "not a product")
-    key = rows.array(f"coalesce({rows.stored['key']}, 0)") if "event_id" in rows else np.zeros(len(rows), np.uint64)
+    key = rows.array("coalesce(event_key, 0)") if "event_id" in rows else np.zeros(len(rows), np.uint64)
     rows.db.execute(f"DROP TABLE {rows.table}")
     if "event_id" in rows:
         _reject_retries(rows, key, time, [user, session, order, item, kind, rating, quantity])
@@ -70,8 +70,10 @@ def read_log(rows: Rows, titles: Mapping[str, Value]) -> Log:
     owner, owners = find_owners(user, session, order, time)
     basket = find_baskets(owner, order)
     places = sort_order(owner, time, basket, item.codes, kind.codes, rating.codes, quantity.codes, key)
-    owner, time, basket, key = (column[places] for column in (owner, time, basket, key))
-    item, kind, rating, quantity = (column.used(places) for column in (item, kind, rating, quantity))
+    owner, time, basket, key = (in_order(column, places) for column in (owner, time, basket, key))
+    item, kind, rating, quantity = (
+        Coded(in_order(column.codes, places), column.values) for column in (item, kind, rating, quantity)
+    )
 
     liked_from = meaning.liked_from(rating) if rows.options.liked_from is None else rows.options.liked_from
     strength = meaning.strengths(kind, rating, liked_from)

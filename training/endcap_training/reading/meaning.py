@@ -29,7 +29,7 @@ def read_types(rows: Rows, order: Coded, quantity: Coded) -> Coded:
         kind[(spelled.codes < 0) & ((order.codes >= 0) | (quantity.codes >= 0))] = types.index(PURCHASE)
         negative = quantity.spread(np.less(quantity.values, 0), False, bool)
         kind[negative & (kind == types.index(PURCHASE))] = types.index(RETURN)
-    return Coded(kind, types)
+    return Coded(kind, types).compact()
 
 
 def read_ratings(rows: Rows, kind: Coded) -> Coded:
@@ -38,7 +38,7 @@ def read_ratings(rows: Rows, kind: Coded) -> Coded:
     else:
         # Amazon Personalize has one column for every type's value: a rating, a price or the share watched.
         value = numbers(rows, "event_value")
-        rating = Coded(np.where(kind.codes == kind.values.index("rating"), value.codes, -1), value.values)
+        rating = value.only(kind.codes == kind.values.index("rating"))
     given = rating.used(rows.kept).values if rating.values else []
     if 0 not in given:
         return rating
@@ -49,7 +49,7 @@ def read_ratings(rows: Rows, kind: Coded) -> Coded:
             f"A rating of 0, in {counted((zero & rows.kept).sum(), 'row')}, was read as no rating. "
             "If it is the lowest rating, use --zero-is-a-rating."
         )
-        return Coded(np.where(zero, -1, rating.codes), rating.values)
+        return rating.only(~zero)
     return rating
 
 

@@ -78,7 +78,7 @@ def _check_given_columns(columns: Mapping[str, str], every_file: Sequence[Rows])
 
 def _mapping(options: ReadOptions, every_file: Sequence[Rows]) -> dict[str, str]:
     """The columns that were used and those that were ignored on request, for the next training to remember."""
-    mapping = {}
+    mapping: dict[str, str] = {}
     for rows in every_file:
         role = rows.role
         wishes = role.chosen(options.remembered_columns) | role.given(options.columns)

@@ -12,7 +12,8 @@ from endcap.arrays import Bools, Ints, offsets_of
 from endcap.errors import InputError
 from endcap_training.reading.columns import ITEMS, Role, match, missing_column, plain
 from endcap_training.reading.options import ReadOptions
-from endcap_training.reading.tables import Database, Table, literal, open_tables, reading
+from endcap_training.reading.sorting import is_constant
+from endcap_training.reading.tables import Database, Table, open_tables, reading
 
 MAX_ID_LENGTH = 256
 EXAMPLES = 3
@@ -28,19 +29,28 @@ class Coded:
 
     def spread(self, meanings: Sequence[Any] | NDArray[Any], empty: Any, dtype: DTypeLike) -> NDArray[Any]:
         """For each row, the meaning of its value."""
+        if not self.values:
+            return np.full(len(self.codes), empty, dtype)
         table = np.empty(len(self.values) + 1, dtype)
         table[:-1], table[-1] = meanings, empty
         return table[self.codes]
 
-    def used(self, rows: Bools | Ints) -> "Coded":
-        """Some rows, with only the values that they hold."""
-        some = Coded(self.codes[rows], self.values)
+    def used(self, rows: Bools) -> "Coded":
+        """These rows alone."""
+        return Coded(self.codes[rows], self.values).compact()
+
+    def only(self, rows: Bools) -> "Coded":
+        """With every other row emptied."""
+        return Coded(np.where(rows, self.codes, -1), self.values).compact()
+
+    def compact(self) -> "Coded":
+        """Without the values that no row holds."""
         held = np.zeros(len(self.values) + 1, bool)
-        held[some.codes] = True
+        held[self.codes[:1] if is_constant(self.codes) else self.codes] = True
         if held[:-1].all():
-            return some
+            return self
         values = [self.values[place] for place in np.flatnonzero(held[:-1]).tolist()]
-        return Coded(some.spread(np.cumsum(held[:-1]) - 1, -1, np.int32), values)
+        return Coded(self.spread(np.cumsum(held[:-1]) - 1, -1, self.codes.dtype), values)
 
 
 @dataclass
@@ -56,7 +66,8 @@ def counted(count: int, noun: str) -> str:
 class Rows:
     """Files of one role laid end to end in one DuckDB table, under our names for the columns.
 
-    `conversions` turns a column, as it is loaded, into others: name -> source -> {new name: SQL}. The rest stay text.
+    Columns stay text, except those in `conversions`: each is a function from the source's name in SQL to the new
+    columns that replace it, as {name: SQL}.
     """
 
     def __init__(
@@ -99,21 +110,21 @@ class Rows:
         return sum(rejection.rows for rejection in self.rejections.values())
 
     def _load(self, table: Table) -> int:
-        selected = {"file": str(len(self.tables))}
+        query, selected = table.query, [f"{len(self.tables)} AS file"]
         found = self._match(table)
         for column, place in found.items():
             self.columns.setdefault(column, table.header[place])
-            convert = self.conversions.get(column)
-            for name, value in (convert(f"c{place}") if convert else {column: f"c{place}::VARCHAR"}).items():
-                if name not in self.stored:
-                    self.stored[name] = f"s{len(self.stored)}"
-                    kind = self.db.sql(f"SELECT {value} FROM (SELECT '' AS c{place})").types[0]
-                    self.db.execute(f"ALTER TABLE {self.table} ADD {self.stored[name]} {kind}")
-                selected[self.stored[name]] = value
-        ((size,),) = self.db.execute(
-            f"INSERT INTO {self.table} ({', '.join(selected)}) "
-            f"SELECT {', '.join(selected.values())} FROM ({table.query})"
-        ).fetchall()
+            if column in self.conversions:
+                for name, value in self.conversions[column](f"c{place}").items():
+                    query = f"SELECT *, {value} AS {name} FROM ({query})"
+                    selected.append(self.stored.setdefault(name, name))
+            else:
+                selected.append(f"c{place}::VARCHAR AS {self.stored.setdefault(column, f's{len(self.stored)}')}")
+        relation = self.db.sql(f"SELECT {', '.join(selected)} FROM ({query})")
+        for name, kind in zip(relation.columns, relation.types, strict=True):
+            self.db.execute(f"ALTER TABLE {self.table} ADD IF NOT EXISTS {name} {kind}")
+        insert = f"INSERT INTO {self.table} BY NAME SELECT {', '.join(selected)} FROM ({query})"
+        ((size,),) = self.db.execute(insert).fetchall()
         for reason, lines in table.malformed(self.db).items():
             self._record(reason, len(lines), [f"{table.name} line {line}" for line in lines[:EXAMPLES]])
         self.tables.append(table)
@@ -144,10 +155,11 @@ class Rows:
         stored = self.stored[column]
         self.db.execute(f"""
             CREATE OR REPLACE TABLE spellings AS
-            FROM (SELECT spelling, trim(spelling, {PADDING}) AS value
-                  FROM (SELECT DISTINCT {stored} AS spelling FROM {self.table}))
-            WHERE value NOT IN ({", ".join(map(literal, ["", *missing]))})""")
-        if is_id and self._written_as_floats(stored):
+            SELECT spelling, trim(spelling, {PADDING}) AS value
+            FROM (SELECT DISTINCT {stored} AS spelling FROM {self.table} WHERE {stored} IS NOT NULL)""")
+        # As a WHERE above, this would be pushed beneath the DISTINCT and trim every row.
+        self.db.execute("DELETE FROM spellings WHERE list_contains(?, value)", [["", *missing]])
+        if is_id and self._written_as_floats(column):
             self.db.execute("UPDATE spellings SET value = value[:-3] WHERE suffix(value, '.0')")
             self.notes.append(f"{self.columns[column]} holds whole numbers written like 17850.0, read as 17850.")
         self.db.execute("""
@@ -173,18 +185,19 @@ class Rows:
             self.reject(ids.spread(too_long, False, bool), f"{column} is over {MAX_ID_LENGTH} characters")
         return ids
 
-    def _written_as_floats(self, stored: str) -> bool:
+    def _written_as_floats(self, column: str) -> bool:
         """Whether all are whole numbers, and each file writes either all or none of them with `.0`."""
-        ((floats, others),) = self.db.sql(
-            r"SELECT count_if(suffix(value, '.0')), count_if(NOT regexp_full_match(value, '-?\d+(\.0)?')) "
-            "FROM spellings WHERE EXISTS (FROM spellings WHERE suffix(value, '.0'))"
-        ).fetchall()
-        return (
-            bool(floats and not others)
-            and not self.db.sql(f"""
-            SELECT file FROM {self.table} JOIN spellings ON {stored} = spelling
-            GROUP BY file HAVING count(DISTINCT suffix(value, '.0')) > 1""").fetchall()
+        if not self.db.sql("FROM spellings WHERE suffix(value, '.0') LIMIT 1").fetchall():
+            return False
+        misfits = self.db.execute(
+            rf"""
+            SELECT file FROM (SELECT DISTINCT file, {self.stored[column]} AS spelling FROM {self.table})
+                JOIN spellings USING (spelling) WHERE value <> ?  -- the header, if it comes again
+            GROUP BY file
+            HAVING count(DISTINCT suffix(value, '.0')) > 1 OR NOT bool_and(regexp_full_match(value, '-?\d+(\.0)?'))""",
+            [self.columns[column]],
         )
+        return not misfits.fetchall()
 
     def array(self, value: str) -> NDArray[Any]:
         """An SQL expression that is never null, for every row."""
@@ -202,7 +215,7 @@ class Rows:
 
     def reject(self, which: Bools | Ints, reason: str) -> None:
         """Leave rows out. A row is counted under the first reason that it meets."""
-        rows = np.flatnonzero(which) if which.dtype == bool else np.sort(which)
+        rows = np.flatnonzero(which) if which.dtype == bool else np.sort(which.astype(np.intp))
         rows = rows[self.kept[rows]]
         if len(rows):
             self.kept[rows] = False

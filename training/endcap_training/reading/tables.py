@@ -115,8 +115,10 @@ def open_tables(db: Database, path: Path, role: Role, options: ReadOptions, scra
         start = text.read(1000).removeprefix("\ufeff")
         copy.write(start)
         shutil.copyfileobj(text, copy, 1 << 18)
-    is_json = suffix in files.JSON or start.lstrip().startswith('{"')
-    table = _json(db, str(path), scratch) if is_json else _delimited(str(path), path, scratch, role, options)
+    if suffix in files.JSON or start.lstrip().startswith('{"'):
+        table = _json(db, str(path), scratch, is_array=start.lstrip().startswith("["))
+    else:
+        table = _delimited(str(path), path, scratch, role, options)
     if not options.encoding and not text.encoding.lower().startswith("utf"):
         table.notes.append(f"{path} was read as {text.encoding}. If its letters look wrong, set --encoding.")
     return [table]
@@ -150,9 +152,10 @@ def _parquet(db: Database, path: Path) -> Table:
     return Table(str(path), relation.columns, f"SELECT {', '.join(columns)} FROM {source}")
 
 
-def _json(db: Database, name: str, copy: Path) -> Table:
+def _json(db: Database, name: str, copy: Path, *, is_array: bool) -> Table:
     """A broken line becomes a row of nulls, which is then rejected by its number."""
-    source = f"read_json_objects({path_literal(copy)}, format = 'auto', ignore_errors = true)"
+    layout = "format = 'array'" if is_array else "format = 'newline_delimited', ignore_errors = true"
+    source = f"read_json_objects({path_literal(copy)}, {layout})"
     found = db.sql(f"SELECT DISTINCT unnest(json_keys(json)) FROM {source} ORDER BY 1 LIMIT {MAX_COLUMNS + 1}")
     keys = [key for (key,) in found.fetchall()]
     if not keys:
@@ -167,7 +170,7 @@ def _sheets(path: Path, role: Role, options: ReadOptions, scratch: Path) -> list
     tables: list[Table] = []
     errors = []
     left_out = []
-    with CalamineWorkbook.from_path(path) as workbook:
+    with CalamineWorkbook.from_path(path, load_merged_cells=False) as workbook:
         for number, sheet in enumerate(workbook.sheet_names):
             copy = scratch.with_suffix(f".sheet{number}")
             rows = workbook.get_sheet_by_name(sheet).to_python(skip_empty_area=False)

@@ -21,20 +21,22 @@ SERIALS = (32_874, 54_789)  # 1990 to 2050
 MONTHS = "['jan', 'feb', 'mar', 'apr', 'may', 'jun', 'jul', 'aug', 'sep', 'oct', 'nov', 'dec']"
 CLOCK = r"(\d\d?)[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)? ?(?:z|utc|gmt)?(?:([-+])(\d\d):?(\d\d)?)?"
 PART = r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
-SPELLED = rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?{PART}[-/., ]+{PART}[-/., ]+(\d{{1,4}})(?:(?:t|,? +(?:at )?){CLOCK})?$"
+WEEKDAY = "(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
+SPELLED = rf"^(?:{WEEKDAY})?{PART}[-/., ]+{PART}[-/., ]+(\d{{1,4}})(?:(?:t|,? +(?:at )?){CLOCK})?$"
 GROUPS = "['a', 'b', 'c', 'hour', 'minute', 'second', 'half', 'sign', 'zone_hours', 'zone_minutes']"
 
 
 def as_loaded(source: str, date_format: str | None) -> dict[str, str]:
     """Numbers and ISO text, which nearly all large logs use, are converted while loading. Only the rest is kept."""
     text = f"{source}::VARCHAR"
-    # DuckDB reads 01/02/20 as the year 1, so only text that starts with a full year goes to its parser. Its parser
-    # for zones is three times slower than the one without.
+    # DuckDB reads 01/02/20 as the year 1, so only text that starts with a full year goes to it. Its cast to
+    # TIMESTAMP ignores zones, but is three times faster than the one that doesn't.
     seconds = f"""CASE
         WHEN typeof({source}) <> 'VARCHAR'
             THEN coalesce(try_cast({source} AS DOUBLE), epoch(try_cast({source} AS TIMESTAMPTZ)))
         WHEN {text} NOT LIKE '____-%' THEN try_cast({source} AS DOUBLE)
-        WHEN strlen({text}) IN (10, 19) THEN epoch(try_cast({source} AS TIMESTAMP))
+        WHEN {text} LIKE '%:__:__' AND strlen({text}) = 19 OR suffix({text}, 'Z')
+            THEN epoch(try_cast({source} AS TIMESTAMP))
         ELSE epoch(try_cast({source} AS TIMESTAMPTZ)) END"""
     if date_format and "%" in date_format:
         try:
@@ -42,7 +44,7 @@ def as_loaded(source: str, date_format: str | None) -> dict[str, str]:
         except duckdb.Error as error:
             raise InputError(f"--date-format {date_format!r} isn't a strptime pattern: {error}") from None
         seconds = f"coalesce(epoch(try_strptime(trim({text}), {literal(date_format)})), {seconds})"
-    return {"seconds": seconds, "spelled": f"CASE WHEN ({seconds}) IS NULL THEN {text} END"}
+    return {"seconds": seconds, "spelled": f"CASE WHEN seconds IS NULL THEN {text} END"}
 
 
 def read_times(rows: Rows) -> tuple[Order, Floats]:
@@ -60,7 +62,8 @@ def read_times(rows: Rows) -> tuple[Order, Floats]:
         rows.reject(position.codes < 0, "no position")
         return order, position.spread(position.values, 0, np.float64)
 
-    times = _from_numbers(rows, rows.array(f"coalesce({rows.stored['seconds']}, 'nan')"))
+    decimal_comma = r"if(regexp_full_match(spelled, '\d{5,},\d+'), replace(spelled, ',', '.'), NULL)::DOUBLE"
+    times = _from_numbers(rows, rows.array(f"coalesce(seconds, {decimal_comma}, 'nan')"))
     if np.isnan(times).any():
         _fill_spelled(rows, times)
     if "time_of_day" in rows:
@@ -93,7 +96,7 @@ def _from_numbers(rows: Rows, values: Floats) -> Floats:
 
 
 def _compact(rows: Rows, pattern: str, digits: int) -> Floats:
-    text = f"try_cast({rows.stored['seconds']} AS BIGINT)::VARCHAR"
+    text = "try_cast(seconds AS BIGINT)::VARCHAR"
     return rows.array(f"coalesce(if(strlen({text}) = {digits}, epoch(try_strptime({text}, '{pattern}')), NULL), 'nan')")
 
 
@@ -110,12 +113,12 @@ def _clock_seconds(parts: str) -> str:
 
 def _fill_spelled(rows: Rows, times: Floats) -> None:
     """Read dates such as `29-01-2021 07:01`, `1/29/21 7:01 PM` and `Jan 29, 2021` into `times`."""
-    db, spelled = rows.db, rows.stored["spelled"]
+    db = rows.db
     db.execute(f"""
         CREATE TABLE dates AS
         WITH parsed AS MATERIALIZED (
             SELECT spelling, regexp_extract(lower(trim(spelling, {PADDING})), {literal(SPELLED)}, {GROUPS}) AS parts
-            FROM (SELECT DISTINCT {spelled} AS spelling FROM {rows.table} WHERE {spelled} IS NOT NULL))
+            FROM (SELECT DISTINCT spelled AS spelling FROM {rows.table} WHERE spelled IS NOT NULL))
         SELECT spelling, strlen(parts.a) = 4 AND try_cast(parts.a AS INTEGER) IS NOT NULL AS year_first,
                try_cast(parts.a AS INTEGER) AS a, list_position({MONTHS}, parts.a[:3]) AS a_month,
                try_cast(parts.b AS INTEGER) AS b, list_position({MONTHS}, parts.b[:3]) AS b_month,
@@ -131,7 +134,7 @@ def _fill_spelled(rows: Rows, times: Floats) -> None:
         WITH instants AS MATERIALIZED (
             SELECT spelling, coalesce(epoch({date}) + clock, 'nan') AS seconds
             FROM (SELECT *, c + CASE WHEN c < 69 THEN 2000 WHEN c < 100 THEN 1900 ELSE 0 END AS year FROM dates))
-        SELECT t.rowid AS row, seconds FROM {rows.table} t JOIN instants ON {spelled} = spelling""").fetchnumpy()
+        SELECT t.rowid AS row, instants.seconds FROM {rows.table} t JOIN instants ON spelled = spelling""").fetchnumpy()
     times[found["row"]] = found["seconds"]
 
 

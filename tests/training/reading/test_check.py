@@ -1,0 +1,58 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from typer import Typer
+from typer.testing import CliRunner
+
+from endcap.errors import InputError
+from endcap_cli.check import check
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    app = Typer()
+    app.command()(check)
+    return lambda *arguments: CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
+
+
+def test_json_is_the_summary_alone(run, write):
+    write("who,what\n1,A\n1,B\n2,\n")
+    summary = json.loads(run("events.csv", "--column", "user_id=who", "--column", "item_id=what", "--json"))
+    assert [summary[name] for name in ("events", "users", "items", "rejected")] == [2, 1, 2, 1]
+    assert (summary["models"]["lightgcn"], summary["models"]["sasrec"]) == (None, "needs a timestamp or a position")
+
+
+def test_the_report_shows_users_text_as_text(run, write):
+    write("CustomerID,sku,date,event\n1,A,2021-01-29,[/bold]\x1b[2j\n1,,2021-01-30,view\n")
+    shown = run("events.csv")
+    for part in ("user_id = CustomerID", "2 read = 1 kept + 1 rejected", "line 3", "2021-01-29", r"[/bold]\x1b[2j"):
+        assert part in shown
+
+
+def test_the_command_line_adds_to_the_settings_file(run, write):
+    write("who,what,rating\n1,A,2\n")
+    write('[read]\nliked_from = 5\ncolumns = {user_id = "who"}\n', "endcap.toml")
+    assert json.loads(run("events.csv", "--column", "item_id=what", "--liked-from", "2", "--json"))["liked"] == 1
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "message"),
+    [
+        ("--column", "StockCode", "--column item_id=StockCode"),
+        ("--column", "StockCode=item_id", "left of the ="),
+        ("--encoding", "rot13", "isn't a text encoding"),
+        ("--date-format", "dd/mm/yyyy", "day-first"),
+        ("--decimal", ",", "'point' or 'comma'"),
+    ],
+)
+def test_a_wrong_option_says_what_is_right(option, value, message, run):
+    with pytest.raises(InputError, match=message):
+        run("events.csv", option, value)
+
+
+def test_the_command_loads_without_the_train_extra():
+    code = "import sys, endcap_cli.check; print({'duckdb', 'torch', 'chardet'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
