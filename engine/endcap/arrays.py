@@ -22,3 +22,12 @@ def offsets_of(lengths: Ints | list[int]) -> Ints:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
+
+
+def sum_rows(values: Floats, rows: Ints, count: int) -> Floats:
+    """Add up `values` [n, width] by their ascending `rows` [n], giving [count, width]."""
+    sums = np.zeros((count, values.shape[1]), np.float32)
+    if len(rows):
+        starts = np.flatnonzero(np.concatenate(([True], rows[1:] != rows[:-1])))
+        sums[rows[starts]] = np.add.reduceat(values, starts)
+    return sums

@@ -1,0 +1,61 @@
+"""`endcap serve`."""
+
+import os
+from typing import Annotated
+
+from pydantic import ValidationError
+from typer import Option
+
+from endcap.errors import InputError
+from endcap_cli import options
+from endcap_cli.config import config_table
+
+Host = Annotated[str, Option(envvar="ENDCAP_HOST", help="Any but loopback needs a key.")]
+ListenWithoutKeys = Annotated[
+    bool,
+    Option(
+        "--listen-without-keys",
+        envvar="ENDCAP_LISTEN_WITHOUT_KEYS",
+        help="Allow any --host with no key, for a container whose port is published on loopback alone.",
+    ),
+]
+
+
+def serve(
+    dir: options.Dir = options.DEFAULT_DIR,
+    host: Host = "127.0.0.1",
+    port: options.Port = 8000,
+    workers: Annotated[int, Option(min=1, envvar="ENDCAP_WORKERS", help="Processes; one a core.")] = 1,
+    store: options.Store = None,
+    store_timeout: Annotated[
+        str, Option(envvar="ENDCAP_STORE_TIMEOUT", help="How long a list waits for the store before it goes without.")
+    ] = "0.5s",
+    session_life: Annotated[
+        str, Option(envvar="ENDCAP_SESSION_LIFE", help="How long a session lasts after its last event.")
+    ] = "24h",
+    cursor_life: Annotated[str, Option(envvar="ENDCAP_CURSOR_LIFE", help="How long a paging cursor lasts.")] = "15m",
+    cors_origin: Annotated[
+        list[str] | None, Option(metavar="URL", envvar="ENDCAP_CORS_ORIGIN", help="A site whose pages may call.")
+    ] = None,
+    listen_without_keys: ListenWithoutKeys = False,
+) -> None:
+    """Serve the current release over HTTP, and each later one as it comes."""
+    # One thread a worker. The libraries read these when they are imported.
+    os.environ.update(dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"))
+    from endcap_service import server
+    from endcap_service.problems import invalid
+    from endcap_service.settings import Settings
+
+    try:
+        settings = Settings(
+            dir=dir,
+            store=store,
+            store_timeout=options.seconds(store_timeout, "--store-timeout"),
+            session_seconds=options.seconds(session_life, "--session-life"),
+            cursor_seconds=options.seconds(cursor_life, "--cursor-life"),
+            cors_origins=cors_origin or [],
+            scenarios=config_table("scenarios"),
+        )
+    except ValidationError as error:
+        raise InputError(f"In endcap.toml, {invalid(error)}") from None
+    server.serve(settings, host, port, workers, listen_without_keys)

@@ -1,0 +1,67 @@
+"""Catalogue changes and erasures: what every worker must know, whichever release it serves."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import orjson
+
+CHANGES = "changes.json"
+ERASED = ""  # the field of a tombstone; no attribute can have this name
+
+Value = str | float | bool | list[str] | None
+
+
+class Change(NamedTuple):
+    """One field of one item. A tombstone has the digest of an id as its subject, and the digest's key as its value."""
+
+    subject: str
+    field: str
+    value: Value
+    stamp: int = 0  # epoch microseconds; the store assigns them, always rising
+
+    @property
+    def time(self) -> float:
+        return self.stamp / 1e6
+
+
+def _digest(owner: str, key: str) -> str:
+    return hashlib.blake2b(owner.encode(), key=key.encode(), digest_size=16).hexdigest()
+
+
+def tombstone(owner: str, key: str) -> Change:
+    return Change(_digest(owner, key), ERASED, key)
+
+
+class Changes:
+    """The newest change to each field, from any number of stores and releases."""
+
+    def __init__(self) -> None:
+        self.latest: dict[tuple[str, str], Change] = {}
+        self.keys: set[str] = set()
+
+    def merge(self, changes: Iterable[Change]) -> list[Change]:
+        """Take in the changes, and return those that were news."""
+        news = []
+        for change in changes:
+            known = self.latest.get(change[:2])
+            if known is None or change.stamp > known.stamp:
+                self.latest[change[:2]] = change
+                news.append(change)
+                if change.field == ERASED:
+                    self.keys.add(str(change.value))
+        return news
+
+    def erased_at(self, owner: str) -> float | None:
+        stones = (self.latest.get((_digest(owner, key), ERASED)) for key in self.keys)
+        return max((stone.time for stone in stones if stone), default=None)
+
+    def write(self, path: Path) -> None:
+        path.write_bytes(orjson.dumps(list(self.latest.values()), default=list))
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        changes = cls()
+        changes.merge(map(Change._make, orjson.loads(path.read_bytes())))
+        return changes

@@ -1,0 +1,52 @@
+"""A live event, as the stores keep it."""
+
+import hashlib
+from typing import Any, NamedTuple
+
+import orjson
+
+
+class Event(NamedTuple):
+    """Stored as a JSON array in this order, so a new field goes into `details`."""
+
+    place: int  # in its partition of the log; the store assigns it
+    time: float  # epoch seconds
+    key: str  # events with one key are one event
+    item_id: str
+    event_type: str
+    rating: float | None
+    user_id: str | None
+    session_id: str | None
+    details: dict[str, Any] | None  # `event_id`, `request_id`, `order_id` and `quantity`, where given
+
+    @property
+    def owner(self) -> str:
+        """Whose history the event is logged under."""
+        return user_owner(self.user_id) if self.user_id is not None else session_owner(self.session_id or "")
+
+
+def user_owner(user_id: str) -> str:
+    return "u" + user_id
+
+
+def session_owner(session_id: str) -> str:
+    return "s" + session_id
+
+
+def is_session(owner: str) -> bool:
+    return owner[0] == "s"
+
+
+def event_key(event_id: str | None, *identity: object) -> str:
+    """From the id or, without one, from who did what and when. It is MD5 because DuckDB makes the same for files."""
+    text = orjson.dumps(identity) if event_id is None else event_id.encode()
+    return hashlib.md5(text, usedforsecurity=False).hexdigest()[:16]
+
+
+def in_order(events: list[Event]) -> list[Event]:
+    return sorted(events, key=lambda event: (event.time, event.place))
+
+
+def merged(*histories: list[Event]) -> list[Event]:
+    """Each event once, oldest first."""
+    return in_order(list({event.key: event for history in histories for event in history}.values()))

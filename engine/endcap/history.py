@@ -1,0 +1,147 @@
+"""What each query's user has done: the release's record of them, joined with their live events."""
+
+import struct
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from endcap.arrays import Floats, Ints, mapped
+from endcap.catalogue import Catalogue
+from endcap.event import Event
+from endcap.interest import DEFAULT_EVENT_TYPE, IMPRESSION, strength_of
+from endcap.manifest import Manifest
+from endcap.query import Past, Query
+from endcap.vocabulary import Vocabulary
+
+# A weight of 1 is the log's usual sign of interest, and 0 is none.
+RECORD = np.dtype(
+    [("time", "<f8"), ("item", "<i4"), ("weight", "<f4"), ("rating", "<f4"), ("kind", "<u2"), ("live", "<u2")]
+)
+_pack = struct.Struct("<diffHH").pack
+
+
+class Liked(NamedTuple):
+    """The events that show interest, query by query and oldest first, with stand-ins for new items."""
+
+    rows: Ints
+    items: Ints
+    weights: Floats
+
+
+@dataclass
+class Histories:
+    """A batch's events laid end to end: `events[i]` belongs to query `rows[i]`."""
+
+    catalogue: Catalogue
+    users: Ints  # [queries] rows of the release; -1 where it doesn't know the user
+    rows: Ints
+    events: NDArray[np.void]
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    @cached_property
+    def liked(self) -> Liked:
+        return self._liked(np.flatnonzero(self.events["weight"] > 0))
+
+    @cached_property
+    def liked_live(self) -> Liked:
+        live = np.flatnonzero(self.events["live"] > 0)
+        return self._liked(live[self.events["weight"][live] > 0])
+
+    def _liked(self, where: Ints) -> Liked:
+        items = self.catalogue.as_released(self.events["item"][where])
+        if self.catalogue.size > self.catalogue.released:
+            where, items = where[items >= 0], items[items >= 0]
+        return Liked(self.rows[where], items, self.events["weight"][where])
+
+    def recent(self, window: int) -> Ints:
+        """[queries, 1 to window] the last liked items, as item + 1, padded on the left with 0."""
+        rows, items, _ = self.liked
+        bounds = np.searchsorted(rows, np.arange(len(self) + 1))
+        length = min(window, max(1, np.diff(bounds).max()))
+        places = bounds[1:, None] + np.arange(-length, 0)
+        padded = np.append(items, -1)
+        return padded[np.where(places >= bounds[:-1, None], places, -1)].astype(np.int64) + 1
+
+
+class Archive:
+    """Every event that a release was trained on, owner by owner."""
+
+    def __init__(self, folder: Path, manifest: Manifest, catalogue: Catalogue) -> None:
+        self.users = Vocabulary(folder / "users")
+        self._manifest, self._catalogue = manifest, catalogue
+        self._events, self._offsets = mapped(folder / "events.npy"), mapped(folder / "offsets.npy").data
+        self._bytes = self._events.view(np.uint8).data
+        self._keys = mapped(folder / "keys.npy") if (folder / "keys.npy").exists() else None
+        self.kinds = {name: kind for kind, name in enumerate(manifest.event_types)}
+        self.impression = self.kind_of(IMPRESSION)
+
+    def kind_of(self, event_type: str) -> int:
+        return self.kinds.setdefault(event_type, min(len(self.kinds), 0xFFFF))
+
+    def weight_of(self, event_type: str, rating: float | None) -> float:
+        strength = strength_of(event_type, rating, self._manifest.liked_from)
+        return strength if event_type == DEFAULT_EVENT_TYPE else strength / self._manifest.usual_strength
+
+    def events_of(self, user: int) -> NDArray[np.void]:
+        return self._events[self._offsets[user] : self._offsets[user + 1]]
+
+    def histories(self, queries: Sequence[Query], pasts: Sequence[Past]) -> Histories:
+        """Joined as bytes, which is many times faster than `np.concatenate` on records."""
+        users, parts = [], []
+        for query, past in zip(queries, pasts, strict=True):
+            user = -1 if query.user_id is None or past.erased else self.users.find(query.user_id)
+            users.append(user)
+            part: bytes | memoryview = b""
+            if user >= 0:
+                part = self._bytes[self._offsets[user] * RECORD.itemsize : self._offsets[user + 1] * RECORD.itemsize]
+            if past.events:
+                part = self._with_live(part, user, past.events)
+            if query.item_ids:
+                given = (
+                    Event(0, time.time(), "", item_id, DEFAULT_EVENT_TYPE, None, None, None, None)
+                    for item_id in query.item_ids
+                )
+                part = b"".join((part, self._packed(given)))
+            parts.append(part)
+        rows = np.repeat(np.arange(len(parts)), [len(part) // RECORD.itemsize for part in parts])
+        return Histories(self._catalogue, np.array(users), rows, np.frombuffer(b"".join(parts), RECORD))
+
+    def untrained(self, user: int, live: Sequence[Event]) -> Sequence[Event]:
+        """The live events that weren't also in a file: by `event_id`, or else by item, type and time."""
+        if user < 0 or not live:
+            return live
+        if self._keys is not None:
+            keys = set(self._keys[self._offsets[user] : self._offsets[user + 1]].tolist())
+            live = [event for event in live if int(event.key, 16) not in keys]
+        if live and live[0].time <= self._manifest.last_event:
+            events = self.events_of(user)
+            filed = set(events[events["time"] >= live[0].time][["item", "kind", "time"]].tolist())
+            find = self._catalogue.find
+            live = [e for e in live if (find(e.item_id), self.kind_of(e.event_type), e.time) not in filed]
+        return live
+
+    def _with_live(self, archived: bytes | memoryview, user: int, live: Sequence[Event]) -> bytes:
+        joined = b"".join((archived, self._packed(self.untrained(user, live))))
+        if live[0].time > self._manifest.last_event:
+            return joined
+        events = np.frombuffer(joined, RECORD)
+        return events[np.argsort(events["time"], kind="stable")].tobytes()
+
+    def _packed(self, events: Iterable[Event]) -> bytes:
+        """Items that the catalogue doesn't know yet are left out."""
+        find, weight_of, kind_of = self._catalogue.find, self.weight_of, self.kind_of
+        return b"".join(
+            [
+                _pack(when, item, weight_of(kind, rating), np.nan if rating is None else rating, kind_of(kind), 1)
+                for _, when, _, item_id, kind, rating, _, _, _ in events
+                if (item := find(item_id)) >= 0
+            ]
+        )

@@ -1,0 +1,120 @@
+"""The folder that holds the releases, and says which one is current."""
+
+import hashlib
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from endcap.changes import CHANGES, Changes
+from endcap.errors import ReleaseError
+from endcap.manifest import MANIFEST, Manifest
+
+
+def new_release_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def verified(folder: Path) -> Manifest:
+    manifest = Manifest.read(folder)
+    for name, expected in manifest.checksums.items():
+        if not (folder / name).is_file() or checksum(folder / name) != expected:
+            raise ReleaseError(f"Release {folder.name} is damaged: {name} is missing or has changed.")
+    return manifest
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    os.fsync(descriptor)
+    os.close(descriptor)
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    def folder(self, release_id: str) -> Path:
+        return self.path / "releases" / release_id
+
+    def current(self) -> str | None:
+        with suppress(FileNotFoundError):
+            return (self.path / "current").read_text().strip()
+        return None
+
+    def require_current(self) -> str:
+        if release_id := self.current():
+            return release_id
+        raise ReleaseError(f"There is no release in {self.path}. Run `endcap train` first, or set --dir.")
+
+    def releases(self) -> list[Manifest]:
+        """The readable ones, oldest first."""
+        manifests = []
+        for folder in self.path.glob("releases/[!.]*"):
+            with suppress(ReleaseError):
+                manifests.append(Manifest.read(folder))
+        return sorted(manifests, key=lambda manifest: manifest.created)
+
+    def carried_changes(self) -> Changes:
+        """The newest release's, whichever is current, so that a rollback revives no sold-out item or erased user."""
+        for manifest in reversed(self.releases()):
+            with suppress(OSError, ValueError):
+                return Changes.read(self.folder(manifest.id) / CHANGES)
+        return Changes()
+
+    @contextmanager
+    def drafting(self) -> Iterator[Path]:
+        """A hidden folder to write a release in. It is removed unless it gets published."""
+        releases = self.path / "releases"
+        releases.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".draft-", dir=releases) as scratch:
+            draft = Path(scratch, "release")
+            draft.mkdir()
+            yield draft
+
+    def publish(self, draft: Path, manifest: Manifest) -> None:
+        files = sorted(path for path in draft.rglob("*") if path.is_file())
+        checksums = {path.relative_to(draft).as_posix(): checksum(path) for path in files}
+        (draft / MANIFEST).write_text(manifest.model_copy(update={"checksums": checksums}).model_dump_json(), "utf-8")
+        for path in (*draft.rglob("*"), draft):
+            _flush(path)
+        _flush(draft.rename(self.folder(manifest.id)).parent)
+        self._point_at(manifest.id)
+
+    def use(self, release_id: str) -> None:
+        if release_id not in {folder.name for folder in self.path.glob("releases/[!.]*")}:
+            raise ReleaseError(f"There is no release {release_id} in {self.path}. `endcap releases list` shows them.")
+        verified(self.folder(release_id))
+        self._point_at(release_id)
+
+    def rollback(self) -> str:
+        """Go back to the release that was made before the current one."""
+        current = self.require_current()
+        ids = [manifest.id for manifest in self.releases()]
+        earlier = ids[: ids.index(current)] if current in ids else ids
+        if not earlier:
+            raise ReleaseError(f"No release is older than {current}.")
+        self.use(earlier[-1])
+        return earlier[-1]
+
+    def prune(self, keep: int) -> list[str]:
+        """Delete all but the current release and the newest `keep`."""
+        doomed = [manifest.id for manifest in self.releases()[:-keep] if manifest.id != self.current()]
+        for release_id in doomed:
+            shutil.rmtree(self.folder(release_id))
+        return doomed
+
+    def _point_at(self, release_id: str) -> None:
+        pointer = self.path / f".current-{secrets.token_hex(4)}"
+        pointer.write_text(release_id + "\n")
+        _flush(pointer)
+        pointer.replace(self.path / "current")

@@ -1,0 +1,53 @@
+"""What a release says about itself."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import orjson
+from pydantic import BaseModel
+
+from endcap.errors import ReleaseError
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+AttributeType = Literal["number", "flag", "text", "list"]
+Seen = Literal["hide", "allow"]
+
+
+class SourceEntry(BaseModel, frozen=True):
+    kind: str  # which class of `endcap.sources` reads its folder
+    serving: dict[str, Any] = {}  # that class's keyword arguments
+    settings: dict[str, Any] = {}
+    scores: dict[str, float] = {}  # validation NDCG@10 for each route
+    seconds: float = 0
+
+
+class Manifest(BaseModel, frozen=True):
+    format: int = FORMAT
+    id: str
+    created: float
+    seed: int
+    order: Literal["timestamp", "position", "none"]
+    last_event: float  # the newest time in the training data; 0 without clock times
+    event_types: list[str]
+    liked_from: float | None
+    usual_strength: float  # of a liked training event; live events are weighed against it
+    seen: Seen
+    attributes: dict[str, AttributeType]
+    items_saved: float  # when the items file was written; later catalogue changes win over it
+    sources: dict[str, SourceEntry]
+    defaults: dict[str, list[str]]  # for each route, the source that answers and then those that fill its list
+    columns: dict[str, str]
+    summary: dict[str, Any]
+    checksums: dict[str, str] = {}
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        try:
+            content = orjson.loads((folder / MANIFEST).read_bytes())
+            if content["format"] > FORMAT:
+                raise ReleaseError(f"Release {folder.name} has format {content['format']}; upgrade Endcap to use it.")
+            return cls.model_validate(content)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise ReleaseError(f"Release {folder.name} has no readable manifest: {error}") from error

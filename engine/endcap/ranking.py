@@ -1,0 +1,112 @@
+"""The one ranking path: a batch of queries in, a batch of lists out."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from endcap.arrays import Floats, Ints
+from endcap.catalogue import Catalogue
+from endcap.errors import EndcapError
+from endcap.merchandising import Shelf, boosted, pool_size, scored_by_place, varied
+from endcap.query import Answer, Past, Pick, Query, Rules
+from endcap.release import Release
+from endcap.retrieval import Retrieval
+from endcap.sources.vectors import Neural
+
+
+def rank(
+    release: Release, queries: Sequence[Query], pasts: Sequence[Past], degraded: bool = False
+) -> list[Answer | EndcapError]:
+    """A query that can't be answered gets its error in its place, and leaves the others alone."""
+    groups: dict[Rules, list[int]] = defaultdict(list)
+    for place, query in enumerate(queries):
+        groups[query.rules].append(place)
+    answers: dict[int, Answer | EndcapError] = {}
+    for rules, places in groups.items():
+        group = [queries[place] for place in places]
+        try:
+            retrieval = Retrieval(release, rules, group, release.archive.histories(group, [pasts[p] for p in places]))
+            lists = _described(release.catalogue, rules, _ranked(release, rules, group, retrieval))
+            for place, items in zip(places, lists, strict=True):
+                answers[place] = Answer(items, retrieval.chain[0], release.id, degraded)
+        except EndcapError as error:
+            answers.update(dict.fromkeys(places, error))
+    return [answers[place] for place in range(len(queries))]
+
+
+def _ranked(release: Release, rules: Rules, queries: Sequence[Query], retrieval: Retrieval) -> list[list[Pick]]:
+    catalogue, k = release.catalogue, max(query.k for query in queries)
+    reorders = rules.boosts or rules.pins or rules.diversity
+    if not reorders and not (rules.variants == "one" and "group_id" in catalogue.columns):
+        return [picks[: query.k] for picks, query in zip(retrieval.picks(k, rules.filters), queries, strict=True)]
+
+    def arranged(row: int, query: Query) -> list[Pick] | None:
+        """None if variants took up so much of the pool that it must be drawn deeper."""
+        size = pool_size(rules, query.k) * deeper
+        picks = pools[row][:size]
+        if rules.boosts:
+            picks = boosted(picks, rules.boosts, catalogue)
+        if rules.diversity:
+            picks = varied(picks, rules.diversity, query.k * deeper, lambda items: _looks(release, items))
+        pins = [(position, candidates[row]) for position, candidates in pinned]
+        page = Shelf(catalogue, rules, query.shown).arrange(picks, pins, query.k)
+        if len(page) < query.k and len(picks) == size:
+            return None
+        return scored_by_place(page) if reorders else page
+
+    by_position = sorted(rules.pins, key=lambda pin: pin[1])
+    pinned = [(position, retrieval.picks(50, (*rules.filters, filter))) for filter, position in by_position]
+    pages: dict[int, list[Pick]] = {}
+    deeper = 1 if reorders else 2
+    while len(pages) < len(queries):
+        pools = retrieval.picks(pool_size(rules, k) * deeper, rules.filters)
+        for row, query in enumerate(queries):
+            if row not in pages and (page := arranged(row, query)) is not None:
+                pages[row] = page
+        deeper *= 4
+    return [pages[row] for row in range(len(queries))]
+
+
+def _looks(release: Release, items: Ints) -> Floats:
+    """Unit vectors to tell items apart by: their attributes or, without any, a model's view of them."""
+    model = next((source for source in release.sources.values() if isinstance(source, Neural)), None)
+    if release.catalogue.likeness or model is None:
+        return release.catalogue.vectors(items)
+    released = release.catalogue.as_released(items)
+    vectors = model.index.vectors[released] * (released >= 0)[:, None]
+    unit: Floats = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
+    return unit
+
+
+def _described(catalogue: Catalogue, rules: Rules, lists: list[list[Pick]]) -> list[list[dict[str, Any]]]:
+    id_of = catalogue.id_of
+    columns = {name: catalogue.column(name) for name in rules.fields}
+    described: list[list[dict[str, Any]]] = [
+        [{"item_id": id_of(item), "score": score, "source": source} for item, score, source in picks] for picks in lists
+    ]
+    for entries in described:
+        if rules.among is not None:
+            entries += _left_over(catalogue, rules.among, entries)
+        for entry in entries if columns else ():
+            item = catalogue.find(entry["item_id"])
+            entry["attributes"] = {name: column.get(item) if item >= 0 else None for name, column in columns.items()}
+    return described
+
+
+def _left_over(catalogue: Catalogue, among: Sequence[str], ranked: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The caller's items that weren't ranked, in the caller's order: those that rules ruled out, then the unknown,
+    then the unavailable."""
+    taken = {entry["item_id"] for entry in ranked}
+    left: dict[str, list[str]] = {"ruled_out": [], "unknown": [], "unavailable": []}
+    for item_id in among:
+        if item_id not in taken:
+            item = catalogue.find(item_id)
+            left["unknown" if item < 0 else "ruled_out" if catalogue.is_available(item) else "unavailable"].append(
+                item_id
+            )
+    score = min(0, ranked[-1]["score"]) if ranked else 0
+    return [
+        {"item_id": item_id, "score": score, "source": why} for why, item_ids in left.items() for item_id in item_ids
+    ]

@@ -1,0 +1,43 @@
+"""A release, opened for serving."""
+
+from pathlib import Path
+from typing import cast
+
+from endcap.catalogue import Catalogue
+from endcap.changes import CHANGES, Changes
+from endcap.errors import InputError, ReleaseError
+from endcap.history import Archive
+from endcap.home import verified
+from endcap.query import Rules
+from endcap.sources import KINDS
+from endcap.sources.counts import Trending
+
+
+class Release:
+    def __init__(self, folder: Path) -> None:
+        self.manifest = manifest = verified(folder)
+        if unknown := {entry.kind for entry in manifest.sources.values()} - KINDS.keys():
+            raise ReleaseError(f"Release {manifest.id} has a source of kind {min(unknown)}; upgrade Endcap to use it.")
+        self.id = manifest.id
+        self.carried = Changes.read(folder / CHANGES)
+        self.catalogue = Catalogue(folder, manifest)
+        self.archive = Archive(folder / "history", manifest, self.catalogue)
+        self.sources = {
+            name: KINDS[entry.kind](folder / "sources" / name, **entry.serving)
+            for name, entry in manifest.sources.items()
+        }
+        self.trending = cast(Trending, self.sources["trending"])
+
+    def chain(self, rules: Rules) -> list[str]:
+        """The source that answers, then those that fill what it leaves."""
+        defaults = self.manifest.defaults[rules.route]
+        if rules.model in (None, "auto"):
+            chain = defaults
+        elif rules.model in self.sources:
+            chain = list(dict.fromkeys([rules.model, "popular"]))
+        else:
+            raise InputError(f"This release has no model {rules.model!r}. It has: auto, {', '.join(self.sources)}.")
+        for name, _ in rules.shares:
+            if name not in self.manifest.sources[chain[0]].serving.get("shares", ()):
+                raise InputError(f"The model {chain[0]} has no {name} share to turn down; edgrec has.")
+        return chain

@@ -1,0 +1,102 @@
+"""From histories to each query's best eligible items, source after source."""
+
+import time
+from collections.abc import Sequence
+from itertools import repeat
+
+import numpy as np
+
+from endcap.arrays import Ints
+from endcap.history import Histories
+from endcap.query import Pick, Query, Rules
+from endcap.release import Release
+from endcap.selection import Eligible, Selection, Top, best_of
+from endcap.sources.base import Scores
+
+
+class Retrieval:
+    """For queries that share their rules. Each source is asked at most once, however many lists are drawn."""
+
+    def __init__(self, release: Release, rules: Rules, queries: Sequence[Query], histories: Histories) -> None:
+        self._release, self._rules, self._histories = release, rules, histories
+        self.chain = release.chain(rules)
+        self._scores: dict[str, Scores] = {}
+        self._rows, self._items = self._hidden(queries)
+
+    def picks(self, k: int, filters: tuple[str, ...]) -> list[list[Pick]]:
+        """Each query's best k, or all that qualify."""
+        eligible = Eligible(self._select(filters), self._rows, self._items)
+        lists = self._listed(self.chain[0], k, eligible)
+        for name in self.chain[1:]:
+            if all(len(picks) == k for picks in lists):
+                break
+            for picks, more in zip(lists, self._listed(name, k, eligible), strict=True):
+                if len(picks) < k:
+                    picks += _following(picks, more)[: k - len(picks)]
+        return lists
+
+    def _select(self, filters: tuple[str, ...]) -> Selection:
+        catalogue = self._release.catalogue
+        selection = catalogue.select(filters)
+        if self._rules.among is None:
+            return selection
+        items = [item for item in map(catalogue.find, self._rules.among) if item >= 0]
+        mask = np.zeros(catalogue.size, bool)
+        mask[items] = selection.mask[items]
+        return Selection(mask, catalogue.released)
+
+    def _hidden(self, queries: Sequence[Query]) -> tuple[Ints, Ints]:
+        release, rules, events = self._release, self._rules, self._histories.events
+        seen = rules.seen or ("hide" if rules.hide or rules.hide_days or rules.repeatable else release.manifest.seen)
+        if seen == "allow":
+            hides = np.zeros(len(events), bool)
+        elif rules.hide:
+            hides = np.isin(events["kind"], [release.archive.kinds.get(name, -1) for name in rules.hide])
+        else:
+            hides = events["kind"] != release.archive.impression
+        if rules.hide_days:
+            hides &= events["time"] > time.time() - rules.hide_days * 86400
+        if rules.repeatable:
+            hides &= ~release.catalogue.matching(rules.repeatable)[events["item"]]
+        rows, items = self._histories.rows, events["item"]
+        if not hides.all():
+            rows, items = rows[hides], items[hides]
+        named = [
+            (row, item)
+            for row, query in enumerate(queries)
+            for item in map(release.catalogue.find, (*query.exclude, *query.shown))
+            if item >= 0
+        ]
+        if not named:
+            return rows, items
+        pairs = np.array(named)
+        return np.concatenate((rows, pairs[:, 0])), np.concatenate((items, pairs[:, 1]))
+
+    def _top(self, name: str, k: int, eligible: Eligible) -> Top:
+        if name not in self._scores:
+            shares = dict(self._rules.shares) if name == self.chain[0] else {}
+            self._scores[name] = self._release.sources[name].ask(self._histories, shares)
+        scores, new = self._scores[name], eligible.selection.new
+        top = scores.top(k, eligible)
+        if not len(new):
+            return top
+        more = eligible.top_of_some(new, scores.of(new), k)
+        return best_of(np.hstack((top.items, more.items)), np.hstack((top.scores, more.scores)), k)
+
+    def _listed(self, name: str, k: int, eligible: Eligible) -> list[list[Pick]]:
+        items, scores = self._top(name, k, eligible)
+        found = (scores > -np.inf).sum(axis=1).tolist()
+        rounded = scores.astype(np.float64).round(6).tolist()
+        return [
+            list(zip(*row, repeat(name, count), strict=False))
+            for *row, count in zip(items.tolist(), rounded, found, strict=True)
+        ]
+
+
+def _following(picks: list[Pick], more: list[Pick]) -> list[Pick]:
+    """Those of `more` that aren't picked yet, with their scores moved down so that the list keeps falling."""
+    taken = {item for item, _, _ in picks}
+    more = [pick for pick in more if pick[0] not in taken]
+    if not picks or not more or (excess := more[0][1] - picks[-1][1]) <= 0:
+        return more
+    return [(item, round(score - excess, 6), source) for item, score, source in more]

@@ -1,0 +1,15 @@
+"""Sources propose items for a batch of histories, and score any item."""
+
+from collections.abc import Callable
+
+from endcap.sources.base import Source
+from endcap.sources.counts import Popular, Trending
+from endcap.sources.vectors import Content, Neural
+
+# Each is called with its folder in the release and the manifest's `serving` arguments.
+KINDS: dict[str, Callable[..., Source]] = {
+    "neural": Neural,
+    "content": Content,
+    "popular": Popular,
+    "trending": Trending,
+}

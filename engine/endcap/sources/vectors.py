@@ -1,0 +1,104 @@
+"""The sources that turn a history into a query vector and search an item index with it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from endcap.arrays import Bools, Floats, Ints, mapped, sum_rows
+from endcap.catalogue import Catalogue
+from endcap.history import Histories, Liked
+from endcap.index import ItemIndex
+from endcap.selection import Eligible, Top
+from endcap.sources.base import open_graph
+
+
+@dataclass
+class VectorScores:
+    index: ItemIndex
+    catalogue: Catalogue
+    queries: Floats
+    known: Bools  # whether the source knows anything of each query
+
+    def top(self, k: int, eligible: Eligible) -> Top:
+        top = self.index.top(self.queries, k, eligible)
+        top.scores[~self.known] = -np.inf
+        return top
+
+    def of(self, items: Ints) -> Floats:
+        released = self.catalogue.as_released(items)
+        return np.where(self.known[:, None] & (released >= 0), self.index.scores(self.queries, released), -np.inf)
+
+
+def strongest(liked: Liked) -> Liked:
+    """Each of a query's items once, at its highest weight, as an edge of the training graph is."""
+    if len(liked.rows) < 2:
+        return liked
+    pairs = liked.rows << 32 | liked.items
+    order = np.lexsort((liked.weights, pairs))
+    last = order[np.append(np.diff(pairs[order]) != 0, True)]
+    return Liked(liked.rows[last], liked.items[last], liked.weights[last])
+
+
+class Neural:
+    """LightGCN, EDGRec, SASRec and ACF, in the form that `endcap_models.export.Export` describes.
+
+    The tables for users end with a row of zeros, which is what the row -1 of an unknown user finds.
+    """
+
+    def __init__(self, folder: Path, window: int, shares: dict[str, tuple[int, int]]) -> None:
+        self.index, self._window, self._shares = ItemIndex(folder), window, shares
+        self._tables = {path.stem: mapped(path) for path in folder.glob("*.npy")}
+        self._network = open_graph(folder / "encoder.onnx") if (folder / "encoder.onnx").exists() else None
+
+    def ask(self, histories: Histories, shares: Mapping[str, float]) -> VectorScores:
+        inputs: dict[str, Floats | Ints] = {}
+        known = np.zeros(len(histories), bool)
+        if self._window:
+            inputs["history"] = histories.recent(self._window)
+            known |= inputs["history"][:, -1] > 0
+        if "users" in self._tables:
+            inputs["user"] = users = self._tables["users"][histories.users]
+            degrees = self._tables["degrees"][histories.users]
+            if "fold" in self._tables:
+                users += self._folded(histories, degrees)
+            known |= degrees > 0
+        queries = self._network.run(None, inputs)[0] if self._network else users
+        for name, share in shares.items():
+            queries[:, slice(*self._shares[name])] *= share
+        return VectorScores(self.index, histories.catalogue, queries, known)
+
+    def _folded(self, histories: Histories, degrees: Floats) -> Floats:
+        """What propagation would add to each user, live events included. It adds them to `degrees` too."""
+        sums: Floats = self._tables["sums"][histories.users]
+        rows, items, weights = strongest(histories.liked_live)
+        if len(rows):
+            sums += sum_rows(self._tables["fold"][items] * weights[:, None], rows, len(histories))
+            degrees += np.bincount(rows, weights, len(histories))
+        return sums / np.sqrt(np.maximum(degrees, 1))[:, None]
+
+
+class Content:
+    """Items whose attributes are like those of the history, the newest events counting most."""
+
+    WINDOW, FADE = 100, 0.97
+
+    def __init__(self, folder: Path) -> None:
+        self.index = ItemIndex(folder.parents[1] / "likeness")
+
+    def ask(self, histories: Histories, shares: Mapping[str, float]) -> "ContentScores":
+        catalogue, liked = histories.catalogue, np.flatnonzero(histories.events["weight"] > 0)
+        rows = histories.rows[liked]
+        age = np.searchsorted(rows, rows, "right") - np.arange(len(rows)) - 1
+        rows, events, age = rows[age < self.WINDOW], histories.events[liked[age < self.WINDOW]], age[age < self.WINDOW]
+        weights = (events["weight"] * self.FADE**age).astype(np.float32)
+        queries = sum_rows(catalogue.vectors(events["item"]) * weights[:, None], rows, len(histories))
+        lengths = np.linalg.norm(queries, axis=1, keepdims=True)
+        return ContentScores(self.index, catalogue, queries / lengths.clip(1e-9), lengths[:, 0] > 0)
+
+
+class ContentScores(VectorScores):
+    def of(self, items: Ints) -> Floats:
+        """A new item has a vector of its own here, and needs no stand-in."""
+        return np.where(self.known[:, None], self.queries @ self.catalogue.vectors(items).T, -np.inf)

@@ -1,0 +1,146 @@
+"""What a store must do, and the logic that is the same on all of them."""
+
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import orjson
+
+from endcap.changes import Change, tombstone
+from endcap.errors import InputError
+from endcap.event import Event, in_order, merged, session_owner, user_owner
+
+FORMAT = 1
+SESSION_SECONDS = 24 * 3600
+PAGE = 2000
+RECENT = 500  # a history always holds this many of its newest events
+
+
+class Version(NamedTuple):
+    epoch: str  # random, so that an emptied store is told from the old one
+    stamp: int  # of the newest change
+
+
+class Entry(NamedTuple):
+    """An event on its way into one history."""
+
+    owner: str
+    key: str
+    tail: bytes  # the JSON array from after its first value, which is the place that the store assigns
+    logged: bool
+
+    @classmethod
+    def of(cls, event: Event, owner: str) -> "Entry":
+        return cls(owner, event.key, b"," + orjson.dumps(event[1:])[1:], owner == event.owner)
+
+
+def events_of(records: Iterable[list[Any]]) -> list[Event]:
+    return in_order(list(map(Event._make, records))) if records else []
+
+
+def check_format(found: int) -> None:
+    if found > FORMAT:
+        raise InputError(f"The store has format {found}; upgrade Endcap to use it.")
+
+
+class Store(ABC):
+    """Each user and session has a history. All events also go to a log. Any method may raise `StoreError`."""
+
+    def __init__(self, session_seconds: float) -> None:
+        self.session_seconds = session_seconds
+
+    @abstractmethod
+    async def read(self, owners: Sequence[str]) -> tuple[Version, list[list[Event]]]:
+        """The version and each owner's history, oldest first, in one round trip."""
+
+    @abstractmethod
+    async def _append(self, entries: Sequence[Entry]) -> list[int]:
+        """Return the size of each entry's history after it, or 0 where its key was there already."""
+
+    @abstractmethod
+    async def _drop(self, owner: str, keys: Sequence[str]) -> None:
+        """Remove events from a history, but not from the log."""
+
+    @abstractmethod
+    async def _logged(self, owner: str) -> list[Event]:
+        """The owner's events in the log."""
+
+    @abstractmethod
+    async def _purge(self, owner: str, logged: Sequence[Event]) -> None:
+        """Delete a history, and these events of the log."""
+
+    @abstractmethod
+    async def tail(self, after: dict[int, int], most: int) -> list[Event]:
+        """About `most` of the log's newest events past `after`, a place for each partition, which is moved on."""
+
+    @abstractmethod
+    async def change(self, changes: Sequence[Change]) -> None:
+        """Stamp the changes and keep them, each in place of the last one to its field."""
+
+    @abstractmethod
+    async def changes(self, after: int) -> list[Change]:
+        """The first page of the changes that were stamped later than `after`, oldest first."""
+
+    @abstractmethod
+    async def keep(self, name: str, value: bytes, seconds: float) -> None:
+        """Hold a value for a while."""
+
+    @abstractmethod
+    async def recall(self, name: str) -> bytes | None: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    async def record(self, events: Sequence[Event]) -> list[bool]:
+        """Store events, and say of each whether it was new."""
+        logins = list({session_owner(e.session_id) for e in events if e.session_id and e.user_id})
+        visits = dict(zip(logins, (await self.read(logins))[1], strict=True)) if logins else {}
+        entries, own = [], []
+        for event in events:
+            if event.session_id and (visit := visits.get(session := session_owner(event.session_id))) is not None:
+                if event.user_id:
+                    entries += [Entry.of(joined, joined.owner) for joined in _joined(visit, event.user_id)]
+                    entries.append(Entry.of(event, session))
+                visit.append(event)
+            own.append(len(entries))
+            entries.append(Entry.of(event, event.owner))
+        sizes = await self._append(entries)
+        # Thinning reads the whole history, so it is done by lot: about once in each quarter of its growth.
+        for owner in {e.owner for e, n in zip(entries, sizes, strict=True) if n > RECENT and random.random() * n < 4}:
+            await self.thin(owner)
+        return [sizes[index] > 0 for index in own]
+
+    async def thin(self, owner: str) -> None:
+        """Of the older events keep only the last of each item and type, which is all that `seen=hide` needs."""
+        _, (history,) = await self.read([owner])
+        last = {(event.item_id, event.event_type): event for event in history}
+        if keys := [event.key for event in history[:-RECENT] if last[event.item_id, event.event_type] is not event]:
+            await self._drop(owner, keys)
+
+    async def export(self, user_id: str) -> list[Event]:
+        """Every stored event of a user, and of their sessions as a guest."""
+        owners = await self._linked(user_id)
+        return merged(*reversed(owners.values()))
+
+    async def erase(self, user_id: str) -> None:
+        """The user goes last, so that a retry after a failure still finds their sessions."""
+        owners = await self._linked(user_id)
+        version, _ = await self.read([])
+        await self.change([tombstone(owner, version.epoch) for owner in owners])
+        for owner, logged in reversed(owners.items()):
+            await self._purge(owner, logged)
+
+    async def _linked(self, user_id: str) -> dict[str, list[Event]]:
+        """The logged events of the user, then of each session that they were in."""
+        events = await self._logged(user := user_owner(user_id))
+        sessions = {session_owner(event.session_id) for event in events if event.session_id}
+        return {user: events} | {session: await self._logged(session) for session in sessions}
+
+
+def _joined(visit: list[Event], user_id: str) -> list[Event]:
+    """The guest events that end a visit, as the user's. Earlier ones went to whoever was signed in after them."""
+    start = len(visit)
+    while start and visit[start - 1].user_id is None:
+        start -= 1
+    return [event._replace(user_id=user_id) for event in visit[start:]]

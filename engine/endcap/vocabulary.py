@@ -1,0 +1,46 @@
+"""The table between callers' ids and our row numbers."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from endcap.arrays import mapped, offsets_of
+
+CACHED = 1 << 16
+
+
+class Vocabulary:
+    """Sorted strings in memory-mapped files: a dict of ten million ids would cost every worker 1.3 GB.
+
+    `text(row)` is the string in a row, and `find(text)` its row, or -1.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        letters, offsets = mapped(folder / "utf8.npy").data, mapped(folder / "offsets.npy").data
+        self._rows = rows = range(len(offsets) - 1)
+
+        # Closures, so that the caches hold no cycle and a replaced release is unmapped at once.
+        def text(row: int) -> str:
+            return str(letters[offsets[row] : offsets[row + 1]], "utf-8")
+
+        def find(wanted: str) -> int:
+            row = bisect_left(rows, wanted, key=text)
+            return row if row in rows and text(row) == wanted else -1
+
+        self.text, self.find = lru_cache(CACHED)(text), lru_cache(CACHED)(find)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def count_below(self, text: str) -> int:
+        return bisect_left(self._rows, text, key=self.text)
+
+    @staticmethod
+    def write(folder: Path, ordered: Sequence[str]) -> None:
+        encoded = [text.encode() for text in ordered]
+        folder.mkdir(parents=True)
+        np.save(folder / "utf8.npy", np.frombuffer(b"".join(encoded), np.uint8))
+        np.save(folder / "offsets.npy", offsets_of([len(text) for text in encoded]))

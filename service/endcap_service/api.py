@@ -1,0 +1,157 @@
+"""A FastAPI application whose own routes are dispatched ahead of its middleware and dependency machinery.
+
+That machinery costs more than ranking does. A route is still declared once, in FastAPI's usual way: the same
+signature feeds the OpenAPI document and tells `Endpoint` what to validate.
+"""
+
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
+from urllib.parse import parse_qsl
+
+import orjson
+from fastapi import FastAPI
+from pydantic import BaseModel, TypeAdapter, ValidationError
+from starlette.types import Receive, Scope, Send
+
+from endcap.errors import EndcapError, InputError
+from endcap_service.access import Gate, Role
+from endcap_service.problems import MEDIA_TYPE, HTTPError, Problem, invalid, problem_of
+
+log = logging.getLogger("endcap")
+
+MAX_BODY = 8_000_000
+MAX_PARAMETERS = 3000
+PUBLIC = frozenset({"/", "/health", "/ready", "/docs", "/openapi.json"})
+
+Reply = dict[str, Any]
+Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Reply]])
+Headers = Mapping[bytes, bytes]
+
+
+class NoParameters(BaseModel, extra="forbid"):
+    pass
+
+
+class Endpoint:
+    """A handler may take `parameters` from the query string, a JSON `body`, and one id from the path."""
+
+    def __init__(self, handler: Callable[..., Awaitable[Reply]], role: Role) -> None:
+        self.handler, self.role = handler, role
+        hints = get_type_hints(handler, include_extras=True)
+        del hints["return"]
+        self._takes_parameters = "parameters" in hints
+        model = get_args(hints.pop("parameters", Annotated[NoParameters, None]))[0]
+        self._validate_parameters = model.__pydantic_validator__.validate_python
+        self._lists = {name for name, field in model.model_fields.items() if get_origin(field.annotation) is tuple}
+        self._body: type[BaseModel] | None = hints.pop("body", None)
+        self._id = next(((name, TypeAdapter(dict[str, hint]).validator) for name, hint in hints.items()), None)  # type: ignore[valid-type]
+
+    async def call(self, scope: Scope, headers: Headers, receive: Receive, path_id: str) -> Reply:
+        try:
+            parameters = self._validate_parameters(self._query(scope["query_string"]))
+            arguments = self._id[1].validate_python({self._id[0]: path_id}) if self._id else {}
+            if self._takes_parameters:
+                arguments["parameters"] = parameters
+            if self._body:
+                arguments["body"] = self._body.model_validate_json(await _read(headers, receive), strict=True)
+        except ValidationError as error:
+            raise invalid(error) from None
+        return await self.handler(**arguments)
+
+    def _query(self, text: bytes) -> dict[str, Any]:
+        if not text:
+            return {}
+        try:
+            pairs = parse_qsl(text.decode(), keep_blank_values=True, errors="strict", max_num_fields=MAX_PARAMETERS)
+        except ValueError:
+            raise InputError(f"The query string must be UTF-8, with at most {MAX_PARAMETERS:,} parameters.") from None
+        values: dict[str, Any] = {}
+        for name, value in pairs:
+            if name in self._lists:
+                values.setdefault(name, []).append(value)
+            elif name in values:
+                raise InputError(f"{name[:80]}: Give it only once.")
+            else:
+                values[name] = value
+        return values
+
+
+async def _read(headers: Headers, receive: Receive) -> bytearray:
+    body, more, declared = bytearray(), True, int(headers.get(b"content-length", 0))
+    while max(declared, len(body)) <= MAX_BODY:
+        if not more:
+            return body
+        message = await receive()
+        body += message.get("body", b"")
+        more = message.get("more_body", False)
+    raise HTTPError(413, f"A body may have at most {MAX_BODY // 1_000_000} MB.")
+
+
+class API(FastAPI):
+    """Every path needs a key unless it is in `PUBLIC`."""
+
+    def __init__(self, gate: Gate, **options: Any) -> None:
+        super().__init__(redirect_slashes=False, redoc_url=None, swagger_ui_oauth2_redirect_url=None, **options)
+        self._gate = gate
+        self._endpoints: dict[str, dict[str, Endpoint]] = {}  # by the path up to its id, then by method
+
+    def endpoint(self, method: str, path: str, role: Role, reply: type[BaseModel]) -> Callable[[Handler], Handler]:
+        def register(handler: Handler) -> Handler:
+            self._endpoints.setdefault(path.partition("{")[0], {})[method] = Endpoint(handler, role)
+            problem = {"description": "A problem", "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
+            self.add_api_route(
+                path,
+                handler,
+                methods=[method],
+                response_model=reply,
+                responses={"4XX": problem, "503": problem},
+                operation_id=handler.__name__,
+                tags=[f"{role.name.lower()} key"],
+                openapi_extra={"security": [{"key": []}]},
+            )
+            return handler
+
+        return register
+
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        return document
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await super().__call__(scope, receive, send)
+            return
+        headers = dict(scope["headers"])
+        try:
+            if scope["path"] in PUBLIC:
+                self._gate.check(headers, None)
+                if scope["method"] != "GET":
+                    raise HTTPError(405, "This path takes GET.", {"allow": "GET"})
+                await super().__call__(scope, receive, send)
+                return
+            endpoint, path_id = self._find(scope["method"], scope["path"], headers)
+            status, body = 200, orjson.dumps(await endpoint.call(scope, headers, receive, path_id))
+            fields = [(b"content-type", b"application/json")]
+        except Exception as error:
+            if not isinstance(error, EndcapError):
+                log.exception("A request failed")
+            problem, extra = problem_of(error if isinstance(error, EndcapError) else HTTPError(500, "See the log."))
+            status, body = problem.status, problem.model_dump_json().encode()
+            fields = [(name.encode(), value.encode()) for name, value in {"content-type": MEDIA_TYPE, **extra}.items()]
+        fields.append((b"content-length", b"%d" % len(body)))
+        await send({"type": "http.response.start", "status": status, "headers": fields})
+        await send({"type": "http.response.body", "body": body})
+
+    def _find(self, method: str, path: str, headers: Headers) -> tuple[Endpoint, str]:
+        """The key is checked before anything else is told or read."""
+        end = path.find("/", 1) + 1 or len(path)
+        methods = self._endpoints.get(path[:end], {})
+        endpoint = methods.get(method)
+        self._gate.check(headers, endpoint.role if endpoint else Role.READ)
+        if endpoint:
+            return endpoint, path[end:]
+        if methods:
+            raise HTTPError(405, f"This path takes {' or '.join(methods)}.", {"allow": ", ".join(methods)})
+        raise HTTPError(404, "There is no such route. /docs lists them.")

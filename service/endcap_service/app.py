@@ -1,0 +1,56 @@
+"""One worker's application."""
+
+import asyncio
+import gc
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi.responses import RedirectResponse
+from starlette.types import ASGIApp
+
+from endcap_service.access import Gate, Role
+from endcap_service.api import API
+from endcap_service.routes import events, items, lists, users
+from endcap_service.service import Service
+from endcap_service.settings import Settings
+
+
+def create_app(settings: Settings, keys: Mapping[Role, str]) -> ASGIApp:
+    """The release is open and warm before the first connection is accepted."""
+    service = Service(settings)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        await service.recommender.check_store()
+        watching = asyncio.create_task(service.recommender.watch())
+        # A batch keeps thousands of young objects alive, which the default threshold would scan over and over.
+        gc.set_threshold(50_000)
+        yield
+        watching.cancel()
+        await asyncio.wait([watching])
+        await service.store.close()
+
+    api = API(Gate(keys, settings.cors_origins), title="Endcap", version=version("endcap"), lifespan=lifespan)
+    for routes in (lists, events, items, users):
+        routes.add_routes(api, service)
+
+    @api.get("/health", tags=["public"], operation_id="health")
+    async def health() -> dict[str, str]:
+        """The process is alive."""
+        return {"status": "ok"}
+
+    @api.get("/ready", tags=["public"], operation_id="ready")
+    async def ready() -> dict[str, str]:
+        """A release is loaded. The store isn't asked: lists are answered without it."""
+        return {"status": "ready", "release": service.recommender.release.id}
+
+    @api.get("/", include_in_schema=False)
+    async def index() -> RedirectResponse:
+        return RedirectResponse("docs")
+
+    if not settings.cors_origins:
+        return api
+    return CORSMiddleware(api, settings.cors_origins, allow_methods=["*"], allow_headers=["authorization"])

@@ -1,0 +1,72 @@
+"""Turns concurrent requests into batches."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Generic, TypeVar
+
+from endcap.errors import EndcapError, StoreError
+from endcap_service.problems import HTTPError
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+MOST_WAITING = 4096
+
+
+class Batcher(Generic[Job, Result]):
+    """One batch runs at a time, and whatever came meanwhile is the next. No timer, so a lone request never waits."""
+
+    def __init__(
+        self,
+        run: Callable[[list[Job]], Awaitable[Sequence[Result | EndcapError]]],
+        cost: Callable[[Job], int],
+        budget: int,
+    ) -> None:
+        self._run, self._cost, self._budget = run, cost, budget
+        self._waiting: deque[tuple[Job, asyncio.Future[Result]]] = deque()
+        self._task: asyncio.Task[None] | None = None
+
+    def submit(self, job: Job) -> asyncio.Future[Result]:
+        if len(self._waiting) >= MOST_WAITING:
+            raise HTTPError(503, "The service is overloaded.")
+        loop = asyncio.get_running_loop()
+        self._waiting.append((job, future := loop.create_future()))
+        if self._task is None:
+            self._task = loop.create_task(self._drain())
+        return future
+
+    async def _drain(self) -> None:
+        try:
+            while self._waiting:
+                batch, spent = [], 0
+                while self._waiting and spent < self._budget:
+                    batch.append(self._waiting.popleft())
+                    spent += self._cost(batch[-1][0])
+                await self._settle(batch)
+                await asyncio.sleep(0)  # let the replies out, even if the batch never had to wait
+        finally:
+            self._task = None
+
+    async def _settle(self, batch: list[tuple[Job, asyncio.Future[Result]]]) -> None:
+        results: Sequence[Result | Exception]
+        try:
+            results = await self._run([job for job, _ in batch])
+        except StoreError as error:
+            # Those still waiting would each wait as long again for the same failure.
+            batch += self._waiting
+            self._waiting.clear()
+            results = [StoreError(*error.args) for _ in batch]
+        except Exception as error:
+            if len(batch) > 1:  # one bad job never fails the others
+                for alone in batch:
+                    await self._settle([alone])
+                return
+            results = [error]
+        for (_, future), result in zip(batch, results, strict=True):
+            if future.done():
+                continue
+            if isinstance(result, Exception):
+                future.set_exception(result)
+            else:
+                future.set_result(result)

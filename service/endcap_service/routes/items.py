@@ -1,0 +1,84 @@
+"""The live catalogue."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, Field, StringConstraints
+
+from endcap.catalogue import BUILT_IN, Catalogue
+from endcap.changes import Change, Value
+from endcap.columns import type_of
+from endcap.errors import InputError, NotFoundError
+from endcap_service.access import Role
+from endcap_service.api import API, Reply
+from endcap_service.parameters import MAX_BATCH, Id
+from endcap_service.service import Service
+
+MAX_ATTRIBUTES = 200
+
+Text = Annotated[str, StringConstraints(max_length=10_000)]
+Texts = Annotated[list[Text], Field(max_length=200, fail_fast=True)]
+Number = Annotated[float, Field(ge=-1e300, le=1e300)]
+
+
+class ItemChange(BaseModel, extra="forbid"):
+    item_id: Id
+    available: bool | None = None
+    attributes: dict[Id, bool | Number | Text | Texts | None] = Field(
+        {}, max_length=MAX_ATTRIBUTES, description="Only these change. Null removes one."
+    )
+
+
+class ItemChanges(BaseModel, extra="forbid"):
+    items: list[ItemChange] = Field(max_length=MAX_BATCH, fail_fast=True)
+
+
+class Changed(BaseModel):
+    added: int
+    changed: int
+
+
+class Item(BaseModel):
+    item_id: str
+    available: bool
+    attributes: dict[str, Value]
+
+
+def _changes(items: list[ItemChange], catalogue: Catalogue) -> list[Change]:
+    """An attribute keeps its type, or filters on it would miss items in silence."""
+    types = {name: column.kind for name, column in catalogue.columns.items()}
+    changes = []
+    for number, item in enumerate(items):
+        if item.available is not None:
+            changes.append(Change(item.item_id, "available", item.available))
+        elif not item.attributes:
+            raise InputError(f"items.{number}: Give `available` or `attributes`.")
+        for name, value in item.attributes.items():
+            if name in BUILT_IN:
+                raise InputError(f"items.{number}.attributes: {name} goes beside `attributes`, not in it.")
+            if value is not None:
+                held, given = types.setdefault(name, type_of(value)), type_of(value)
+                if held != given and {held, given} not in ({"text", "list"}, {"text", "flag"}):
+                    raise InputError(f"items.{number}.attributes.{name}: It holds {held}s, but this is a {given}.")
+            changes.append(Change(item.item_id, name, value))
+    if len(types) > max(MAX_ATTRIBUTES, len(catalogue.columns)):
+        raise InputError(f"The catalogue may have at most {MAX_ATTRIBUTES} attributes.")
+    return changes
+
+
+def add_routes(api: API, service: Service) -> None:
+    @api.endpoint("PATCH", "/items", Role.WRITE, Changed)
+    async def change_items(body: ItemChanges) -> Reply:
+        """Change stock and attributes, or add items. The next request to any worker reflects it."""
+        catalogue = await service.recommender.catalogue()
+        item_ids = {item.item_id for item in body.items}
+        added = sum(catalogue.find(item_id) < 0 for item_id in item_ids)
+        await service.changes.submit(_changes(body.items, catalogue))
+        return {"added": added, "changed": len(item_ids) - added}
+
+    @api.endpoint("GET", "/items/{item_id:path}", Role.READ, Item)
+    async def read_item(item_id: Id) -> Reply:
+        """An item as it is now."""
+        catalogue = await service.recommender.catalogue()
+        if (item := catalogue.find(item_id)) < 0:
+            raise NotFoundError(f"There is no item {item_id!r}.")
+        return {"item_id": item_id, "available": catalogue.is_available(item), "attributes": catalogue.attributes(item)}

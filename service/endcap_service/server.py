@@ -1,0 +1,47 @@
+"""Runs the workers under uvicorn."""
+
+import logging
+import os
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from endcap.errors import InputError
+from endcap.home import Home, verified
+from endcap_service.access import LOOPBACK, keys_in
+from endcap_service.app import create_app
+from endcap_service.settings import Settings
+
+HANDOVER = "ENDCAP_WORKER_SETTINGS"  # uvicorn starts a worker from an import path alone
+
+
+def worker() -> ASGIApp:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    return create_app(Settings.model_validate_json(os.environ[HANDOVER]), keys_in(os.environ))
+
+
+def serve(settings: Settings, host: str, port: int, workers: int, listen_without_keys: bool) -> None:
+    if not (keys_in(os.environ) or listen_without_keys or host == "::1" or LOOPBACK.fullmatch(host.encode())):
+        raise InputError(
+            f"With no key set, anyone who can reach {host} could read and erase users. Set ENDCAP_READ_KEY, "
+            "ENDCAP_WRITE_KEY and ENDCAP_ADMIN_KEY or, inside a container, pass --listen-without-keys."
+        )
+    if workers > 1:  # fail once, here, rather than in every worker
+        home = Home(settings.dir)
+        verified(home.folder(home.require_current()))
+    os.environ[HANDOVER] = settings.model_dump_json(exclude_unset=True)
+    uvicorn.run(
+        f"{__name__}:worker",
+        factory=True,
+        host=host,
+        port=port,
+        workers=workers,
+        loop="uvloop",
+        http="httptools",
+        ws="none",
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=10,
+    )
