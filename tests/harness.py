@@ -1,0 +1,115 @@
+"""Real processes for the tests: Redis, and the `endcap` command."""
+
+import csv
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+
+ENDCAP = str(Path(sys.executable).with_name("endcap"))
+
+
+def environment(**variables):
+    return {name: value for name, value in os.environ.items() if not name.startswith("ENDCAP_")} | variables
+
+
+def endcap(*arguments, check=True, cwd=None, **variables):
+    command = [ENDCAP, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=environment(**variables), timeout=300)
+    assert not check or done.returncode == 0, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def write_csv(path, rows):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, dict.fromkeys(name for row in rows for name in row))
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def eventually(condition, seconds=60):
+    """Wait until the condition gives something true, and return that."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return result
+
+
+@contextmanager
+def running(command, port, **options):
+    """A process in a group of its own, from when it listens on the port."""
+
+    def listening():
+        assert process.poll() is None, f"{command[0]} ended with {process.returncode}"
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return True
+
+    process = subprocess.Popen(list(map(str, command)), start_new_session=True, **options)
+    try:
+        eventually(listening)
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+@contextmanager
+def redis_server(port, *options):
+    command = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", *options]
+    with running(command, port, stdout=subprocess.DEVNULL) as process:
+        yield process
+
+
+class Client(httpx.Client):
+    process: subprocess.Popen
+
+    def ok(self, method, path, body=None, **query):
+        response = self.request(method, path, json=body, params=query)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def items(self, path, **query):
+        return [entry["item_id"] for entry in self.ok("GET", path, **query)["items"]]
+
+    def send(self, *events):
+        return self.ok("POST", "/events", {"events": events})
+
+    def change(self, *items):
+        return self.ok("PATCH", "/items", {"items": items})
+
+    def refusal(self, status, method, path, body=None, **query):
+        """The detail of the problem document that the call must get."""
+        response = self.request(method, path, json=body, params=query)
+        assert (response.status_code, response.headers["content-type"]) == (status, "application/problem+json")
+        return response.json()["detail"]
+
+
+@contextmanager
+def serving(home, *arguments, stderr=None, **variables):
+    """`endcap serve` on a free port. The store's deadline is long, so that a busy machine degrades no answer."""
+    port = free_port()
+    command = [ENDCAP, "serve", "--dir", home, "--port", port, *arguments]
+    env = environment(**{"ENDCAP_STORE_TIMEOUT": "20s", **variables})
+    with (
+        running(command, port, env=env, cwd=home, stderr=stderr) as process,
+        Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client,
+    ):
+        client.process = process
+        client.ok("GET", "/ready")
+        yield client
