@@ -29,13 +29,18 @@ def write_log(path: Path, rows: int, ids: str, times: str) -> None:
     duckdb.execute(f"COPY ({log}) TO ?", [str(path)])
 
 
-def bare_duckdb(path: Path) -> None:
-    duckdb.execute(f"CREATE TABLE log AS FROM read_{path.suffix[1:]}(?)", [str(path)])
+def bare_duckdb(path: Path, options: str = "") -> None:
+    duckdb.execute(f"CREATE TABLE log AS FROM read_{path.suffix[1:]}(? {options})", [str(path)])
     duckdb.execute("""
         CREATE TABLE users AS SELECT user_id, row_number() OVER () AS owner FROM (SELECT DISTINCT user_id FROM log);
         CREATE TABLE items AS SELECT item_id, row_number() OVER () AS item FROM (SELECT DISTINCT item_id FROM log);
         CREATE TABLE events AS SELECT owner, item, timestamp FROM log JOIN users USING (user_id)
                                                                       JOIN items USING (item_id)""")
+
+
+def text_ids(path: Path) -> None:
+    """The same, without turning the id `007` into 7."""
+    bare_duckdb(path, ", types = {'user_id': 'VARCHAR', 'item_id': 'VARCHAR'}")
 
 
 def endcap(path: Path) -> None:
@@ -61,7 +66,9 @@ def main() -> None:
     with TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         path = Path(folder, f"events.{arguments.format}")
         pool.submit(write_log, path, arguments.rows, arguments.ids, arguments.times).result()
-        for read in (bare_duckdb, endcap):
+        guesses_types = arguments.format == "csv" and arguments.ids == "numbers"
+        readers: list[Callable[[Path], None]] = [bare_duckdb, text_ids] if guesses_types else [bare_duckdb]
+        for read in [*readers, endcap]:
             seconds, memory = min(pool.submit(timed, read, path).result() for _ in range(arguments.repeats))
             print(f"{read.__name__:12} {seconds:6.2f} s {memory:5.2f} GB", flush=True)
 

@@ -15,6 +15,7 @@ def items(name, cells, separator=","):
         ("Weight", ["1.234", "1,5", "1 234,5"], [1234, 1.5, 1234.5]),
         ("Weight", ["1,234", "1,234.5"], [1234, 1234.5]),
         ("Size", ["40", "XL"], ["40", "XL"]),
+        ("brand", ["Le\u00a0Cafe\u0301"], ["Le Caf\u00e9"]),
         ("zip", ["01234", "56789"], ["01234", "56789"]),
         ("maker", ["9007199254740993"], ["9007199254740993"]),
         ("group_id", ["1", "2"], ["1", "2"]),
@@ -57,6 +58,15 @@ def test_repeated_items_and_totals_are_rejected(rows, read):
     dataset = read(items="item_id,title,price\n" + rows)
     assert dataset.attributes == {"title": ["Cup"], "price": [2]}
     assert dataset.summary["files"]["items"]["rejected"] == rows.count("\n") - 1
+
+
+def test_a_catalogue_can_start_with_an_empty_log(read):
+    dataset = read("user_id,item_id,timestamp\n", items="item_id\nA\n", related="item_id,related_item_id,relation\n")
+    assert (len(dataset.events), dataset.item_ids, dataset.related) == (0, ["A"], {})
+
+
+def test_of_two_ids_the_catalogue_uses_the_one_that_the_events_do(read):
+    assert read("user_id,sku\n1,A\n", items="product_id,sku\n7,A\n").item_ids == ["A"]
 
 
 def test_a_poor_match_with_the_catalogue_is_reported(read):

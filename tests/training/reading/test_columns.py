@@ -50,7 +50,7 @@ def test_two_columns_of_one_name_are_ambiguous(read):
 
 
 def test_rejected_rows_are_counted_with_their_lines(read):
-    lines = ["Export", "user_id,item_id,rating", '1,"a\nb",4', "", "1,B", ",,", "1,,4", ",C,4", "1,D,NaN", "1,E,4,4"]
+    lines = ["Export", "user_id,item_id,rating", '1,"a\nb",4', "", "1,B", ", ,", "1,,4", ",C,4", "1,D,NaN", "1,E,4,4"]
     summary = read("\n".join([*lines, f"1,{'x' * 257},4", f"1,{'x' * 256},"])).summary
     assert (summary["read"], summary["events"], summary["rejected"]) == (8, 2, 6)
     rejections = summary["files"]["events"]["rejections"]

@@ -84,6 +84,7 @@ SAVED = {
     ),
     "empty rows.csv": lambda rows: text([*rows[:2], [], [""] * len(rows[0]), ["  "], *rows[2:], [], []]),
     "title.csv": lambda rows: text([["Item"], ["Exported by", "Zoe"], [], *rows]),
+    "wrapped.csv": lambda rows: text([["Sales\nin May"], [name.replace("_", "\n") for name in rows[0]], *rows[1:]]),
     "sep line.csv": lambda rows: "sep=;\n" + text(rows, delimiter=";"),
     "trailing separator.csv": lambda rows: text([*row, ""] for row in rows),
     "reversed.csv": lambda rows: text(row[::-1] for row in rows),

@@ -69,7 +69,18 @@ def test_a_bad_pattern_is_refused(times):
 
 
 def test_impossible_times_reject_their_rows(times):
-    bad = ["", "soon", "31/02/2021", "29/01/2021 25:00", "inf", "nan", "1e300", "0000-00-00 00:00:00"]
+    bad = [
+        "",
+        "soon",
+        "31/02/2021",
+        "29/01/2021 25:00",
+        "inf",
+        "nan",
+        "1e300",
+        "9999-12-31",
+        "0001-01-01",
+        "0000-00-00 00:00:00",
+    ]
     assert times("2021-01-29", *bad) == [MIDNIGHT]
 
 
@@ -78,6 +89,10 @@ def test_impossible_times_reject_their_rows(times):
 )
 def test_a_time_in_two_columns(saved, read):
     assert read("user_id,item_id," + saved).events.time.tolist() == [MOMENT]
+
+
+def test_times_in_the_future_are_reported(read):
+    assert "line 3" in read("user_id,item_id,date\n1,A,2021-01-29\n1,B,2921-01-29\n").summary["notes"][0]
 
 
 def test_positions_order_a_history(read):

@@ -4,6 +4,7 @@ import math
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import filterfalse, islice
 
 import numpy as np
 import orjson
@@ -37,7 +38,7 @@ def read_catalogue(rows: Rows) -> Catalogue:
     item = rows.ids("item_id")
     texts = {
         column: rows.text(column, missing=rows.options.missing, is_id=True)
-        if column == "group_id"
+        if column in ("group_id", "image")
         else rows.text(column)
         for column in rows.columns
         if column != "item_id"
@@ -85,7 +86,7 @@ def _interpret(rows: Rows, column: str, text: Coded) -> list[Value]:
     given = [value for value, absent in zip(text.values, missing, strict=True) if not absent]
     if column == "available":
         return [None if absent else _availability(rows, text, code) for code, absent in enumerate(missing)]
-    words = [value for value in given if not readings(value)]
+    words = list(islice(filterfalse(readings, given), len(given) // 10 + 1))
     if column == "price" or (given and not words and not any(map(CODE.fullmatch, given))):
         numbers = parse(rows, column, text)
         if (unreadable := text.spread(np.isnan(numbers) & ~np.array(missing, bool), False, bool)).any():

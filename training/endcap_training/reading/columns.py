@@ -74,7 +74,7 @@ EVENTS = Role(
         "event_id": "eventid",
         "rating": "rating bookrating userrating overall stars starrating reviewscore",
         "event_value": "eventvalue",
-        "quantity": "quantity qty lineitemquantity units",
+        "quantity": "quantity qty lineitemquantity",
         "title": f"{TITLE} description",
         "price": PRICE,
     },
@@ -110,26 +110,24 @@ SETTABLE = dict.fromkeys(
 
 def match(role: Role, header: Sequence[str], given: Mapping[str, str], remembered: Mapping[str, str]) -> dict[str, int]:
     """Our name -> its place in `header`. What the user gave beats what is remembered, which beats the usual names."""
-    names = [plain(name) for name in header]
-    wishes = [
-        *role.given(given).items(),
-        *role.chosen(remembered).items(),
-        *((column, alias) for column, aliases in role.aliases.items() for alias in aliases),
-    ]
+    places = {plain(name): place for place, name in reversed(list(enumerate(header))) if plain(name)}
     found: dict[str, int] = {}
     ignored = set()
-    for column, name in wishes:
+
+    def take(column: str, place: int | None) -> None:
+        if place is not None and column not in found and column not in ignored and place not in found.values():
+            found[column] = place
+
+    for column, name in [*role.given(given).items(), *role.chosen(remembered).items()]:
         if not name:
             ignored.add(column)
-        elif column not in found and column not in ignored and (name in header or (plain(name) or None) in names):
-            place = header.index(name) if name in header else names.index(plain(name))
-            if place not in found.values():
-                found[column] = place
+        take(column, header.index(name) if name in header else places.get(plain(name)))
+    for column, aliases in role.aliases.items():
+        for alias in filter(places.__contains__, aliases):
+            take(column, places[alias])
     # Tills write the day and the clock time in two columns.
-    if "timestamp" in found and names[found["timestamp"]].endswith("date") and "time_of_day" not in ignored:
-        clock = names[found["timestamp"]].removesuffix("date") + "time"
-        if clock in names:
-            found.setdefault("time_of_day", names.index(clock))
+    if "timestamp" in found and (day := plain(header[found["timestamp"]])).endswith("date"):
+        take("time_of_day", places.get(day.removesuffix("date") + "time"))
     return found
 
 

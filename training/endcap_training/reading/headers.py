@@ -3,13 +3,14 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from endcap.errors import InputError
 from endcap_training.reading.columns import EVENTS, ITEMS, Role, match, missing_column
 from endcap_training.reading.options import ReadOptions
 
 HEADER_LINES = 50
+MAX_COLUMNS = 2_000
 SEPARATORS = (",", "\t", ";", "::", "|")
 
 
@@ -45,27 +46,30 @@ MOVIELENS = {
 }
 
 
-def cells(line: str, separator: str) -> list[str]:
-    return [cell.strip() for cell in next(Layout([], separator).records([line]), [])]
+def _header_at(lines: Sequence[str], start: int, separator: str) -> Layout:
+    """The layout if the header began on this line. A quoted name may run on to the next ones."""
+    layout = Layout([], separator, quoted=len(separator) == 1)
+    rest = iter(lines[start:])
+    header = [cell.strip() for cell in next(layout.records(rest))[: MAX_COLUMNS + 1]]
+    return replace(layout, header=header, skip=len(lines) - len(list(rest)))
 
 
 def find_layout(name: str, file_name: str, lines: Sequence[str], role: Role, options: ReadOptions) -> Layout:
     """`lines` start the file, and the header is the one among them that names the most of `role`'s columns."""
-    first = next((line for line in lines if line.strip()), None)
-    if first is None:
+    filled = [number for number, line in enumerate(lines) if line.strip()]
+    if not filled:
         raise NoHeaderError(f"{name} is empty.")
+    first = lines[filled[0]].strip()[:80]
+
+    def first_line(separator: str) -> Layout:
+        return _header_at(lines, filled[0], separator)
 
     def found(layout: Layout) -> dict[str, int]:
         return match(role, layout.header, options.columns, options.remembered_columns)
 
-    candidates = [
-        Layout(cells(line, separator), separator, number, quoted=len(separator) == 1)
-        for number, line in enumerate(lines, 1)
-        for separator in SEPARATORS
-        if separator in line or (separator == "," and line.strip())
-    ]
+    candidates = [_header_at(lines, number, separator) for number in filled for separator in SEPARATORS]
     # Titles have spaces too, so a space separates only names that are all known.
-    spaced = Layout(cells(first, " "), " ", lines.index(first) + 1)
+    spaced = first_line(" ")
     if len(found(spaced)) == len(spaced.header):
         candidates.append(spaced)
     best = max(candidates, key=lambda layout: (len(found(layout)), len(layout.header)))
@@ -74,12 +78,12 @@ def find_layout(name: str, file_name: str, lines: Sequence[str], role: Role, opt
 
     option, given = ("--items-header", options.items_header) if role is ITEMS else ("--header", options.header)
     if given and role in (EVENTS, ITEMS):
-        for separator in (*SEPARATORS, " "):
-            if len(cells(first, separator)) == len(given):
-                return Layout(list(given), separator, quoted=len(separator) == 1)
-        raise NoHeaderError(f"{option} names {len(given)} columns, but {name} starts with {first.strip()[:80]!r}.")
+        for layout in map(first_line, (*SEPARATORS, " ")):
+            if len(layout.header) == len(given):
+                return replace(layout, header=list(given), skip=0)
+        raise NoHeaderError(f"{option} names {len(given)} columns, but {name} starts with {first!r}.")
     for pattern, (meant_for, layout) in MOVIELENS.items():
-        if re.fullmatch(pattern, file_name) and len(cells(first, layout.separator)) == len(layout.header):
+        if re.fullmatch(pattern, file_name) and len(first_line(layout.separator).header) == len(layout.header):
             if meant_for is not role:
                 raise NoHeaderError(f"{name} is MovieLens's {meant_for.name} file. Only a catalogue follows --items.")
             return layout
@@ -87,8 +91,7 @@ def find_layout(name: str, file_name: str, lines: Sequence[str], role: Role, opt
     if any(re.fullmatch(r"[-\d.: ]+", cell) for cell in best.header) and role in (EVENTS, ITEMS):
         example = "item_id,title" if role is ITEMS else ",".join(MOVIELENS_RATINGS)
         raise NoHeaderError(
-            f"{name} has no header: it starts with {first.strip()[:80]!r}. "
-            f"Name its columns in order, as in {option} {example}."
+            f"{name} has no header: it starts with {first!r}. Name its columns in order, as in {option} {example}."
         )
     message = missing_column(name, role, best.header, role.lacking(found(best)))
     hint = f" If the file has no header, name its columns with {option}." if role in (EVENTS, ITEMS) else ""

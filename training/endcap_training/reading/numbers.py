@@ -17,18 +17,17 @@ FORMS = {
     )
     for mark, other in (".,", ",.")
 }
+TO_PLAIN = {mark: str.maketrans(mark, ".", f"{other} '’") for mark, other in (".,", ",.")}
 CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪₫]|[A-Z]{3}|kr\.?|zł|Kč)"
 MONEY = re.compile(rf"^(-?){CURRENCY} ?| ?{CURRENCY}$")
 
 
 def readings(text: str) -> dict[str, float]:
     """What the text means under each decimal mark that fits it."""
+    if text.isdecimal() and len(text) < 300:
+        return dict.fromkeys(FORMS, float(text))
     text = unicodedata.normalize("NFKC", text).replace("−", "-")
-    values = {
-        mark: float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(mark, "."))
-        for mark, form in FORMS.items()
-        if form.fullmatch(text)
-    }
+    values = {mark: float(text.translate(TO_PLAIN[mark])) for mark, form in FORMS.items() if form.fullmatch(text)}
     return {mark: value for mark, value in values.items() if math.isfinite(value)}
 
 

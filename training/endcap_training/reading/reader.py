@@ -27,16 +27,21 @@ def read_dataset(
 ) -> Dataset:
     """Read files, folders or globs. Whatever is wrong with them raises `InputError` or is in the summary's notes."""
     event_files, item_files = files.events_and_items(events, items)
+    related_files = files.find(related) if related else []
     if not event_files and not item_files:
         raise InputError("There is nothing to read. Give an events file, or a catalogue with --items.")
     with TemporaryDirectory(prefix="endcap-") as folder, duckdb.connect(config={"temp_directory": folder}) as db:
         db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         scratch = Path(folder)
-        item_rows = Rows(db, ITEMS, item_files, options, scratch)
-        link_rows = Rows(db, RELATED, files.find(related) if related else [], options, scratch)
         event_rows = Rows(db, EVENTS, event_files, options, scratch, conversions(options))
+        # A catalogue may have both `sku` and `product_id`. The one that the events use is the id.
+        likely = {"items.item_id": event_rows.columns.get("item_id", "item_id")} | options.remembered_columns
+        item_rows = Rows(db, ITEMS, item_files, options.model_copy(update={"remembered_columns": likely}), scratch)
+        link_rows = Rows(db, RELATED, related_files, options, scratch)
         every_file = (event_rows, item_rows, link_rows)
         _check_given_columns(options.columns, every_file)
+        if not event_rows.read and not item_rows.read:
+            raise InputError(" ".join([*event_rows.notes, *item_rows.notes]))
         catalogue, links = read_catalogue(item_rows), read_links(link_rows)
         log = read_log(event_rows, catalogue.attributes.get("title", {}))
 

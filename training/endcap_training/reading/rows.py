@@ -98,6 +98,8 @@ class Rows:
         self.starts = offsets_of(sizes)
         self.kept = np.ones(self.starts[-1], bool)
         self.read = len(self) + self.rejected
+        if self.tables and not self.read:
+            self.notes.append(f"There are no rows in {self.tables[0].name}.")
 
     def __len__(self) -> int:
         return len(self.kept)
@@ -152,10 +154,13 @@ class Rows:
         """The column without padding. Values in `missing` count as empty."""
         if column not in self.stored:
             return Coded(np.broadcast_to(np.int32(-1), len(self)), [])
-        stored = self.stored[column]
+        stored, value = self.stored[column], f"trim(spelling, {PADDING})"
+        if not is_id:
+            # Text that looks the same must match the same filter. Ids have to come back exactly.
+            value = f"nfc_normalize(replace({value}, chr(160), ' '))"
         self.db.execute(f"""
             CREATE OR REPLACE TABLE spellings AS
-            SELECT spelling, trim(spelling, {PADDING}) AS value
+            SELECT spelling, {value} AS value
             FROM (SELECT DISTINCT {stored} AS spelling FROM {self.table} WHERE {stored} IS NOT NULL)""")
         # As a WHERE above, this would be pushed beneath the DISTINCT and trim every row.
         self.db.execute("DELETE FROM spellings WHERE list_contains(?, value)", [["", *missing]])
@@ -249,7 +254,7 @@ class Rows:
         ]
 
     def require_some(self) -> None:
-        if self.tables and not self.kept.any():
-            names = self.tables[0].name + (" and the other files" if len(self.tables) > 1 else "")
-            problem = f"All {self.read:,} rows were rejected in" if self.read else "There are no rows in"
-            raise InputError("\n".join([f"{problem} {names}.", *self.rejection_notes()]))
+        if self.read and not self.kept.any():
+            used = ", ".join(f"{ours}={self.columns[ours]}" for ours in self.role.aliases if ours in self)
+            advice = f"The columns were read as {used}; --column changes that."
+            raise InputError("\n".join([f"All {self.read:,} rows were rejected.", *self.rejection_notes(), advice]))

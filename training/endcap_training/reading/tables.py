@@ -2,6 +2,7 @@
 
 import csv
 import glob
+import io
 import lzma
 import shutil
 import zlib
@@ -17,12 +18,11 @@ from python_calamine import CalamineError, CalamineWorkbook
 from endcap.errors import InputError
 from endcap_training.reading import files
 from endcap_training.reading.columns import Role
-from endcap_training.reading.headers import HEADER_LINES, Layout, NoHeaderError, find_layout
+from endcap_training.reading.headers import HEADER_LINES, MAX_COLUMNS, Layout, NoHeaderError, find_layout
 from endcap_training.reading.options import ReadOptions
 
 Database = duckdb.DuckDBPyConnection
 MAX_LINE_BYTES = 2_000_000
-MAX_COLUMNS = 2_000
 
 MALFORMED = {
     "MISSING COLUMNS": "fewer fields than the header",
@@ -51,7 +51,7 @@ class Table:
 
     def __post_init__(self) -> None:
         if len(self.header) > MAX_COLUMNS:
-            raise InputError(f"{self.name} has {len(self.header):,} columns, and the limit is {MAX_COLUMNS:,}.")
+            raise InputError(f"{self.name} has too many columns: the limit is {MAX_COLUMNS:,}.")
 
     def malformed(self, db: Database) -> dict[str, list[int]]:
         """The lines that the last run of `query` had to skip, by reason."""
@@ -63,7 +63,7 @@ class Table:
 
 
 class DelimitedTable(Table):
-    """Lines are counted as a spreadsheet counts rows: a line break inside quotes starts no new one."""
+    """Blank rows are passed over. Lines are counted as a spreadsheet counts rows, whatever breaks a cell holds."""
 
     def __init__(self, name: str, copy: Path, layout: Layout) -> None:
         columns = [f"c{place}" for place in range(len(layout.header))]
@@ -73,7 +73,7 @@ class DelimitedTable(Table):
                           delim = {literal(layout.separator)}, quote = {quote}, escape = {quote},
                           columns = {dict.fromkeys(columns, "VARCHAR")}, max_line_size = {MAX_LINE_BYTES},
                           store_rejects = true)
-            WHERE {" OR ".join(f"{column} IS NOT NULL" for column in columns)}"""
+            WHERE CASE WHEN c0 >= '!' THEN true ELSE trim(concat({", ".join(columns)}), ' ') <> '' END"""
         super().__init__(name, layout.header, query, layout.separator)
         self.copy, self.layout = copy, layout
         self.skipped: set[int] = set()
@@ -97,7 +97,7 @@ class DelimitedTable(Table):
         # DuckDB doesn't say which line a good row came from, so count again, as far as the last row asked for.
         with self.copy.open(encoding="utf-8") as text:
             records = enumerate(self.layout.records(islice(text, self.layout.skip, None)), self.layout.skip + 1)
-            lines = (line for line, record in records if any(record) and line not in self.skipped)
+            lines = (line for line, record in records if "".join(record).strip(" ") and line not in self.skipped)
             steps = (row - previous - 1 for previous, row in zip([-1, *rows], rows, strict=False))
             return [f"{self.name} line {next(islice(lines, step, None), '?')}" for step in steps]
 
@@ -138,8 +138,12 @@ def reading(path: Path) -> Iterator[None]:
 def _delimited(name: str, path: Path, copy: Path, role: Role, options: ReadOptions) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), copy.stat().st_size))
     with copy.open(encoding="utf-8") as text:
-        lines = [text.readline(MAX_LINE_BYTES) for _ in range(HEADER_LINES)]
-    return DelimitedTable(name, copy, find_layout(name, files.unpacked_name(path).name, lines, role, options))
+        lines = list(islice(io.StringIO(text.read(MAX_LINE_BYTES)), HEADER_LINES))
+    layout = find_layout(name, files.unpacked_name(path).name, lines, role, options)
+    # DuckDB would count a quoted line break among the skipped lines as none, and skip a row too many.
+    with copy.open("r+b") as raw:
+        raw.write("".join(lines[: layout.skip]).replace('"', " ").encode())
+    return DelimitedTable(name, copy, layout)
 
 
 def _parquet(db: Database, path: Path) -> Table:
@@ -170,10 +174,10 @@ def _sheets(path: Path, role: Role, options: ReadOptions, scratch: Path) -> list
     tables: list[Table] = []
     errors = []
     left_out = []
-    with CalamineWorkbook.from_path(path, load_merged_cells=False) as workbook:
+    with CalamineWorkbook.from_path(path) as workbook:
         for number, sheet in enumerate(workbook.sheet_names):
             copy = scratch.with_suffix(f".sheet{number}")
-            rows = workbook.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+            rows = workbook.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
             with copy.open("w", encoding="utf-8", newline="") as text:
                 csv.writer(text, lineterminator="\n").writerows(map(_cell_text, row) for row in rows)
             try:

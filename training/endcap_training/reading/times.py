@@ -1,5 +1,6 @@
 """When each event happened, in seconds since 1970. A time without a zone is taken as UTC."""
 
+import time
 from typing import Literal
 
 import duckdb
@@ -8,13 +9,13 @@ import numpy as np
 from endcap.arrays import Floats
 from endcap.errors import InputError
 from endcap_training.reading.numbers import numbers
-from endcap_training.reading.rows import PADDING, Rows
+from endcap_training.reading.rows import PADDING, Rows, counted
 from endcap_training.reading.tables import literal
 
 Order = Literal["timestamp", "position", "none"]
 
 DAY = 86_400
-YEAR_1000, YEAR_10000 = -30_610_224_000, 253_402_300_800
+EARLIEST, LATEST = -3e10, 1e11  # about the years 1000 and 5000; dates beyond them are placeholders
 SERIAL_1970 = 25_569  # 1 January 1970 as a spreadsheet's day number
 SERIALS = (32_874, 54_789)  # 1990 to 2050
 
@@ -29,18 +30,19 @@ GROUPS = "['a', 'b', 'c', 'hour', 'minute', 'second', 'half', 'sign', 'zone_hour
 def as_loaded(source: str, date_format: str | None) -> dict[str, str]:
     """Numbers and ISO text, which nearly all large logs use, are converted while loading. Only the rest is kept."""
     text = f"{source}::VARCHAR"
+    instant = f"try_cast({source} AS TIMESTAMPTZ)"
     # DuckDB reads 01/02/20 as the year 1, so only text that starts with a full year goes to it. Its cast to
-    # TIMESTAMP ignores zones, but is three times faster than the one that doesn't.
+    # TIMESTAMP ignores zones, but is three times faster. The seconds of 9999-12-31 would pass for milliseconds.
     seconds = f"""CASE
         WHEN typeof({source}) <> 'VARCHAR'
-            THEN coalesce(try_cast({source} AS DOUBLE), epoch(try_cast({source} AS TIMESTAMPTZ)))
-        WHEN {text} NOT LIKE '____-%' THEN try_cast({source} AS DOUBLE)
+            THEN coalesce(try_cast({source} AS DOUBLE), if({instant} < '5000-01-01', epoch({instant}), NULL))
+        WHEN {text} NOT LIKE '____-%' OR {text} >= '5' THEN try_cast({source} AS DOUBLE)
         WHEN {text} LIKE '%:__:__' AND strlen({text}) = 19 OR suffix({text}, 'Z')
             THEN epoch(try_cast({source} AS TIMESTAMP))
-        ELSE epoch(try_cast({source} AS TIMESTAMPTZ)) END"""
+        ELSE epoch({instant}) END"""
     if date_format and "%" in date_format:
         try:
-            duckdb.connect().execute("SELECT try_strptime('', ?)", [date_format]).close()
+            duckdb.execute("SELECT try_strptime('', ?)", [date_format])
         except duckdb.Error as error:
             raise InputError(f"--date-format {date_format!r} isn't a strptime pattern: {error}") from None
         seconds = f"coalesce(epoch(try_strptime(trim({text}), {literal(date_format)})), {seconds})"
@@ -49,8 +51,8 @@ def as_loaded(source: str, date_format: str | None) -> dict[str, str]:
 
 def read_times(rows: Rows) -> tuple[Order, Floats]:
     order: Order = "timestamp" if "timestamp" in rows else "position" if "position" in rows else "none"
-    if order == "none":
-        return order, np.zeros(len(rows))
+    if order == "none" or not len(rows):
+        return "none", np.zeros(len(rows))
     for table, columns in zip(rows.tables, rows.provided, strict=True):
         if order not in columns:
             raise InputError(
@@ -69,14 +71,18 @@ def read_times(rows: Rows) -> tuple[Order, Floats]:
     if "time_of_day" in rows:
         times = _with_time_of_day(rows, times)
     if "elapsed_ms" in rows:
-        elapsed = numbers(rows, "elapsed_ms")
+        elapsed = numbers(rows, "elapsed_ms", required=False)
         times += elapsed.spread(elapsed.values, 0, np.float64) / 1000
-    if len(unreadable := np.flatnonzero(~((times > YEAR_1000) & (times < YEAR_10000)) & rows.kept)):
+    if len(unreadable := np.flatnonzero(~((times > EARLIEST) & (times < LATEST)) & rows.kept)):
         spelled = rows.text("spelled", missing=rows.options.missing)
         codes = spelled.codes[unreadable]
-        rows.reject(unreadable[codes < 0], "no timestamp")
+        rows.reject(unreadable[codes < 0], "the timestamp is missing or impossible")
         example = spelled.values[codes.max()][:40] if codes.max() >= 0 else ""
         rows.reject(unreadable, f"the timestamp can't be read, like {example!r}; --date-format takes a pattern")
+    if (future := (times > time.time() + DAY) & rows.kept).any():
+        rows.notes.append(f"Kept {counted(future.sum(), 'event')} dated in the future ({rows.first_place(future)}).")
+    if "position" in rows:
+        rows.notes.append(f"The events go by their time. To go by {rows.columns['position']}, add --column timestamp=.")
     return order, times
 
 
