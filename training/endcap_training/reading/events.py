@@ -69,11 +69,9 @@ def read_log(rows: Rows, titles: Mapping[str, Value]) -> Log:
         time, key = time[rows.kept], key[rows.kept]
     owner, owners = find_owners(user, session, order, time)
     basket = find_baskets(owner, order)
-    places = sort_order(owner, time, basket, item.codes, kind.codes, rating.codes, quantity.codes, key)
-    owner, time, basket, key = (in_order(column, places) for column in (owner, time, basket, key))
-    item, kind, rating, quantity = (
-        Coded(in_order(column.codes, places), column.values) for column in (item, kind, rating, quantity)
-    )
+    columns = [owner, time, basket, item.codes, kind.codes, rating.codes, quantity.codes, key]
+    owner, time, basket, *codes, key = in_order(columns, sort_order(*columns))
+    item, kind, rating, quantity = map(Coded, codes, (item.values, kind.values, rating.values, quantity.values))
 
     liked_from = meaning.liked_from(rating) if rows.options.liked_from is None else rows.options.liked_from
     strength = meaning.strengths(kind, rating, liked_from)

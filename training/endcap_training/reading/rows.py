@@ -174,7 +174,7 @@ class Rows:
         distinct = np.empty(values["code"].max(initial=-1) + 1, object)
         distinct[values["code"]] = values["value"]
         joined = self.db.sql(
-            f"SELECT t.rowid AS row, code FROM {self.table} t JOIN spellings ON {stored} = spelling"
+            f"SELECT t.rowid::UINTEGER AS row, code FROM {self.table} t JOIN spellings ON {stored} = spelling"
         ).fetchnumpy()
         codes = np.full(len(self), -1, np.int32)
         codes[joined["row"]] = joined["code"]

@@ -1,5 +1,7 @@
 """Sorting by many columns at once."""
 
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -16,23 +18,25 @@ def sort_order(*columns: Ints | Floats) -> Ints:
     """
     size = len(columns[0])
     place_bits = size.bit_length()
-    keys, free = np.zeros(size, np.uint64), 64 - place_bits
+    keys, free = np.arange(size, dtype=np.uint64), 64 - place_bits
+    # One buffer serves every step: touching fresh memory took longer than the arithmetic.
+    values = np.empty(size, np.uint64)
     unsorted = [column for column in columns if not is_constant(column)]
     while unsorted and free:
-        values = _unsigned(unsorted.pop(0))
+        _write_unsigned(unsorted.pop(0), values)
         width = int(values.max()).bit_length()
         if width > free:
-            unsorted.insert(0, values & np.uint64((1 << width - free) - 1))
-            values >>= np.uint64(width - free)
+            mask = (1 << width - free) - 1
+            unsorted.insert(0, values.astype(np.min_scalar_type(mask)) & mask)
+            values >>= width - free
             width = free
         free -= width
-        values <<= np.uint64(free + place_bits)
+        values <<= free + place_bits
         keys |= values
-    keys |= np.arange(size, dtype=np.uint32)
     keys.sort()
-    order = (keys & np.uint64((1 << place_bits) - 1)).view(np.int64)
+    order = np.bitwise_and(keys, (1 << place_bits) - 1, out=values).view(np.int64)
     if unsorted:
-        keys >>= np.uint64(place_bits)
+        keys >>= place_bits
         follows = np.concatenate([[False], keys[1:] == keys[:-1]])
         tied = np.flatnonzero(follows | np.roll(follows, -1))
         rows = order[tied]
@@ -44,20 +48,19 @@ def is_constant(column: NDArray[Any]) -> bool:
     return not len(column) or bool(column[0] == column[-1] and (column == column[0]).all())
 
 
-def in_order(column: NDArray[Any], order: Ints) -> NDArray[Any]:
-    """Most logs leave several columns unused, and gathering those would take longer than the sort."""
-    return column if is_constant(column) else column.take(order)
+def in_order(columns: Sequence[NDArray[Any]], order: Ints) -> list[NDArray[Any]]:
+    """Each column rearranged. That waits on memory, so threads help; and most logs leave several columns constant."""
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(lambda column: column if is_constant(column) else column.take(order), columns))
 
 
-def _unsigned(column: Ints | Floats) -> NDArray[np.uint64]:
-    """A copy that sorts as the column does, in few bits."""
-    if column.dtype == np.uint64:
-        return column.astype(np.uint64)
+def _write_unsigned(column: Ints | Floats, out: NDArray[np.uint64]) -> None:
+    """Fill `out` with numbers that sort as the column does, in few bits."""
+    values = out if column.dtype == np.uint64 else out.view(np.int64)
     with np.errstate(invalid="ignore"):
-        values = column.astype(np.int64)
+        values[:] = column
     if column.dtype.kind == "f" and not np.array_equal(values, column):
-        # A float's bits sort as it does, once the negative ones are mirrored.
-        values = (column.astype(np.float64) + 0.0).view(np.int64)
-        values ^= (values >> 63) & np.int64(2**63 - 1)
+        # A float's bits sort as it does, once the negative ones are mirrored. Adding 0 turns -0 into 0.
+        np.add(column, 0.0, out=out.view(np.float64))
+        values[column < 0] ^= 2**63 - 1
     values -= values.min()
-    return values.view(np.uint64)

@@ -22,7 +22,9 @@ def summarise(
 ) -> dict[str, Any]:
     """`files` are the events, the items and the related links. The counts at the top level are of the events."""
     events, rows = dataset.events, files[0]
-    same = [column[1:] == column[:-1] for column in (events.owner, events.item, events.time, events.kind)]
+    repeats = events.owner[1:] == events.owner[:-1]
+    for column in (events.item, events.time, events.kind):
+        repeats &= column[1:] == column[:-1]
     summary: dict[str, Any] = {
         "read": rows.read,
         "events": len(events),
@@ -34,8 +36,8 @@ def summarise(
         "orders": log.orders,
         "liked": int(np.count_nonzero(events.strength)),
         "liked_from": dataset.liked_from,
-        "repeats": int(np.count_nonzero(np.logical_and.reduce(same))),
-        "event_types": dict(zip(dataset.event_types, np.bincount(events.kind).tolist(), strict=True)),
+        "repeats": int(np.count_nonzero(repeats)),
+        "event_types": dict(zip(dataset.event_types, np.unique_counts(events.kind).counts.tolist(), strict=True)),
         "order": dataset.order,
         "time_span": [_date(events.time.min()), _date(events.time.max())] if dataset.order == "timestamp" else None,
         "catalogue_match": _match_rate(log, catalogue_ids),

@@ -37,8 +37,7 @@ def as_loaded(source: str, date_format: str | None) -> dict[str, str]:
         WHEN typeof({source}) <> 'VARCHAR'
             THEN coalesce(try_cast({source} AS DOUBLE), if({instant} < '5000-01-01', epoch({instant}), NULL))
         WHEN {text} NOT LIKE '____-%' OR {text} >= '5' THEN try_cast({source} AS DOUBLE)
-        WHEN {text} LIKE '%:__:__' AND strlen({text}) = 19 OR suffix({text}, 'Z')
-            THEN epoch(try_cast({source} AS TIMESTAMP))
+        WHEN {text} LIKE '____-__-_____:__:__' OR suffix({text}, 'Z') THEN epoch(try_cast({source} AS TIMESTAMP))
         ELSE epoch({instant}) END"""
     if date_format and "%" in date_format:
         try:
