@@ -80,14 +80,14 @@ class Client(httpx.Client):
     process: subprocess.Popen
 
     def ok(self, method, path, body=None, **query):
-        response = self.request(method, path, json=body, params=query)
+        response = self.request(method, path, json=body, params=query or None)
         assert response.status_code == 200, response.text
         return response.json()
 
     def items(self, path, **query):
         return [entry["item_id"] for entry in self.ok("GET", path, **query)["items"]]
 
-    def send(self, *events):
+    def record(self, *events):
         return self.ok("POST", "/events", {"events": events})
 
     def change(self, *items):
@@ -95,7 +95,7 @@ class Client(httpx.Client):
 
     def refusal(self, status, method, path, body=None, **query):
         """The detail of the problem document that the call must get."""
-        response = self.request(method, path, json=body, params=query)
+        response = self.request(method, path, json=body, params=query or None)
         assert (response.status_code, response.headers["content-type"]) == (status, "application/problem+json")
         return response.json()["detail"]
 
