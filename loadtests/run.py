@@ -1,0 +1,71 @@
+"""Serve a throwaway copy of a release on 127.0.0.1 and send the shoppers to it. Any failure gives a non-zero exit."""
+
+import argparse
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from endcap.errors import EndcapError
+from endcap.home import Home
+from endcap.vocabulary import Vocabulary
+
+HOST = "127.0.0.1"
+CUSTOMERS = 10_000
+
+
+def copy_release(home: Home, copy: Home) -> Path:
+    """Also list some of its users, in the file that is returned."""
+    release = home.require_current()
+    folder = shutil.copytree(home.folder(release), copy.folder(release))
+    copy.use(release)
+    users = Vocabulary(folder / "history" / "users")
+    customers = copy.path / "customers.txt"
+    customers.write_text("\n".join(map(users.text, range(0, len(users), len(users) // CUSTOMERS + 1))), "utf-8")
+    return customers
+
+
+def wait_for(server: subprocess.Popen[bytes], port: int) -> None:
+    while server.poll() is None:
+        with socket.socket() as probe:
+            if probe.connect_ex((HOST, port)) == 0:
+                return
+        time.sleep(0.1)
+    sys.exit("The service didn't start.")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to Locust.", allow_abbrev=False)
+    parser.add_argument("--dir", type=Path, required=True, help="holds the release, and isn't changed")
+    parser.add_argument("--store", default="", help="a Redis that may be written to; the default is a new SQLite file")
+    parser.add_argument("--workers", default="1")
+    given, for_locust = parser.parse_known_args()
+    with socket.create_server((HOST, 0)) as probe:
+        port = probe.getsockname()[1]
+    # Settings meant for a real service, its store above all, must not reach this one.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("ENDCAP_")}
+    with TemporaryDirectory() as scratch:
+        customers = copy_release(Home(given.dir), Home(Path(scratch)))
+        serve = ["serve", "--dir", scratch, "--port", str(port), "--store", given.store, "--workers", given.workers]
+        locust = [
+            *["--locustfile", str(Path(__file__).with_name("locustfile.py")), "--customers", str(customers)],
+            *["--headless", "--only-summary", "--users", "50", "--spawn-rate", "50", "--run-time", "30s"],
+            *["--stop-timeout", "10", *for_locust, "--host", f"http://{HOST}:{port}"],
+        ]
+        with subprocess.Popen([sys.executable, "-m", "endcap_cli", *serve], cwd=scratch, env=environment) as server:
+            try:
+                wait_for(server, port)
+                return subprocess.call([sys.executable, "-m", "locust", *locust], env=environment)
+            finally:
+                server.terminate()
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except EndcapError as error:
+        sys.exit(f"Error: {error}")

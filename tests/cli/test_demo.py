@@ -1,0 +1,43 @@
+import csv
+import re
+import socket
+from collections import defaultdict
+
+import httpx
+
+from endcap_training.demo import FEWEST_HOUSEHOLDS, write_demo_files
+from harness import ENDCAP, endcap, environment, eventually, free_port, running
+
+
+def test_the_files_describe_every_item_that_is_sold(tmp_path):
+    events, items = (list(csv.DictReader(path.read_text().splitlines())) for path in write_demo_files(tmp_path))
+    catalogue, buyers = {row["item_id"]: row for row in items}, defaultdict(set)
+    for row in events:
+        buyers[row["item_id"]].add(row["user_id"])
+    assert buyers.keys() == catalogue.keys()
+    assert min(map(len, buyers.values())) == FEWEST_HOUSEHOLDS
+    assert catalogue["862799"]["title"] == "Ground coffee, 39 OZ, Maker 1046"
+    assert catalogue["948953"]["package_size"] == ""
+
+
+def test_it_trains_serves_and_prints_urls_that_work(tmp_path):
+    port, output = free_port(), tmp_path / "output.txt"
+    command = [ENDCAP, "demo", "--port", port, "--models", "popular"]
+    real_shop = environment(ENDCAP_DIR="real-shop", ENDCAP_STORE="not-for-the-demo")
+    (tmp_path / "endcap.toml").write_text('dir = "real-shop"')
+    with output.open("w") as file, running(command, port, cwd=tmp_path, env=real_shop, stdout=file):
+        eventually(lambda: "Ctrl+C" in output.read_text())
+        replies = [httpx.get(url, trust_env=False) for url in re.findall(r"http://\S+", output.read_text())]
+    assert len(replies) >= 4
+    assert {reply.status_code for reply in replies} == {200}
+    assert replies[0].json()["items"][0]["attributes"]["title"]
+    assert "education only" in output.read_text()
+    assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == ["endcap-demo"]
+
+
+def test_a_taken_port_is_reported_before_any_training(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = endcap("demo", "--port", taken.getsockname()[1], check=False, cwd=tmp_path)
+    assert done.returncode == 1
+    assert "--port" in done.stderr
+    assert not list(tmp_path.iterdir())
