@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
-from typer import Option
 
 from endcap_cli import read_options as reading
+from endcap_cli.options import Json
 
 
 def check(
@@ -25,7 +25,7 @@ def check(
     liked_from: reading.LikedFrom = None,
     zero_is_unrated: reading.ZeroIsUnrated = None,
     non_products: reading.NonProducts = None,
-    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Show how your files are read: the columns, the counts, and the rows that are rejected."""
     from endcap_training.reading import read_dataset

@@ -17,7 +17,7 @@ def _option(flag: str, metavar: str | None, help: str) -> Any:
 
 
 EventFiles = Annotated[
-    list[Path] | None, Argument(metavar="[EVENTS]...", help="Files, folders or globs: CSV, Parquet, JSON Lines, xlsx.")
+    list[Path] | None, Argument(metavar="EVENTS", help="Files, folders or globs: CSV, Parquet, JSON Lines, xlsx.")
 ]
 Items = Annotated[Path | None, _option("--items", "FILE", "The catalogue.")]
 Related = Annotated[Path | None, _option("--related", "FILE", "Links between items.")]

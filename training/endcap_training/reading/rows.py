@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +58,12 @@ class Coded:
 @dataclass
 class Rejection:
     rows: int = 0
-    examples: list[str] = field(default_factory=list)
+    examples: list[str] = field(default_factory=list)  # such as "orders.csv line 47"
+
+    def where(self) -> str:
+        files = groupby((example.rpartition(" ") for example in self.examples), key=itemgetter(0))
+        places = "; ".join(f"{file} {', '.join(line for *_, line in lines)}" for file, lines in files)
+        return places + (", ..." if self.rows > len(self.examples) else "")
 
 
 def counted(count: int, noun: str) -> str:
@@ -248,8 +255,7 @@ class Rows:
 
     def rejection_notes(self) -> list[str]:
         return [
-            f"Rejected {counted(rejection.rows, 'row')} of the {self.role.name}: {reason} "
-            f"({', '.join(rejection.examples)}{', ...' if rejection.rows > EXAMPLES else ''})."
+            f"Rejected {counted(rejection.rows, 'row')} of the {self.role.name}: {reason} ({rejection.where()})."
             for reason, rejection in self.rejections.items()
         ]
 

@@ -88,15 +88,13 @@ def _obstacles(dataset: Dataset) -> dict[str, str | None]:
     return {
         "popular": None,
         "lightgcn": histories,
-        "neighbours": histories,
-        "repeat": histories,
         "sasrec": histories or ("needs a timestamp or a position" if dataset.order == "none" else None),
         "content": None if described else "needs an items file with attributes",
     }
 
 
 def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:LISTED]) + (", ..." if len(names) > LISTED else "")
+    return ", ".join(names[:LISTED]) + (f" and {len(names) - LISTED:,} more" if len(names) > LISTED else "")
 
 
 def _notes(summary: Mapping[str, Any], dataset: Dataset) -> list[str]:
