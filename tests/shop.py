@@ -2,13 +2,13 @@
 
 import random
 
-from harness import write_csv
 from rich.progress import Progress
 
 from endcap.home import Home
 from endcap_training.build import Plan
 from endcap_training.reading import read_dataset
 from endcap_training.train import train
+from harness import write_csv
 
 AISLES = ["camping", "coffee", "garden", "music"]
 SHELF, CUSTOMERS, WALK = 50, 60, 12  # items and customers an aisle, and items a customer
@@ -25,13 +25,18 @@ def next_step(aisle, customer):
 
 
 def events():
-    """Customer `coffee7` takes three of the hits that everyone likes, then `walk("coffee", 7)`."""
+    """Customer `coffee7` takes three of the hits that everyone likes and four other coffees, then their walk."""
     lot = random.Random(0)
+
+    def history(aisle, customer):
+        browsed = lot.sample(HITS, 3) + lot.sample(walk(aisle, customer, SHELF)[WALK + 1 :], 4)
+        return lot.sample(browsed, len(browsed)) + walk(aisle, customer)
+
     return [
         {"user_id": f"{aisle}{customer}", "item_id": item, "timestamp": START + step * 3600 + customer * 7 + number}
         for number, aisle in enumerate(AISLES)
         for customer in range(CUSTOMERS)
-        for step, item in enumerate([*lot.sample(HITS, 3), *walk(aisle, customer)])
+        for step, item in enumerate(history(aisle, customer))
     ]
 
 
@@ -51,11 +56,15 @@ def items():
     return shelved + [{"item_id": hit, "title": hit, "aisle": "front", "price": 100} for hit in HITS]
 
 
+def retrained(folder, store_url, events=(), items=None, models=("popular",), **plan):
+    """Train on files in this process, which has imported torch already. Returns the new release's id."""
+    dataset, saved = read_dataset(events, items), items.stat().st_mtime if items else 0
+    return train(Home(folder), dataset, Plan(models, **plan), Progress(disable=True), store_url, saved).id
+
+
 def trained(folder, events=(), items=(), models=None, store_url=None, **plan):
-    """Train in this process, which has imported torch already. Returns the folder to give as `--dir`."""
+    """Train on rows. Returns the folder to give as `--dir`."""
     folder.mkdir(parents=True, exist_ok=True)
     logs = [write_csv(folder / "events.csv", events)] if events else []
-    catalogue = write_csv(folder / "items.csv", items) if items else None
-    saved = catalogue.stat().st_mtime if catalogue else 0
-    train(Home(folder), read_dataset(logs, catalogue), Plan(models, **plan), Progress(disable=True), store_url, saved)
+    retrained(folder, store_url, logs, write_csv(folder / "items.csv", items) if items else None, models, **plan)
     return folder

@@ -7,7 +7,9 @@ from itertools import repeat
 import numpy as np
 
 from endcap.arrays import Ints
+from endcap.errors import InputError
 from endcap.history import Histories
+from endcap.interest import STRENGTHS
 from endcap.query import Pick, Query, Rules
 from endcap.release import Release
 from endcap.selection import Eligible, Selection, Top, best_of
@@ -51,6 +53,8 @@ class Retrieval:
         if seen == "allow":
             hides = np.zeros(len(events), bool)
         elif rules.hide:
+            if unknown := set(rules.hide) - STRENGTHS.keys() - release.archive.kinds.keys():
+                raise InputError(f"hide: No event has the type {min(unknown)!r}.")
             hides = np.isin(events["kind"], [release.archive.kinds.get(name, -1) for name in rules.hide])
         else:
             hides = events["kind"] != release.archive.impression

@@ -16,11 +16,13 @@ from starlette.types import Receive, Scope, Send
 
 from endcap.errors import EndcapError, InputError
 from endcap_service.access import Gate, Role
+from endcap_service.parameters import MAX_BATCH, MAX_RANKED
 from endcap_service.problems import MEDIA_TYPE, HTTPError, Problem, invalid, problem_of
 
 log = logging.getLogger("endcap")
 
 MAX_BODY = 8_000_000
+MAX_VALUES = 300_000
 MAX_PARAMETERS = 3000
 PUBLIC = frozenset({"/", "/health", "/ready", "/docs", "/openapi.json"})
 
@@ -81,11 +83,19 @@ async def _read(headers: Headers, receive: Receive) -> bytearray:
     body, more, declared = bytearray(), True, int(headers.get(b"content-length", 0))
     while max(declared, len(body)) <= MAX_BODY:
         if not more:
+            _check_values(body)
             return body
         message = await receive()
         body += message.get("body", b"")
         more = message.get("more_body", False)
     raise HTTPError(413, f"A body may have at most {MAX_BODY // 1_000_000} MB.")
+
+
+def _check_values(body: bytearray) -> None:
+    """Parsing comes before the limits on lists can, and takes up to 200 bytes of memory for each of these bytes."""
+    if len(body) > MAX_VALUES and sum(map(body.count, b",[{")) > MAX_VALUES:
+        limits = f"{MAX_BATCH} events or items, or {MAX_RANKED} items to rank"
+        raise HTTPError(413, f"A body may hold at most {MAX_VALUES:,} values, and a call at most {limits}.")
 
 
 class API(FastAPI):

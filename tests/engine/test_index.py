@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from endcap.index import EXACT_ITEMS, ItemIndex
+from endcap.selection import Eligible, Selection, best
+from endcap.vocabulary import Vocabulary
+
+SIZE = EXACT_ITEMS + 1
+
+
+@given(arrays(np.float32, (3, 12), elements=st.sampled_from([-np.inf, -1, 0, 0.5, 2])), st.integers(1, 14))
+def test_best_is_a_stable_sort(scores, k):
+    items, values = best(scores, k)
+    for row in range(3):
+        wanted = [item for item in np.argsort(-scores[row], kind="stable")[:k] if scores[row, item] > -np.inf]
+        assert items[row][values[row] > -np.inf].tolist() == wanted
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("index")
+    ItemIndex.write(folder, np.random.default_rng(0).standard_normal((SIZE, 33), np.float32))
+    return ItemIndex(folder)
+
+
+@pytest.mark.parametrize("share", [1, 0.5, 0.1, 0.001])
+def test_a_large_index_finds_nearly_all_of_the_best_eligible_items(large, share):
+    random = np.random.default_rng(1)
+    queries, mask = random.standard_normal((20, 33), np.float32), random.random(SIZE) < share
+    order = np.argsort(-np.where(mask, queries @ large.vectors.T, -np.inf), axis=1)
+    hidden = Eligible(Selection(mask, SIZE), np.repeat(np.arange(20), 3), order[:, :3].ravel())
+    items, _ = large.top(queries, 10, hidden)
+    assert mask[items].all()
+    assert not (items[:, :, None] == order[:, None, :3]).any()
+    assert (items[:, :, None] == order[:, None, 3:13]).sum() / 200 >= 0.97
+    assert (large.top(queries, 50, hidden).items[:, :10] == items).all()
+
+
+@given(st.sets(st.text(), max_size=20), st.text())
+def test_a_vocabulary_finds_exactly_its_own_strings(tmp_path_factory, texts, other):
+    Vocabulary.write(folder := tmp_path_factory.mktemp("ids") / "ids", ordered := sorted(texts))
+    vocabulary = Vocabulary(folder)
+    assert [vocabulary.text(vocabulary.find(text)) for text in ordered] == ordered
+    assert (vocabulary.find(other) >= 0) == (other in texts)

@@ -1,0 +1,110 @@
+"""Filters, live stock and new items."""
+
+import os
+import time
+
+import shop
+from harness import eventually, serving, write_csv
+
+ROUTES = {
+    "/recommend/coffee3": {},
+    "/recommend/stranger": {},
+    "/next-item": {"user_id": "coffee3"},
+    "/trending": {},
+}
+
+
+def test_an_unavailable_item_leaves_every_list_on_every_worker(client, home, store_url):
+    with serving(home, "--store", store_url) as other:
+        for path, query in ROUTES.items():
+            top, *rest = other.items(path, k=11, **query)
+            client.change({"item_id": top, "available": False})
+            assert other.items(path, **query) == rest
+            assert other.ok("GET", f"/items/{top}")["available"] is False
+            client.change({"item_id": top, "available": True})
+            assert other.items(path, **query)[0] == top
+
+
+def test_a_narrow_filter_fills_k_from_the_bottom_of_a_large_catalogue(tmp_path, store_url):
+    items = [{"item_id": f"i{n}", "rare": "yes" if n >= 9988 else "no"} for n in range(10_000)]
+    events = [{"user_id": f"u{n}", "item_id": f"i{(n + step) % 100}"} for n in range(100) for step in range(5)]
+    home = shop.trained(tmp_path, events, items, ["lightgcn"], budget=5)
+    with serving(home, "--store", store_url) as client:
+        shown = client.items("/recommend/u1", filter="rare = 'yes'")
+        assert len(set(shown)) == 10
+        assert all(int(item[1:]) >= 9988 for item in shown)
+        assert "Did you mean 'rare'" in client.refusal(422, "GET", "/recommend/u1", filter="rar = 'yes'")
+        assert client.refusal(422, "GET", "/recommend/u1", filtre="rare = 'yes'") == "filtre: Unknown parameter."
+
+
+def test_a_changed_attribute_holds_for_the_next_filter(client):
+    assert client.items("/recommend/coffee3", filter="price > 500") == []
+    assert client.change({"item_id": "music-1", "attributes": {"price": 999, "brand": None, "organic": True}}) == {
+        "added": 0,
+        "changed": 1,
+    }
+    assert client.items("/recommend/coffee3", filter="price > 500") == ["music-1"]
+    assert client.items("/recommend/coffee3", filter="organic = true") == ["music-1"]
+    assert client.ok("GET", "/items/music-1")["attributes"] == {
+        "title": "music thing 1",
+        "aisle": "music",
+        "price": 999,
+        "tags": ["small"],
+        "organic": True,
+    }
+    detail = client.refusal(
+        422,
+        "PATCH",
+        "/items",
+        {"items": [{"item_id": "hit-0", "available": False}, {"item_id": "x", "attributes": {"price": "low"}}]},
+    )
+    assert detail == "items.1.attributes.price: It holds numbers, but this is a text."
+    assert client.ok("GET", "/items/hit-0")["available"] is True
+    client.refusal(404, "GET", "/items/x")
+
+
+def test_a_new_item_is_recommended_and_understood_at_once(client):
+    like = shop.next_step("garden", 2)
+    attributes = client.ok("GET", f"/items/{like}")["attributes"]
+    assert (
+        client.change({"item_id": "new", "attributes": attributes}, {"item_id": "bare", "available": True})["added"]
+        == 2
+    )
+    assert "new" in client.items("/recommend/garden2")
+    assert "new" not in client.items("/recommend/music2")
+    assert client.items("/recommend/music2", filter="item_id IN ('new', 'bare')") == ["new", "bare"]
+    client.record({"user_id": "first", "item_id": "new"})
+    shown = client.items("/recommend/first", k=3)
+    assert all(item.startswith("garden") for item in shown)
+
+
+def test_changes_win_over_an_older_items_file_and_sold_out_over_any(tmp_path, store_url):
+    items = [{"item_id": f"i{n}", "price": 1, "available": "true"} for n in range(3)]
+    home = shop.trained(tmp_path, items=items)
+    with serving(home, "--store", store_url) as client:
+
+        def after_training(saved):
+            os.utime(write_csv(home / "items.csv", items), (saved, saved))
+            release = shop.retrained(home, store_url, items=home / "items.csv")
+            eventually(lambda: client.ok("GET", "/ready")["release"] == release)
+            return {
+                e["item_id"]: e["attributes"]["price"]
+                for e in client.ok("GET", "/recommend/u", fields="price")["items"]
+            }
+
+        client.change(
+            {"item_id": "i0", "available": False}, *({"item_id": i, "attributes": {"price": 2}} for i in ("i1", "new"))
+        )
+        assert after_training(time.time() - 3600) == {"i1": 2, "i2": 1, "new": 2}
+        assert after_training(time.time()) == {"i1": 1, "i2": 1, "new": 2}
+    for path in home.glob("store.sqlite*"):
+        path.unlink()
+    with serving(home) as with_an_empty_store:
+        assert sorted(with_an_empty_store.items("/recommend/u")) == ["i1", "i2", "new"]
+
+
+def test_markup_in_a_title_stays_data(client):
+    client.change({"item_id": "hit-0", "attributes": {"title": "<script>alert(1)</script>"}})
+    response = client.get("/items/hit-0")
+    assert response.headers["content-type"] == "application/json"
+    assert response.json()["attributes"]["title"] == "<script>alert(1)</script>"
