@@ -1,0 +1,73 @@
+"""`endcap evaluate`."""
+
+import json
+import sys
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from endcap.errors import InputError
+from endcap_cli import options
+from endcap_cli import read_options as reading
+from endcap_cli.config import config_table
+from endcap_cli.train import Seen
+
+
+class Split(StrEnum):
+    time = "time"
+    random = "random"
+    leave_one_out = "leave-one-out"
+
+
+def evaluate(
+    events: reading.EventFiles = None,
+    items: reading.Items = None,
+    related: reading.Related = None,
+    split: Annotated[Split | None, Option(help="What to hold out. The default suits the log.")] = None,
+    holdout: Annotated[float, Option(min=0.001, max=0.9, help="The share for a time or random split.")] = 0.2,
+    test: Annotated[Path | None, Option(metavar="FILE", help="Events to predict, in place of a split.")] = None,
+    models: options.Models = None,
+    k: Annotated[int, Option("-k", min=1, max=500, help="The length of the lists.")] = 10,
+    budget: options.Budget = None,
+    seed: options.Seed = 0,
+    seen: Annotated[
+        Seen | None, Option(envvar="ENDCAP_SEEN", help="Whether lists may repeat past items. The log decides it.")
+    ] = None,
+    column: reading.Column = None,
+    header: reading.Header = None,
+    items_header: reading.ItemsHeader = None,
+    encoding: reading.Encoding = None,
+    date_format: reading.DateFormat = None,
+    decimal: reading.Decimal = None,
+    liked_from: reading.LikedFrom = None,
+    zero_is_unrated: reading.ZeroIsUnrated = None,
+    non_products: reading.NonProducts = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score the models on held-out events, beside recent bestsellers and buy-again. No release is kept."""
+    if split and test:
+        raise InputError("Give --split or --test, not both.")
+    from endcap_training.build import Plan
+    from endcap_training.evaluation import holdout as holdouts
+    from endcap_training.evaluation import wording
+    from endcap_training.evaluation.evaluate import evaluate
+    from endcap_training.reading import read_dataset
+
+    limit = None if budget is None else options.seconds(budget, "--budget")
+    plan = Plan(options.names(models), seed, limit, config_table("model"), seen.value if seen else None)
+    read_options = reading.read_options(
+        column, header, items_header, encoding, date_format, decimal, liked_from, zero_is_unrated, non_products
+    )
+    dataset = read_dataset(events or [], items, related, read_options)
+    for note in dataset.summary["notes"]:
+        print(reading.printable(note), file=sys.stderr)
+    if test:
+        parted = holdouts.with_test_file(dataset, test, read_options)
+    else:
+        parted = holdouts.split(dataset, split.value if split else None, holdout, seed)
+    with options.progress_bars() as progress:
+        evaluation = evaluate(parted, plan, k, progress)
+    print(json.dumps(asdict(evaluation), indent=2) if as_json else "\n".join(wording.lines(evaluation)))

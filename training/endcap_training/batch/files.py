@@ -1,0 +1,68 @@
+"""Writes lists as a table with one row an item."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import orjson
+
+from endcap.columns import as_texts
+from endcap.errors import InputError
+from endcap_training.batch.lists import UserList
+
+COLUMNS = {"user_id": "text", "rank": "integer", "item_id": "text", "score": "number", "source": "text"}
+SQL_TYPES = {"text": "VARCHAR", "integer": "INTEGER", "number": "DOUBLE", "flag": "BOOLEAN", "list": "VARCHAR[]"}
+# What a spreadsheet would run. A signed number, which some ids are, is harmless.
+FORMULA = re.compile(r"[\t\r\n]|(?![+-]\d+(\.\d+)?\Z)\s*[=+\-@]")
+
+Rows = Iterable[list[Any]]
+
+
+def write_lists(path: Path, lists: Iterable[UserList], fields: Mapping[str, str]) -> None:
+    """The file appears whole or not at all. `fields` gives the type of each attribute that the lists carry."""
+    if (write := WRITERS.get(path.suffix.lower())) is None:
+        raise InputError(f"--out {path} must end in {' or '.join(WRITERS)}.")
+    if not path.parent.is_dir():
+        raise InputError(f"--out {path}: there is no folder {path.parent}.")
+    columns = COLUMNS | {f"attributes.{name}" if name.lower() in COLUMNS else name: fields[name] for name in fields}
+    rows = (
+        [user, rank, entry["item_id"], entry["score"], entry["source"], *entry.get("attributes", {}).values()]
+        for user, items in lists
+        for rank, entry in enumerate(items, 1)
+    )
+    with TemporaryDirectory(prefix=".draft-", dir=path.parent) as folder:
+        write(draft := Path(folder, "lists"), columns, rows)
+        draft.replace(path)
+
+
+def _cell(value: Any) -> object:
+    if isinstance(value, list | bool):
+        value = "|".join(as_texts(value))
+    return "'" + value if isinstance(value, str) and FORMULA.match(value) else value
+
+
+def _write_csv(path: Path, columns: Mapping[str, str], rows: Rows) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        # All text is quoted, or a spreadsheet that splits on `;` could find a formula in the middle of a title.
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(map(_cell, columns))
+        writer.writerows(map(_cell, row) for row in rows)
+
+
+def _write_parquet(path: Path, columns: Mapping[str, str], rows: Rows) -> None:
+    """By way of a JSON file, which DuckDB converts without holding it in memory."""
+    import duckdb
+
+    types = {f"c{number}": SQL_TYPES[kind] for number, kind in enumerate(columns.values())}
+    with (spool := path.with_suffix(".jsonl")).open("wb") as file:
+        file.writelines(orjson.dumps(dict(zip(types, row, strict=True))) + b"\n" for row in rows)
+    with duckdb.connect(config={"threads": 1, "temp_directory": str(path.parent)}) as database:
+        table = database.read_json(str(spool), columns=types, format="newline_delimited")
+        named = (duckdb.ColumnExpression(key).alias(name) for key, name in zip(types, columns, strict=True))
+        table.select(*named).write_parquet(str(path))
+
+
+WRITERS: dict[str, Callable[[Path, Mapping[str, str], Rows], None]] = {".csv": _write_csv, ".parquet": _write_parquet}

@@ -1,0 +1,109 @@
+"""Trains a throwaway release on a holdout, and scores its models beside the baselines."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from rich.progress import Progress
+
+from endcap.arrays import Ints
+from endcap.home import Home
+from endcap.manifest import Seen
+from endcap.query import Route
+from endcap.release import Release
+from endcap_training.build import Plan, build_release
+from endcap_training.dataset import Dataset
+from endcap_training.evaluation import costs, metrics
+from endcap_training.evaluation.buy_again import BUY_AGAIN, add_buy_again
+from endcap_training.evaluation.exam import Exam
+from endcap_training.evaluation.holdout import Holdout
+from endcap_training.evaluation.metrics import Estimate
+from endcap_training.split import people_repeat
+
+BASELINES = {"popular": "recent bestsellers", BUY_AGAIN: "buy-again"}
+
+
+@dataclass(frozen=True)
+class Result:
+    metrics: dict[str, Estimate]
+    ndcg_gain: dict[str, Estimate]  # over each baseline, user by user
+    epoch_seconds: float | None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    split: str
+    route: Route
+    k: int
+    seed: int
+    seen: Seen
+    train_events: int
+    test_events: int
+    items: int
+    users: int  # who were scored, guests included
+    left_out: dict[str, int]
+    memory_of: str
+    megabytes: float
+    models: dict[str, Result]
+
+
+@contextmanager
+def trial_release(dataset: Dataset, plan: Plan, progress: Progress) -> Iterator[Release]:
+    with TemporaryDirectory(prefix="endcap-") as folder:
+        home = Home(Path(folder))
+        with home.drafting() as draft:
+            home.publish(draft, build_release(draft, dataset, plan, progress))
+        yield Release(home.folder(home.require_current()))
+
+
+def evaluate(holdout: Holdout, plan: Plan, k: int, progress: Progress) -> Evaluation:
+    train = holdout.train
+    seen = plan.seen or ("allow" if len(train.events) and people_repeat(train) else "hide")
+    exam = Exam(holdout, seen)  # before training, so that a split with nothing to ask fails at once
+    with trial_release(train, replace(plan, seen=seen), progress) as release:
+        memory_of, megabytes = costs.peak_memory()
+        add_buy_again(release)
+        names = _contenders(release, plan, seen)
+        lists = {name: exam.lists(release, name, k) for name in progress.track(names, description="ranking")}
+        counts, epochs = release.catalogue.counts, costs.epoch_seconds(train, release.manifest)
+        ndcg = {name: metrics.accuracy(lists[name], exam.rows, exam.items)["ndcg"] for name in names}
+        results = {}
+        for name in names:
+            scores = measure(exam, lists[name], counts)
+            if name in epochs:
+                scores["crru"] = _crru(scores, counts, megabytes, epochs[name])
+            gains = {base: Estimate.of(ndcg[name] - ndcg[base]) for base in BASELINES if base in names and base != name}
+            results[name] = Result(scores, gains, epochs.get(name))
+    sizes = len(train.events), len(holdout.test), len(train.item_ids), len(exam.owners)
+    return Evaluation(
+        holdout.name, holdout.route, k, plan.seed, seen, *sizes, exam.left_out, memory_of, megabytes, results
+    )
+
+
+def measure(exam: Exam, lists: Ints, counts: Ints) -> dict[str, Estimate]:
+    """Every metric but CRRU. `counts` are of the people who liked each item in training."""
+    return {name: Estimate.of(values) for name, values in metrics.accuracy(lists, exam.rows, exam.items).items()} | {
+        "coverage": metrics.coverage(lists, len(counts)),
+        "average_popularity": metrics.average_popularity(lists, counts),
+        "personalization": metrics.personalization(lists),
+    }
+
+
+def _contenders(release: Release, plan: Plan, seen: Seen) -> list[str]:
+    asked = plan.models or [name for name in ("auto", *release.sources) if name not in ("trending", *BASELINES)]
+    # With seen items hidden, buy-again has nothing to offer.
+    baselines = BASELINES if seen == "allow" else ["popular"]
+    return [name for name in dict.fromkeys([*asked, *baselines]) if name == "auto" or name in release.sources]
+
+
+def _crru(scores: dict[str, Estimate], counts: Ints, megabytes: float, epoch_seconds: float) -> Estimate:
+    rates = {name: min(scores[name].mean, 1) for name in ("ndcg", "recall", "hit_rate", "personalization")}
+    top_count = float(counts.max())
+    popularity = min(scores["average_popularity"].mean, top_count)  # rounding can take a mean past its bound
+    return Estimate(
+        metrics.crru(
+            **rates, popularity=popularity, top_count=top_count, megabytes=megabytes, epoch_seconds=epoch_seconds
+        )
+    )

@@ -1,0 +1,95 @@
+"""Measures of ranked lists. `lists` is always [users, k] item numbers, best first, padded with -1."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from endcap.arrays import Floats, Ints
+
+Z_95 = 1.959964
+FLOOR = 1e-8  # of each factor of CRRU
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    margin: float | None = None  # half the width of the 95% interval
+
+    @classmethod
+    def of(cls, values: Floats) -> Self:
+        """From one value for each user."""
+        margin = Z_95 * float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else None
+        return cls(float(values.mean()), margin)
+
+
+def accuracy(lists: Ints, rows: Ints, items: Ints) -> dict[str, Floats]:
+    """Each measure for each user, where user `rows[i]` wants `items[i]`. Every user must want something."""
+    users, k = lists.shape
+    wanted = np.unique(rows.astype(np.int64) << 32 | items)
+    sizes = np.bincount(wanted >> 32, minlength=users)
+    hits = np.isin(np.arange(users)[:, None] << 32 | lists, wanted)
+    ranks = np.arange(1, k + 1)
+    discount = 1 / np.log2(ranks + 1)
+    found, findable = hits.sum(axis=1), np.minimum(sizes, k)
+    precisions = (hits * hits.cumsum(axis=1) / ranks).sum(axis=1)
+    return {
+        "ndcg": hits @ discount / discount.cumsum()[findable - 1],
+        "recall": found / sizes,
+        "precision": found / k,
+        "map": precisions / sizes,
+        "map_at_k": precisions / findable,
+        "hit_rate": (found > 0).astype(float),
+        "mrr": (hits / ranks).max(axis=1),
+    }
+
+
+def coverage(lists: Ints, catalogue: int) -> Estimate:
+    """The share of the catalogue that is in some list. It grows with the number of lists, so it has no interval."""
+    return Estimate(len(np.unique(lists[lists >= 0])) / catalogue)
+
+
+def average_popularity(lists: Ints, counts: Ints) -> Estimate:
+    """The mean of the items' `counts`, over every filled place."""
+    filled = lists >= 0
+    return Estimate.of((counts[lists] * filled).sum(axis=1) / (filled.sum(axis=1).mean() or 1))
+
+
+def personalization(lists: Ints) -> Estimate:
+    """One less the mean share of items that two lists have in common."""
+    users, k = lists.shape
+    if users < 2:
+        return Estimate(0.0)
+    other_lists = np.bincount(lists.ravel() + 1)[lists + 1] - 1
+    own = 1 - (other_lists * (lists >= 0)).sum(axis=1) / (k * (users - 1))
+    # Each pair counts for both of its users, so a mean over pairs varies twice as much as `own` suggests.
+    return Estimate(float(own.mean()), Estimate.of(2 * own).margin)
+
+
+def crru(
+    *,
+    ndcg: float,
+    recall: float,
+    hit_rate: float,
+    personalization: float,
+    popularity: float,
+    top_count: float,
+    megabytes: float,
+    epoch_seconds: float,
+) -> float:
+    """EDGRec's blend of accuracy, diversity and cost. `popularity` is a raw count, like `top_count`, the largest."""
+    if not all(0 <= rate <= 1 for rate in (ndcg, recall, hit_rate, personalization)):
+        raise ValueError("NDCG, recall, hit rate and personalization must be from 0 to 1.")
+    if not all(0 < amount < math.inf for amount in (top_count, megabytes, epoch_seconds)):
+        raise ValueError("The top count, the memory and the time must be finite and above 0.")
+    if not 0 <= popularity <= top_count:
+        raise ValueError("The average popularity must be from 0 to the top count.")
+
+    def blend(*factors: tuple[float, float]) -> float:
+        return math.prod(math.pow(max(value, FLOOR), weight) for value, weight in factors)
+
+    accurate = blend((ndcg, 0.5), (recall, 0.35), (hit_rate, 0.15))
+    diverse = blend((personalization, 0.4), (1 - math.log1p(popularity) / math.log1p(top_count), 0.6))
+    cheap = blend((1 / (1 + math.log1p(megabytes)), 0.5), (1 / (1 + math.log1p(epoch_seconds)), 0.5))
+    return blend((accurate, 0.55), (diverse, 0.3), (cheap, 0.15))
