@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from endcap.errors import InputError
 from endcap_cli.check import check
+from endcap_training.fit import models_for
 
 
 @pytest.fixture
@@ -23,6 +24,13 @@ def test_json_is_the_summary_alone(run, write):
     summary = json.loads(run("events.csv", "--column", "user_id=who", "--column", "item_id=what", "--json"))
     assert [summary[name] for name in ("events", "users", "items", "rejected")] == [2, 1, 2, 1]
     assert (summary["models"]["lightgcn"], summary["models"]["sasrec"]) == (None, "needs a timestamp or a position")
+
+
+@pytest.mark.parametrize("rows", ["1,A,1,view\n1,B,2,view", "1,A,1,view\n1,B,1,view\n2,A,2,view", "1,A,1,impression"])
+def test_it_promises_the_models_that_training_fits(rows, read):
+    dataset = read("user_id,item_id,timestamp,event_type\n" + rows)
+    promised = {name for name, obstacle in dataset.summary["models"].items() if not obstacle}
+    assert promised == {"popular", *models_for(dataset)}
 
 
 def test_the_report_shows_users_text_as_text(run, write):

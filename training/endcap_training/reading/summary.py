@@ -82,13 +82,15 @@ def _type_name(column: Sequence[object]) -> str:
 def _obstacles(dataset: Dataset) -> dict[str, str | None]:
     """For each model, what the data lacks for it, or None."""
     events = dataset.events
-    owners = events.owner[events.strength > 0]
-    histories = None if (owners[1:] == owners[:-1]).any() else "needs two liked events of one user, session or order"
+    liked = slice(None) if events.strength.all() else events.strength > 0
+    owner, time, basket = events.owner[liked], events.time[liked], events.basket[liked]
+    follows = (owner[1:] == owner[:-1]) & ((time[1:] != time[:-1]) | (basket[1:] != basket[:-1]))
+    sequences = None if follows.any() else "needs someone with liked events at two different times"
     described = dataset.attributes.keys() - {"available", "image"}
     return {
         "popular": None,
-        "lightgcn": histories,
-        "sasrec": histories or ("needs a timestamp or a position" if dataset.order == "none" else None),
+        "lightgcn": None if len(owner) else "needs liked events",
+        "sasrec": "needs a timestamp or a position" if dataset.order == "none" else sequences,
         "content": None if described else "needs an items file with attributes",
     }
 
