@@ -11,7 +11,7 @@ from rich.progress import Progress
 from endcap.arrays import Ints
 from endcap.home import Home
 from endcap.manifest import Seen
-from endcap.query import Route
+from endcap.query import Route, Rules
 from endcap.release import Release
 from endcap_training.build import Plan, build_release
 from endcap_training.dataset import Dataset
@@ -66,7 +66,8 @@ def evaluate(holdout: Holdout, plan: Plan, k: int, progress: Progress) -> Evalua
         memory_of, megabytes = costs.peak_memory()
         add_buy_again(release)
         names = _contenders(release, plan, seen)
-        lists = {name: exam.lists(release, name, k) for name in progress.track(names, description="ranking")}
+        ranking = progress.track(names, description="ranking")
+        lists = {name: exam.lists(release, Rules(model=name), k) for name in ranking}
         counts, epochs = release.catalogue.counts, costs.epoch_seconds(train, release.manifest)
         ndcg = {name: metrics.accuracy(lists[name], exam.rows, exam.items)["ndcg"] for name in names}
         results = {}

@@ -45,15 +45,15 @@ class Exam:
         wanted = wanted[~np.any(list(unfair.values()), axis=0)]
         if not len(wanted):
             raise InputError(
-                f"Nothing can be scored. Of {np.count_nonzero(test.strength):,} liked events that are held out, none is "
+                f"Nothing can be scored. Of {np.count_nonzero(test.strength):,} liked held-out events, none is "
                 "of an item that could be shown to someone with earlier events. Try another --split, or --seen allow."
             )
         self.owners, self.rows = np.unique(wanted >> 32, return_inverse=True)
         self.items = wanted & 0xFFFFFFFF
 
-    def lists(self, release: Release, model: str, k: int) -> Ints:
-        """[owners, k] what the service would answer, padded with -1."""
-        rules = Rules(self._holdout.route, model, seen=self.seen)
+    def lists(self, release: Release, rules: Rules, k: int) -> Ints:
+        """[owners, k] what the service would answer, padded with -1. The route and `seen` are the exam's."""
+        rules = rules._replace(route=self._holdout.route, seen=self.seen)
         lists = np.full((len(self.owners), k), -1)
         for start in range(0, len(self.owners), BATCH):
             owners = self.owners[start : start + BATCH]

@@ -73,7 +73,8 @@ def with_test_file(train: Dataset, path: Path, options: ReadOptions) -> Holdout:
     guests = [None] * (test.owners - len(test.user_ids))
     owners = _numbered([*test.user_ids, *guests], train.user_ids, train.owners)
     items = _numbered(test.item_ids, train.item_ids, len(train.item_ids))
-    return Holdout("file", train, replace(test.events, owner=owners[test.events.owner], item=items[test.events.item]))
+    events = replace(test.events, owner=owners[test.events.owner], item=items[test.events.item])
+    return Holdout("file", train, events[np.argsort(events.owner, kind="stable")])
 
 
 def _numbered(ids: Sequence[str | None], known: Sequence[str], first_free: int) -> Ints:

@@ -48,7 +48,8 @@ def lines(evaluation: Evaluation) -> Iterator[str]:
     if contenders := [name for name in models if name not in BASELINES]:
         best = max(contenders, key=lambda name: models[name].metrics["ndcg"].mean)
         for baseline, gain in models[best].ndcg_gain.items():
-            yield f"{best} {_verdict(gain)} {BASELINES[baseline]} ({baseline}): NDCG {gain.mean:+.4f}{_margin(gain, 4)}."
+            rival = f"{BASELINES[baseline]} ({baseline})"
+            yield f"{best} {_verdict(gain)} {rival}: NDCG {gain.mean:+.4f}{_margin(gain, 4)}."
 
 
 def _row(name: str, cells: list[str]) -> str:
