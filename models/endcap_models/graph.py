@@ -1,6 +1,8 @@
 """The user-item graph, and LightGCN's propagation over it. Users are its first nodes; items follow."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
@@ -9,48 +11,75 @@ from torch import Tensor
 from endcap_models.interactions import Interactions, Lists
 
 
-class Graph:
-    def __init__(self, log: Interactions) -> None:
-        self.users = log.users
-        liked = log.liked
-        fans = liked.rows[liked.values.argsort(stable=True)]
-        self.neighbours = Lists(torch.cat([liked.values + log.users, fans]), torch.cat([liked.lengths, log.counts]))
-        self.scale = self.neighbours.lengths.clamp(min=1).rsqrt()  # [nodes]
-        self.weights = self.scale[self.neighbours.rows] * self.scale[self.neighbours.values]  # [edges]
+@dataclass(frozen=True)
+class Edges:
+    neighbours: Lists  # whom each node hears from
+    weights: Tensor  # [edges]
 
     def spread(self, nodes: Tensor) -> Tensor:
-        """One layer: `D^-½ A D^-½ @ nodes`."""
+        """One layer: the weighted sum of each node's neighbours."""
         # Three times as fast as a CSR product, and ten times as fast as a COO one.
         edges = self.neighbours
         return F.embedding_bag(edges.values, nodes, edges.starts, mode="sum", per_sample_weights=self.weights)
 
-    def total(self, nodes: Tensor, layers: int) -> Tensor:
-        """The sum of layers 0 to `layers`."""
+    def propagate(
+        self, nodes: Tensor, layers: int, dropout: Callable[[Tensor], Tensor] = torch.nn.Identity()
+    ) -> Tensor:
+        """The mean of layers 0 to `layers`."""
         total = nodes
         for _ in range(layers):
-            total = self.spread(total).add_(nodes)
-        return total
+            nodes = dropout(self.spread(nodes))
+            total = total + nodes
+        return total / (layers + 1)
 
-    def propagate(self, nodes: Tensor, layers: int) -> Tensor:
-        """The mean of layers 0 to `layers`, with gradients."""
-        mean: Tensor = _Propagate.apply(nodes, self, layers)  # type: ignore[no-untyped-call]
-        return mean
+
+@dataclass(frozen=True)
+class Graph(Edges):
+    """Every edge in both directions, weighted as in `D^-½ A D^-½`."""
+
+    users: int
+    scale: Tensor  # [nodes] the diagonal of `D^-½`
+
+    @classmethod
+    def of(cls, log: Interactions) -> Self:
+        liked = log.liked
+        fans = liked.rows[liked.values.argsort(stable=True)]
+        neighbours = Lists(torch.cat([liked.values + log.users, fans]), torch.cat([liked.lengths, log.counts]))
+        scale = neighbours.lengths.clamp(min=1).rsqrt()
+        return cls(neighbours, scale[neighbours.rows] * scale[neighbours.values], log.users, scale)
+
+    def spread(self, nodes: Tensor) -> Tensor:
+        layer: Tensor = _Symmetric.apply(nodes, super().spread)  # type: ignore[no-untyped-call]
+        return layer
 
     def unfold(self, nodes: Tensor, layers: int) -> tuple[Tensor, Tensor]:
         """The `users` and `fold` of an `Export` whose user vectors equal those of `propagate`."""
-        fold = self.total(nodes, layers - 1) * self.scale[:, None]
+        fold = self.propagate(nodes, layers - 1) * layers * self.scale[:, None]
         return nodes[: self.users] / (layers + 1), fold[self.users :] / (layers + 1)
 
+    def sample(self, seeds: Tensor, fan_out: Sequence[int]) -> Edges:
+        """Each seed draws `fan_out[0]` neighbours, each newly reached node `fan_out[1]`, and so on."""
+        edges = self.neighbours
+        kept = torch.zeros_like(self.weights, dtype=torch.bool)
+        waiting, frontier = edges.lengths > 0, seeds
+        for draws in fan_out:
+            frontier = frontier[waiting[frontier]].unique()
+            waiting[frontier] = False
+            drawn = edges.draw(frontier.repeat(draws))
+            kept[drawn] = True
+            frontier = edges.values[drawn]
+        lengths = torch.bincount(edges.rows[kept], minlength=len(edges.lengths))
+        return Edges(Lists(edges.values[kept], lengths), self.weights[kept])
 
-class _Propagate(torch.autograd.Function):
-    """The graph is symmetric, so the backward pass is the same propagation."""
+
+class _Symmetric(torch.autograd.Function):
+    """A product with a symmetric matrix, whose backward pass is the same product."""
 
     @staticmethod
-    def forward(ctx: Any, nodes: Tensor, graph: Graph, layers: int) -> Tensor:
-        ctx.graph, ctx.layers = graph, layers
-        # Given a table that wants gradients, `embedding_bag` takes a slower path.
-        return graph.total(nodes.detach(), layers).div_(layers + 1)
+    def forward(ctx: Any, nodes: Tensor, product: Callable[[Tensor], Tensor]) -> Tensor:
+        ctx.product = product
+        return product(nodes.detach())  # given a table that wants gradients, `embedding_bag` takes a slower path
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        return ctx.graph.propagate(gradients[0].contiguous(), ctx.layers), None, None
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return ctx.product(gradients[0].contiguous()), None

@@ -1,11 +1,11 @@
 """LightGCN (He et al., SIGIR 2020): user and item vectors, smoothed over the graph of who liked what.
 
-The network is the paper's. The default loss is not: a softmax over the catalogue, for a batch of users and all their
-items at once, needs hundreds of propagations where BPR needs hundreds of thousands.
+The network is the paper's. The default loss is not: a softmax over the cosines of a user to the whole catalogue learns
+from all of a batch's items at once, so it needs hundreds of propagations where BPR needs hundreds of thousands.
 """
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
@@ -14,64 +14,80 @@ from torch import Tensor, nn
 
 from endcap_models.export import Export
 from endcap_models.graph import Graph
-from endcap_models.interactions import Interactions
+from endcap_models.interactions import Interactions, shuffled
 from endcap_models.model import Config, Model
-from endcap_models.softmax import sample_catalogue, softmax_loss
+from endcap_models.negatives import bpr, uniform_negatives
+from endcap_models.softmax import softmax_loss, suited_to_softmax
 
 
 class LightGCNConfig(Config, frozen=True):
+    recipe: Literal["default", "reference"] = "default"
     layers: PositiveInt = 3
-    learning_rate: PositiveFloat = 0.03
-    negatives: PositiveInt = 8192
-    temperature: PositiveFloat = 0.15
-    l2: NonNegativeFloat = 0.0
-    cosine: int = 1
-    power: float = 1.0
-    prior: float = 0.0
-    norm: float = 1.0
-    init: float = 0.1
+    loss: Literal["softmax", "bpr"] = "softmax"
+    temperature: PositiveFloat = 0.2  # of the softmax
+    recency: NonNegativeFloat = 0.5  # how much more the softmax cares for a user's later items
+    popularity: NonNegativeFloat = 0.1  # after a softmax, an item's cosine is scaled by its count to this power
+    l2: NonNegativeFloat = 1e-4  # of BPR
 
 
 class LightGCN(Model):
     config_class = LightGCNConfig
     config: LightGCNConfig
+    recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "reference": {
+            "loss": "bpr",
+            "embedding_size": 64,
+            "layers": 3,
+            "batch_size": 1024,
+            "learning_rate": 0.005,
+            "warm_up": 1,
+            "epochs": 50,
+            "early_stopping": False,
+        }
+    }
 
     def __init__(self, config: LightGCNConfig, log: Interactions) -> None:
         super().__init__(config, log)
-        self.nodes = nn.Parameter(config.init * torch.randn(log.users + log.items, config.embedding_size))
+        self.nodes = nn.Parameter(torch.empty(log.users + log.items, config.embedding_size))
+        for table in self.nodes.detach().split([log.users, log.items]):
+            nn.init.xavier_uniform_(table)
 
     @classmethod
     def defaults(cls, log: Interactions) -> dict[str, Any]:
-        return {"batch_size": min(max(log.users // 8, 256), 4096)}
+        return suited_to_softmax(log)
 
     def study(self, log: Interactions) -> None:
         super().study(log)
-        self.graph = Graph(log)
+        self.graph, self.weights = Graph.of(log), log.faded(self.config.recency)
 
-    def batches(self) -> Iterable[Tensor]:
-        active = self.log.liked.lengths.nonzero()[:, 0]
-        return active[torch.randperm(len(active))].tensor_split(-(-len(active) // self.config.batch_size))
+    def batches(self) -> Sequence[Tensor]:
+        """Users. For BPR they are drawn uniformly, however active, until there is one for each edge."""
+        active, size = self.log.active, self.config.batch_size
+        if self.config.loss == "softmax":
+            return shuffled(active, size)
+        chances = torch.ones_like(active, dtype=torch.float)
+        steps = len(self.log.pairs) // size + 1
+        return [active[torch.multinomial(chances, size, replacement=len(active) < size)] for _ in range(steps)]
 
     def loss(self, batch: Tensor) -> Tensor:
         config, log = self.config, self.log
-        rows, targets = log.liked.of(batch)
-        chosen, targets, bias = sample_catalogue(targets, log.counts, config.negatives)
-        vectors = self.graph.propagate(self.nodes, config.layers).index_select(
-            0, torch.cat([batch, log.users + chosen])
-        )
-        if config.cosine:
-            vectors = F.normalize(vectors)
-        users, items = vectors.split([len(batch), len(chosen)])
-        weights = log.liked.lengths[batch][rows].float() ** (config.power - 1)
-        bias = bias + config.prior * log.counts[chosen].clamp(min=1).log()
-        loss = softmax_loss(users / config.temperature, items, rows, targets, weights, bias)
-        if config.l2:
-            loss = loss + config.l2 * self.nodes.square().sum() / len(log.pairs)
-        return loss
+        vectors = self.graph.propagate(self.nodes, config.layers)
+        if config.loss == "bpr":
+            items = torch.stack([log.liked.values[log.liked.draw(batch)], uniform_negatives(log, batch)])
+            triples = torch.cat([batch[None], log.users + items])
+            user, positive, negative = F.embedding(triples, vectors)
+            penalty = F.embedding(triples, self.nodes).square().sum() / (2 * len(batch))
+            return bpr((user * positive).sum(1), (user * negative).sum(1)).mean() + config.l2 * penalty
+        users, items = vectors.split([log.users, log.items])
+        queries = F.normalize(users.index_select(0, batch)) / config.temperature
+        rows, pairs = log.liked.entries(batch)
+        targets, weights = log.liked.values[pairs], self.weights[pairs]
+        return softmax_loss(queries, F.normalize(items), rows, targets, log.counts, config.softmax_size, weights)
 
     def export(self) -> Export:
-        users, fold = self.graph.unfold(self.nodes, self.config.layers)
-        items = self.graph.propagate(self.nodes, self.config.layers)[self.log.users :]
-        if self.config.cosine:
-            items = items / items.norm(dim=1, keepdim=True) ** self.config.norm
-        return Export(items * (self.log.counts > 0)[:, None], users, fold)
+        config, log = self.config, self.log
+        items = self.graph.propagate(self.nodes, config.layers)[log.users :]
+        if config.loss == "softmax":
+            # A rare item's vector is mostly that of its few fans, so its cosines are too sure of themselves.
+            items = F.normalize(items) * log.counts[:, None] ** config.popularity
+        return Export(items, *self.graph.unfold(self.nodes, config.layers))

@@ -4,34 +4,37 @@ Departures from the paper: a softmax over the catalogue replaces one negative a 
 distance replaces position vectors, and Muon trains the matrices. Histories are packed end to end, so nothing is padded.
 """
 
-from collections.abc import Iterable
-from typing import Any
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, Self
 
 import torch
-import torch.nn.functional as F
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
+from endcap_models.dropout import Dropout
 from endcap_models.export import Export
-from endcap_models.interactions import Interactions, Lists
-from endcap_models.model import Config, Model
-from endcap_models.softmax import fast_dtype, sample_catalogue, softmax_loss
-
-HIDDEN = -1e4  # finite, so that a row of nothing but padding gives no NaN
+from endcap_models.interactions import Interactions, Lists, shuffled
+from endcap_models.model import Config, Model, Share
+from endcap_models.softmax import MASKED, fast_dtype, softmax_loss
 
 
 class SASRecConfig(Config, frozen=True):
-    max_history: PositiveInt = 50
+    recipe: Literal["default"] = "default"
+    max_history: PositiveInt = 64
     layers: PositiveInt = 2
     heads: PositiveInt = 2
     hidden_size: PositiveInt = 128
-    dropout: float = Field(0.1, ge=0, lt=1)
-    negatives: PositiveInt = 1024
-    learning_rate: PositiveFloat = 0.005
+    dropout: Share = 0.1
+    softmax_size: PositiveInt = 1024
+    learning_rate: PositiveFloat = 0.007
     weight_decay: NonNegativeFloat = 0.05
-    input_dropout: float = 0.1
-    muon: float = 1.0
-    init: float = 0.05
+
+    @model_validator(mode="after")
+    def heads_share_the_width(self) -> Self:
+        if self.embedding_size % self.heads:
+            raise ValueError("embedding_size must be a multiple of heads")
+        return self
 
 
 class Block(nn.Module):
@@ -45,7 +48,7 @@ class Block(nn.Module):
             nn.ReLU(),
             nn.Linear(config.hidden_size, width, bias=False),
         )
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         # Each head starts with its own preference for recent items.
         slopes = torch.linspace(1.5, 0.5, config.heads)[:, None]
         self.distance_bias = nn.Parameter(-slopes * torch.arange(config.max_history).log1p())
@@ -69,8 +72,8 @@ class Encoder(nn.Module):
     def __init__(self, config: SASRecConfig, items: int) -> None:
         super().__init__()
         self.embedding = nn.Embedding(items + 1, config.embedding_size)
-        nn.init.normal_(self.embedding.weight, std=config.init)
-        self.dropout = nn.Dropout(config.input_dropout)
+        nn.init.normal_(self.embedding.weight, std=0.05)
+        self.dropout = Dropout(config.dropout)
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
         self.norm = nn.LayerNorm(config.embedding_size)
         self.scale = config.embedding_size**0.5
@@ -78,7 +81,7 @@ class Encoder(nn.Module):
     def encode(self, history: Tensor, visible: Tensor, last: bool) -> Tensor:
         places = torch.arange(history.shape[1], device=history.device)
         distances = places[:, None] - places
-        mask = torch.where(visible & (distances >= 0), 0.0, HIDDEN)[:, None]
+        mask = torch.where(visible & (distances >= 0), 0.0, MASKED)[:, None]
         states = self.dropout(self.embedding(history) * self.scale)
         for block in self.blocks:
             final = last and block is self.blocks[-1]
@@ -101,15 +104,15 @@ class SASRec(Model):
 
     @classmethod
     def defaults(cls, log: Interactions) -> dict[str, Any]:
-        return {"batch_size": min(max(len(log.item) // 64, 256), 4096)}
+        events_each = len(log.item) / int(log.counts.count_nonzero())  # the fewer, the sooner they are learnt by heart
+        return {
+            "batch_size": min(max(len(log.item) // 64, 256), 2048),
+            "dropout": round(min(max(0.8 - math.log(events_each) / 8, 0.1), 0.5), 2),
+        }
 
     def study(self, log: Interactions) -> None:
         super().study(log)
-        self.steps = Lists(log.item, torch.bincount(log.step))
-        last_step = torch.zeros(log.users, dtype=torch.long, device=log.device).scatter_reduce_(
-            0, log.user, log.step, "amax"
-        )
-        inputs = (log.step < last_step[log.user]).nonzero()[:, 0]
+        inputs = (log.step < log.last_step).nonzero()[:, 0]
         self.inputs = Lists(inputs, torch.bincount(log.user[inputs], minlength=log.users))
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
@@ -120,14 +123,14 @@ class SASRec(Model):
         groups = [{"params": [table], "weight_decay": decay}, {"params": rest, "weight_decay": 0.0}]
         return [
             torch.optim.AdamW(groups, rate, betas=(0.9, 0.98), fused=True),
-            torch.optim.Muon(matrices, rate * self.config.muon, weight_decay=decay, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.Muon(matrices, rate, weight_decay=decay, adjust_lr_fn="match_rms_adamw"),
         ]
 
-    def batches(self) -> Iterable[Tensor]:
+    def batches(self) -> Sequence[Tensor]:
         _, events = self.inputs.of(torch.randperm(self.log.users, device=self.log.device))
         window = min(self.config.max_history, len(events))
         rows = torch.cat([events, events[: -len(events) % window]]).view(-1, window)
-        return rows[torch.randperm(len(rows))].tensor_split(-(-rows.numel() // max(self.config.batch_size, window)))
+        return shuffled(rows, max(self.config.batch_size // window, 1))
 
     def loss(self, batch: Tensor) -> Tensor:
         log = self.log
@@ -136,12 +139,9 @@ class SASRec(Model):
         with torch.autocast(log.device.type, dtype, enabled=dtype != torch.float32):
             states = self.encoder.encode(log.item[batch] + 1, user[:, :, None] == user[:, None], last=False)
         ends = (log.step[batch + 1] != step).flatten().nonzero()[:, 0]
-        following = step.flatten()[ends] + 1
-        rows, targets = self.steps.of(following)
-        chosen, targets, bias = sample_catalogue(targets, log.counts, self.config.negatives)
-        weights = self.steps.lengths[following][rows].rsqrt()
-        queries = states.flatten(0, 1).index_select(0, ends).float()
-        return softmax_loss(queries, self.encoder.embedding(chosen + 1), rows, targets, weights, bias)
+        rows, targets = log.steps.of(step.flatten()[ends] + 1)
+        queries, items = states.flatten(0, 1).index_select(0, ends).float(), self.encoder.embedding.weight[1:]
+        return softmax_loss(queries, items, rows, targets, log.counts, self.config.softmax_size)
 
     def export(self) -> Export:
         return Export(self.encoder.embedding.weight[1:], network=self.encoder, window=self.config.max_history)

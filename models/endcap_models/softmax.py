@@ -6,6 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from endcap_models.interactions import Interactions
+
+MASKED = -1e4  # a logit for what attention mustn't see; finite, so that a row of nothing else gives no NaN
 LOGITS_AT_ONCE = 2**20  # on a CPU, a block of this size stays in the cache between its three products
 
 
@@ -17,6 +20,15 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     else:
         native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return torch.bfloat16 if native else torch.float32
+
+
+def suited_to_softmax(log: Interactions) -> dict[str, Any]:
+    """Settings for a softmax over cosines, with one query a user. A larger catalogue needs a wider range of logits."""
+    temperature = 0.2 * (int(log.counts.count_nonzero()) / 3000) ** -0.2
+    return {
+        "batch_size": min(max(len(log.active) // 8, 256), 4096),
+        "temperature": round(min(max(temperature, 0.08), 0.2), 3),
+    }
 
 
 def sample_catalogue(targets: Tensor, counts: Tensor, size: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -32,10 +44,25 @@ def sample_catalogue(targets: Tensor, counts: Tensor, size: int) -> tuple[Tensor
 
 
 def softmax_loss(
-    queries: Tensor, items: Tensor, rows: Tensor, targets: Tensor, weights: Tensor, bias: Tensor
+    queries: Tensor,
+    items: Tensor,
+    rows: Tensor,
+    targets: Tensor,
+    counts: Tensor,
+    size: int,
+    weights: Tensor | None = None,
 ) -> Tensor:
-    """The weighted mean of `-log softmax(queries @ items.T + bias)[row, target]`. `rows` is sorted."""
-    loss: Tensor = _SoftmaxLoss.apply(queries, items, rows, targets, weights / weights.sum(), bias)  # type: ignore[no-untyped-call]
+    """A weighted mean of `-log softmax(queries @ items.T)[row, target]`, over a sample of about `size` of the items.
+
+    `rows` is sorted. A row of n targets weighs √n, so that no heavy user or large order speaks for everyone, and
+    `weights` shares that out among them.
+    """
+    weights = queries.new_ones(len(rows)) if weights is None else weights
+    totals = torch.bincount(rows, minlength=len(queries)).sqrt()
+    shares = weights / torch.zeros_like(totals).index_add_(0, rows, weights)[rows]
+    chosen, targets, bias = sample_catalogue(targets, counts, size)
+    arguments = queries, items.index_select(0, chosen), bias, rows, targets, shares, totals / totals.sum()
+    loss: Tensor = _SoftmaxLoss.apply(*arguments)  # type: ignore[no-untyped-call]
     return loss
 
 
@@ -44,15 +71,20 @@ class _SoftmaxLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, queries: Tensor, items: Tensor, rows: Tensor, targets: Tensor, weights: Tensor, bias: Tensor
+        ctx: Any,
+        queries: Tensor,
+        items: Tensor,
+        bias: Tensor,
+        rows: Tensor,
+        targets: Tensor,
+        shares: Tensor,
+        totals: Tensor,
     ) -> Tensor:
         dtype = fast_dtype(queries.device)
-        totals = weights.new_zeros(len(queries)).index_add_(0, rows, weights)
-        shares = (weights / totals[rows]).to(dtype)
         weighted = (queries * totals[:, None]).to(dtype)
         query_gradient, item_gradient = torch.empty_like(queries), torch.zeros_like(items)
         queries, items, bias = queries.to(dtype), items.to(dtype), bias.to(dtype)
-        likelihoods = torch.empty_like(weights)
+        likelihoods = torch.empty_like(shares)
         height = max(256, LOGITS_AT_ONCE * (64 if queries.is_cuda else 1) // len(items))
         bounds = torch.searchsorted(rows, torch.arange(0, len(queries) + height, height, device=rows.device)).tolist()
         for number, top in enumerate(range(0, len(queries), height)):
@@ -60,12 +92,12 @@ class _SoftmaxLoss(torch.autograd.Function):
             cells = rows[inside] - top, targets[inside]
             error = torch.addmm(bias, queries[block], items.T).softmax(1)
             likelihoods[inside] = error[cells]
-            error.index_put_(cells, -shares[inside], accumulate=True)
+            error.index_put_(cells, -shares[inside].to(dtype), accumulate=True)
             query_gradient[block] = error @ items
             item_gradient += (weighted[block].T @ error).T
         ctx.save_for_backward(query_gradient * totals[:, None], item_gradient)
-        return -(weights * likelihoods.clamp(min=1e-30).log()).sum()
+        return -(totals[rows] * shares * likelihoods.clamp(min=1e-30).log()).sum()
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        return *(saved * gradients[0] for saved in ctx.saved_tensors), None, None, None, None
+        return *(saved * gradients[0] for saved in ctx.saved_tensors), *[None] * 5

@@ -3,8 +3,7 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,8 @@ from endcap_models.model import Config
 from endcap_models.registry import MODELS
 from endcap_training.dataset import Dataset
 from endcap_training.loop import FINISH, Trainer
-from endcap_training.split import changes, hold_out, interactions_of, people_repeat, timeline_of
+from endcap_training.split import changes, hold_out, people_repeat, timeline_of
+from endcap_training.tensors import components_of, interactions_of
 from endcap_training.validation import questions_of
 
 STOPPING_DEPTH = 50  # NDCG this deep is steadier than NDCG@10
@@ -44,8 +44,9 @@ class Split:
         held = hold_out(timeline, dataset.order == "timestamp", seed)
         self.questions = questions_of(timeline, held, not people_repeat(dataset), self.device)
         self.older = timeline[~held]
-        self.everything = interactions_of(timeline, dataset, self.device)
-        self.training = interactions_of(self.older, dataset, self.device) if self.questions else self.everything
+        components = components_of(dataset)
+        self.everything = interactions_of(timeline, dataset, components, self.device)
+        self.training = interactions_of(self.older, dataset, components, self.device)
 
     def scores(self, export: Export) -> dict[str, float]:
         return {route: questions.ndcg(export, 10) for route, questions in self.questions.items()}
@@ -81,9 +82,8 @@ def fit_models(
 
 
 def configure(name: str, settings: Mapping[str, Any], split: Split) -> Config:
-    model = MODELS[name]
     try:
-        return model.config_class(**{**model.defaults(split.everything), **settings})
+        return MODELS[name].configure(split.everything, settings)
     except ValidationError as error:
         problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
         raise InputError(f"The settings of {name} are wrong. {problems}") from error
@@ -92,22 +92,25 @@ def configure(name: str, settings: Mapping[str, Any], split: Split) -> Config:
 def fit(name: str, config: Config, split: Split, deadline: float, progress: Progress) -> Fitted:
     start = time.monotonic()
     task = progress.add_task(name, total=1)
-    model = MODELS[name](config, split.training).to(split.device)
+    validated = config.early_stopping and split.questions
+    model = MODELS[name](config, split.training if validated else split.everything).to(split.device)
     trainer = Trainer(
         model, deadline, lambda done, note: progress.update(task, completed=done, description=f"{name}: {note}")
     )
-    if split.questions:
-        curve = trainer.explore(lambda export: split.questions[model.route].ndcg(export, STOPPING_DEPTH))
+    scores = {}
+    if validated:
+        trainer.explore(lambda export: split.questions[model.route].ndcg(export, STOPPING_DEPTH))
         scores = split.scores(trainer.export())
-        steps = max(round(FINISH * trainer.steps), trainer.epoch_steps)
+        trainer.run(max(round(FINISH * trainer.steps), trainer.epoch_steps), decay=True, log=split.everything)
+    elif config.early_stopping:
+        trainer.run(
+            min(config.epochs * trainer.epoch_steps, max(UNVALIDATED_EPOCHS * trainer.epoch_steps, 100)), decay=True
+        )
     else:
-        curve, scores, steps = [], {}, max(UNVALIDATED_EPOCHS * trainer.epoch_steps, 100)
-    trainer.finish(split.everything, steps)
+        trainer.run(config.epochs * trainer.epoch_steps, decay=False)
     progress.update(task, completed=1, description=name)
     export = on_cpu(trainer.export())
-    return Fitted(
-        export, config.model_dump(mode="json"), scores, [asdict(check) for check in curve], time.monotonic() - start
-    )
+    return Fitted(export, config.model_dump(mode="json"), scores, trainer.curve, time.monotonic() - start)
 
 
 def on_cpu(export: Export) -> Export:

@@ -1,30 +1,21 @@
 """The one training loop: learn until the validation score stalls, then finish on every event."""
 
 import math
+import statistics
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.utils import parameters_to_vector
 
 from endcap.errors import InputError
 from endcap_models.export import Export
 from endcap_models.interactions import Interactions
 from endcap_models.model import Model
 
-WARM_UP_STEPS = 20
 FINISH = 0.3  # the length of the finish, as a share of the steps before it
 GAIN = 1.002  # a smaller rise in the score is no reason to go on
-
-
-@dataclass(frozen=True)
-class Check:
-    epoch: float
-    seconds: float
-    loss: float
-    score: float
+FEWEST_STEPS, MOST_STEPS = 20, 500  # between validations, which otherwise come once an epoch
 
 
 class Trainer:
@@ -35,9 +26,11 @@ class Trainer:
         self.optimizers = model.optimizers()
         self.rates = [(group, group["lr"]) for optimizer in self.optimizers for group in optimizer.param_groups]
         self.weights = [weight.detach() for weight in model.parameters()]
-        self.epoch_steps = len(list(model.batches()))
+        self.epoch_steps = len(model.batches())
         self.batches = self.endless_batches()
         self.steps = 0
+        self.losses: list[float] = []
+        self.curve: list[dict[str, float]] = []
 
     def endless_batches(self) -> Iterator[Tensor]:
         while True:
@@ -45,73 +38,85 @@ class Trainer:
 
     def time_spent(self, since: float) -> float:
         """The share of the time between `since` and the deadline that has passed."""
-        return (time.monotonic() - since) / max(self.deadline - since, 1e-9)
+        return (time.monotonic() - since) / (self.deadline - since) if since < self.deadline else 1.0
 
-    def step(self, rate: float) -> float:
-        """Learn from one batch, at this share of the full learning rate, and return the loss."""
+    def step(self, rate: float = 1.0) -> None:
+        """Learn from one batch, at this share of the learning rate."""
+        model, config = self.model, self.model.config
+        model.epoch = self.steps // self.epoch_steps
         self.steps += 1
         for group, full in self.rates:
-            group["lr"] = full * rate * min(self.steps / WARM_UP_STEPS, 1)
-        self.model.train().zero_grad()
-        loss = self.model.loss(next(self.batches))
-        if not math.isfinite(value := loss.item()):
-            name = type(self.model).__name__
-            raise InputError(f"{name}'s loss became {value} at step {self.steps}. Lower its learning_rate.")
+            group["lr"] = full * rate * model.schedule() * min(self.steps / config.warm_up, 1)
+        model.train().zero_grad()
+        loss = model.loss(next(self.batches))
+        self.losses.append(loss.item())
+        if not math.isfinite(self.losses[-1]):
+            raise InputError(f"The loss of {type(model).__name__} became {self.losses[-1]}. Lower its learning_rate.")
         loss.backward()  # type: ignore[no-untyped-call]
+        if config.clip:
+            torch.nn.utils.clip_grad_norm_(model.parameters(), config.clip)
         for optimizer in self.optimizers:
             optimizer.step()
-        return value
+
+    def record(self, **figures: float) -> None:
+        point = {"epoch": self.steps / self.epoch_steps, "seconds": time.monotonic() - self.start}
+        self.curve.append(point | {"loss": statistics.fmean(self.losses)} | figures)
+        self.losses.clear()
 
     @torch.no_grad()
     def export(self) -> Export:
         return self.model.eval().export()
 
-    def load(self, weights: list[Tensor]) -> None:
+    def swap(self, weights: list[Tensor]) -> list[Tensor]:
+        """Put these weights into the model, and return those that it had."""
+        before = copies(self.weights)
         torch._foreach_copy_(self.weights, weights)
+        return before
 
-    def explore(self, validate: Callable[[Export], float]) -> list[Check]:
+    def explore(self, validate: Callable[[Export], float]) -> None:
         """Train at the full rate until the score stalls, and keep the best weights."""
         config = self.model.config
-        interval = min(max(self.epoch_steps, 20), 500)
-        last = config.epochs * self.epoch_steps
-        average = [weight.clone() for weight in self.weights]
-        best, best_score, best_step = average, -1.0, 0
-        mark, marked = -1.0, 0
-        curve, losses = [], []
-        while True:
-            losses.append(self.step(1.0))
+        interval = min(max(self.epoch_steps, FEWEST_STEPS), MOST_STEPS)
+        average = copies(self.weights)
+        best_score, best_step, best = -1.0, 0, average
+        mark, marked = -1.0, 0  # the last score that was a gain, and its step
+        done, note = 0.0, "starting"
+        while done < 1:
+            self.step()
             # An average over the latest tenth or so of the steps scores as if the rate had been lowered.
             torch._foreach_lerp_(average, self.weights, 10 / (self.steps + 9))
-            done = max(self.steps / last, self.time_spent(self.start) * (1 + FINISH))
+            done = max(self.steps / (config.epochs * self.epoch_steps), self.time_spent(self.start) * (1 + FINISH))
+            self.show(done / (1 + FINISH), note)
             if self.steps % interval and done < 1:
                 continue
-            current = [weight.clone() for weight in self.weights]
-            self.load(average)
+            current = self.swap(average)
             score = validate(self.export())
-            self.load(current)
-            curve.append(
-                Check(self.steps / self.epoch_steps, time.monotonic() - self.start, sum(losses) / len(losses), score)
-            )
-            losses.clear()
-            self.show(done / (1 + FINISH), f"epoch {curve[-1].epoch:.0f}, score {score:.4f}")
+            self.swap(current)
+            self.record(score=score)
+            note = f"epoch {self.model.epoch + 1}, score {score:.4f}"
             if score >= best_score:
-                best, best_score, best_step = [weight.clone() for weight in average], score, self.steps
+                best_score, best_step, best = score, self.steps, copies(average)
             if score > mark * GAIN:
                 mark, marked = score, self.steps
-            if done >= 1 or self.steps - marked >= config.patience * interval:
+            if self.steps - max(marked, config.min_epochs * self.epoch_steps) >= config.patience * interval:
                 break
-        self.load(best)
+        self.swap(best)
         self.steps = best_step
-        return curve
 
-    def finish(self, log: Interactions, steps: int) -> None:
-        """Train on this log while the rate falls to zero, over these steps or the time that is left."""
-        self.model.study(log)
-        self.batches = self.endless_batches()
-        since = time.monotonic()
+    def run(self, steps: int, *, decay: bool, log: Interactions | None = None) -> None:
+        """Take these steps, or as many as there is time for. With `decay` the rate falls to zero by the end."""
+        if log is not None:
+            self.model.study(log)
+            self.batches = self.endless_batches()
+        since, before = time.monotonic(), self.steps
         for step in range(steps):
-            done = max(step / steps, self.time_spent(since))
-            if done >= 1:
+            if (done := max(step / steps, self.time_spent(since))) >= 1 and self.steps:
                 break
-            self.step(1 - done)
-            self.show((1 + FINISH * done) / (1 + FINISH), "finishing")
+            self.step(1 - done if decay else 1)
+            self.show((before + done * steps) / (before + steps), f"epoch {self.model.epoch + 1}, on every event")
+            if self.steps % self.epoch_steps == 0:
+                self.record()
+
+
+def copies(weights: list[Tensor]) -> list[Tensor]:
+    return [weight.clone() for weight in weights]

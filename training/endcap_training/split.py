@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from endcap.arrays import Bools, Ints
-from endcap_models.interactions import Interactions
 from endcap_training.dataset import Dataset, Events
 
 REPEATS_FROM = 0.15  # the share of repeats from which people are said to come back for the same items
@@ -100,10 +98,3 @@ def hold_out(timeline: Timeline, timed: bool, seed: int) -> Bools:
     cut = np.full(events.owner.max() + 1, len(events))
     cut[sample] = timeline.step[firsts[np.cumsum(steps)[sample] - wanted[sample]]]
     return timeline.step >= cut[events.owner]
-
-
-def interactions_of(timeline: Timeline, dataset: Dataset, device: torch.device) -> Interactions:
-    liked = timeline[timeline.liked]
-    columns = (liked.events.owner, liked.events.item, liked.step)
-    user, item, step = (torch.as_tensor(column, dtype=torch.long, device=device) for column in columns)
-    return Interactions(dataset.owners, len(dataset.item_ids), user, item, step)

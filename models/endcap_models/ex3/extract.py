@@ -1,0 +1,24 @@
+"""Extract: an item encoder under which an item lies near the attention-weighted centre of its substitutes."""
+
+from torch import Tensor, nn
+
+HIDDEN = 128
+RADIUS = MARGIN = 1.0  # the paper's λ and ε
+
+
+def encoder(features: int, width: int) -> nn.Module:
+    """The last layer is linear: behind a ReLU the items can collapse to one point."""
+    return nn.Sequential(
+        nn.Linear(features, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, width)
+    )
+
+
+def affinity(pivots: Tensor, sets: Tensor) -> Tensor:
+    """[batch] from pivots [batch, width] and sets [batch, n, width]."""
+    attention = (sets * pivots[:, None]).sum(-1).softmax(-1)
+    centres = (attention[..., None] * sets).sum(1)
+    return RADIUS - (pivots - centres).square().sum(-1)
+
+
+def extract_loss(pivots: Tensor, substitutes: Tensor, others: Tensor) -> Tensor:
+    return ((MARGIN - affinity(pivots, substitutes)).relu() + (MARGIN + affinity(pivots, others)).relu()).mean()

@@ -1,0 +1,64 @@
+"""From events and a catalogue to the tensors that models read."""
+
+from collections import Counter
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from endcap.arrays import Floats, Ints
+from endcap.likeness import PROSE, tokens_of
+from endcap_models.interactions import TOP_RATING, Interactions
+from endcap_training.dataset import Dataset
+from endcap_training.split import Timeline
+
+MOST_COMPONENTS = 8
+
+
+def components_of(dataset: Dataset) -> Ints:
+    """[items, most] the attribute values that each item shares with some others but not with all, numbered from 1."""
+    columns = {
+        name: column
+        for name, column in dataset.attributes.items()
+        if name != "title" and not any(isinstance(value, str) and len(value) > PROSE for value in column)
+    }
+    items = [tokens_of(dict(zip(columns, values, strict=True))) for values in zip(*columns.values(), strict=True)]
+    counts = Counter(token for tokens in items for token in tokens)
+    telling = [token for token, count in counts.items() if 1 < count < len(items)]
+    numbers = {token: number for number, token in enumerate(telling, 1)}
+    components = np.zeros((len(dataset.item_ids), MOST_COMPONENTS), np.int64)
+    for row, tokens in zip(components, items, strict=False):
+        known = [numbers[token] for token in tokens if token in numbers][:MOST_COMPONENTS]
+        row[: len(known)] = known
+    return components[:, components.any(axis=0)]
+
+
+def freshness_of(timeline: Timeline, dataset: Dataset) -> Floats:
+    events, latest = timeline.events, np.zeros(len(dataset.item_ids))
+    if dataset.order == "timestamp":
+        np.maximum.at(latest, events.item, events.time - events.time.min())
+        latest = (latest - latest[events.item].min()).clip(0)
+    return latest / float(latest.max() or 1)
+
+
+def interactions_of(timeline: Timeline, dataset: Dataset, components: Ints, device: torch.device) -> Interactions:
+    def tensor(values: Ints | Floats) -> Tensor:
+        return torch.as_tensor(values, dtype=torch.float if values.dtype.kind == "f" else torch.long, device=device)
+
+    items, ratings = len(dataset.item_ids), timeline.events.rating
+    scale = TOP_RATING / (np.nanmax(ratings, initial=0) or 1)
+    liked, low = timeline[timeline.liked], timeline.events[~timeline.liked & ~np.isnan(ratings)]
+    disliked, rows = np.unique(low.owner * np.int64(items) + low.item, return_index=True)
+    return Interactions(
+        users=dataset.owners,
+        items=items,
+        ordered=dataset.order != "none",
+        user=tensor(liked.events.owner),
+        item=tensor(liked.events.item),
+        step=tensor(liked.step),
+        rating=tensor(liked.events.rating * scale),
+        disliked=tensor(disliked),
+        disliked_rating=tensor(low.rating[rows] * scale),
+        freshness=tensor(freshness_of(timeline, dataset)),
+        components=tensor(components),
+    )
