@@ -89,7 +89,7 @@ def _obstacles(dataset: Dataset) -> dict[str, str | None]:
     described = dataset.attributes.keys() - {"available", "image"}
     return {
         "popular": None,
-        "lightgcn": None if len(owner) else "needs liked events",
+        **dict.fromkeys(["lightgcn", "edgrec", "acf"], None if len(owner) else "needs liked events"),
         "sasrec": "needs a timestamp or a position" if dataset.order == "none" else sequences,
         "content": None if described else "needs an items file with attributes",
     }
