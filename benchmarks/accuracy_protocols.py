@@ -1,0 +1,118 @@
+"""The published ways of splitting the research data sets. Each is SQL over the tables of one data folder."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+import numpy as np
+
+from endcap.arrays import Ints
+from endcap.errors import InputError
+from endcap.query import Route
+from endcap_training.evaluation.holdout import Holdout, with_test_file
+from endcap_training.reading import ReadOptions, read_dataset
+
+LIKED_FROM = 4
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A query for each part of a `Holdout`."""
+
+    train: str
+    test: str
+    live: str | None = None
+    excluded: str | None = None
+    items: str | None = None
+    route: Route = "recommend"
+
+
+Protocol = Callable[[duckdb.DuckDBPyConnection], Parts]
+
+
+def shuffled_by_user(db: duckdb.DuckDBPyConnection) -> Parts:
+    """75/25 as in Recommenders 1.1.0, which its published figures appear to use: a fresh generator for each user."""
+    return _three_quarters(db, lambda rows, _: np.random.RandomState(42).permutation(rows))
+
+
+def shuffled_at_once(db: duckdb.DuckDBPyConnection) -> Parts:
+    """75/25 as in later versions: one draw for each row of the whole table."""
+    return _three_quarters(db, lambda rows, draws: rows[np.argsort(draws[rows])])
+
+
+def _three_quarters(db: duckdb.DuckDBPyConnection, shuffle: Callable[[Ints, np.ndarray], Ints]) -> Parts:
+    """Every rating is a positive, and the models are told neither ratings nor times."""
+    users = [
+        np.array(rows)
+        for (rows,) in db.sql("SELECT list(rowid ORDER BY rowid) FROM events GROUP BY user_id").fetchall()
+    ]
+    draws = np.random.RandomState(42).random_sample(sum(map(len, users)))
+    db.register("kept", {"row": np.concatenate([shuffle(rows, draws)[: round(0.75 * len(rows))] for rows in users])})
+    pairs = "SELECT user_id, item_id FROM events WHERE rowid"
+    return Parts(f"{pairs} IN (FROM kept)", f"{pairs} NOT IN (FROM kept)")
+
+
+def given_files(_: duckdb.DuckDBPyConnection) -> Parts:
+    return Parts("FROM train", "FROM test")
+
+
+def _placed(db: duckdb.DuckDBPyConnection) -> None:
+    """The view `placed`: each of a user's `size` events with its `place` from 1. Ties keep the file's order."""
+    columns = db.table("events").columns
+    order, rating = "position" if "position" in columns else "timestamp", "rating," if "rating" in columns else ""
+    db.execute(f"""
+        CREATE VIEW placed AS SELECT user_id, item_id, {rating} count(*) OVER (PARTITION BY user_id) AS size,
+            row_number() OVER (PARTITION BY user_id ORDER BY {order}::DOUBLE, rowid) AS place
+        FROM events""")
+
+
+def last_item(db: duckdb.DuckDBPyConnection) -> Parts:
+    """The last item is the test. The one before it is the papers' validation item: history, but never trained on."""
+    _placed(db)
+    rows = "SELECT user_id, item_id, place AS position FROM placed WHERE size - place"
+    return Parts(f"{rows} >= 2", f"{rows} = 0", live=f"{rows} = 1", route="next_item")
+
+
+def last_tenth_liked(db: duckdb.DuckDBPyConnection) -> Parts:
+    """EDGRec's: 80/10/10 in each user's order. The middle part is neither trained on nor shown."""
+    _placed(db)
+    rows = "SELECT user_id, item_id, rating, place AS position FROM placed WHERE 10 * place"
+    middle = f"{rows} > 8 * size AND 10 * place <= 9 * size"
+    return Parts(f"{rows} <= 8 * size", f"{rows} > 9 * size", excluded=middle, items="FROM items")
+
+
+def among_the_shown(_: duckdb.DuckDBPyConnection) -> Parts:
+    """Rank only the items that each user was shown at random and rated, since the others are unknown, not disliked."""
+    unshown = """
+        SELECT user_id, item_id FROM (SELECT DISTINCT user_id FROM test), items
+        EXCEPT SELECT user_id, item_id FROM test"""
+    return Parts("FROM train", "FROM test", excluded=unshown, items="FROM items")
+
+
+def holdout_of(folder: Path, protocol: Protocol) -> Holdout:
+    with TemporaryDirectory() as scratch, duckdb.connect() as db:
+        for path in folder.glob("*.csv*"):
+            if (name := path.name.partition(".")[0]) in ("events", "items", "train", "test"):
+                # Some of these files number items by first appearance, which would give the next item away.
+                rows = "SELECT * REPLACE (md5(item_id) AS item_id) FROM read_csv(?, all_varchar = true, header = true)"
+                db.execute(f"CREATE TABLE {name} AS {rows}", [str(path)])
+
+        def saved(name: str, query: str) -> Path:
+            db.sql(query).write_csv(path := f"{scratch}/{name}.csv")
+            return Path(path)
+
+        try:
+            parts = protocol(db)
+            items = saved("items", parts.items) if parts.items else None
+            options = ReadOptions(liked_from=LIKED_FROM, non_products=())
+            train = read_dataset([saved("train", parts.train)], items, options=options)
+            holdout = with_test_file(train, saved("test", parts.test), options)
+            live, excluded = (
+                with_test_file(train, saved("part", query), options).test if query else None
+                for query in (parts.live, parts.excluded)
+            )
+        except (duckdb.CatalogException, duckdb.BinderException) as error:
+            raise InputError(f"{folder} lacks a file or a column that --help lists. {error}") from None
+    return replace(holdout, route=parts.route, live=live, excluded=excluded)

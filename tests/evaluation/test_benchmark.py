@@ -1,0 +1,60 @@
+"""benchmarks/accuracy.py, on made-up files in its layout."""
+
+import importlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from endcap.errors import InputError
+from harness import write_csv
+
+USERS, EACH = 6, 20
+
+
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    return importlib.import_module("accuracy")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    events = [
+        {"user_id": user, "item_id": 2 * user + step, "rating": 5 - 4 * (step % 2), "position": step}
+        for step in range(EACH)
+        for user in range(USERS)
+    ]
+    items = [{"item_id": item, "genre": "ab"[item % 2]} for item in range(2 * USERS + EACH)]
+    for name, rows in {"events": events, "train": events[:-24], "test": events[-24:], "items": items}.items():
+        write_csv(tmp_path / f"{name}.csv", rows)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("task", "sizes", "liked"),
+    [
+        ("ml-100k", [15, 5, 0, 0], 5),
+        ("ml-100k-redrawn", [15, 5, 0, 0], 5),
+        ("ml-1m-liked", [16, 2, 0, 2], 1),
+        ("beauty-next", [18, 1, 1, 0], 1),
+        ("coat", [16, 4, 0, 28], 2),
+    ],
+)
+def test_each_protocol_parts_a_user_as_published(script, folder, task, sizes, liked):
+    holdout = script.holdout_of(folder, script.TASKS[task].protocol)
+    parts = holdout.train.events, holdout.test, holdout.live, holdout.excluded
+    assert [np.sum(part.owner == 0) if part else 0 for part in parts] == sizes
+    assert np.count_nonzero(holdout.test.strength) == liked * USERS
+
+
+def test_our_row_is_printed_beside_the_published_ones(script, folder):
+    task = script.TASKS["gowalla"]
+    text = "\n".join(script.report(folder, task, task.runs[:1], seed=0))
+    assert "| Endcap: popular | 0.7500 ± " in text  # the last two users want items that training never saw
+    assert "| Published: LightGCN | 0.182 | 0.155 |" in text
+
+
+def test_a_missing_file_is_named(script, tmp_path):
+    with pytest.raises(InputError, match="events"):
+        script.holdout_of(tmp_path, script.TASKS["ml-100k"].protocol)
