@@ -37,7 +37,7 @@ def defaults(*models: str) -> list[Run]:
 
 
 def reference(epochs: int, learning_rate: float) -> Run:
-    settings = {"recipe": "paper", "epochs": epochs, "learning_rate": learning_rate}
+    settings = {"recipe": "reference", "epochs": epochs, "learning_rate": learning_rate}
     return Run(f"lightgcn, reference recipe, {epochs} epochs", "lightgcn", settings)
 
 
@@ -103,6 +103,13 @@ TASKS = {
         "ml-1m",
         protocols.last_tenth_liked,
         defaults("popular", "lightgcn", "edgrec", "acf"),
+        [ML_1M_LIKED],
+    ),
+    "ml-1m-liked-recipes": Task(
+        "The same, with the published recipes in place of Endcap's defaults.",
+        "ml-1m",
+        protocols.last_tenth_liked,
+        [Run(f"edgrec, {recipe} recipe", "edgrec", {"recipe": recipe}) for recipe in ("compact", "tuned", "dice")],
         [ML_1M_LIKED],
     ),
     "gowalla": Task(
