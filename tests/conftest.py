@@ -3,9 +3,10 @@ import shutil
 
 import pytest
 import redis
+from hypothesis import settings
+
 import shop
 from harness import free_port, redis_server, serving
-from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -1,16 +1,20 @@
 """Real processes for the tests: Redis, and the `endcap` command."""
 
 import csv
+import itertools
 import os
 import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+from prometheus_client.parser import text_string_to_metric_families
 
 ENDCAP = str(Path(sys.executable).with_name("endcap"))
 
@@ -93,6 +97,14 @@ class Client(httpx.Client):
     def change(self, *items):
         return self.ok("PATCH", "/items", {"items": items})
 
+    def await_release(self, release):
+        eventually(lambda: self.ok("GET", "/ready")["release"] == release)
+
+    def metric(self, name):
+        """The sum of a metric's series."""
+        families = text_string_to_metric_families(self.get("/metrics").text)
+        return sum(sample.value for family in families for sample in family.samples if sample.name == name)
+
     def refusal(self, status, method, path, body=None, **query):
         """The detail of the problem document that the call must get."""
         response = self.request(method, path, json=body, params=query or None)
@@ -101,11 +113,31 @@ class Client(httpx.Client):
 
 
 @contextmanager
+def traffic(client, call, threads=4):
+    """Call `call(client, number)` over and over in the background. Yields the list of what the calls returned."""
+    results, numbers, stop = [], itertools.count(), threading.Event()
+
+    def loop():
+        with Client(base_url=client.base_url, timeout=60, trust_env=False) as own:
+            while not stop.is_set() and (number := next(numbers)) < 200_000:
+                results.append(call(own, number))
+
+    with ThreadPoolExecutor(threads) as pool:
+        loops = [pool.submit(loop) for _ in range(threads)]
+        try:
+            yield results
+        finally:
+            stop.set()
+        for each in loops:
+            each.result()
+
+
+@contextmanager
 def serving(home, *arguments, stderr=None, **variables):
     """`endcap serve` on a free port. The store's deadline is long, so that a busy machine degrades no answer."""
     port = free_port()
     command = [ENDCAP, "serve", "--dir", home, "--port", port, *arguments]
-    env = environment(**{"ENDCAP_STORE_TIMEOUT": "20s", **variables})
+    env = environment(**{"ENDCAP_STORE_TIMEOUT": "20s", "TMPDIR": str(home), **variables})
     with (
         running(command, port, env=env, cwd=home, stderr=stderr) as process,
         Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client,

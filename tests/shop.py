@@ -6,8 +6,8 @@ from rich.progress import Progress
 
 from endcap.home import Home
 from endcap_training.build import Plan
-from endcap_training.reading import read_dataset
-from endcap_training.train import train
+from endcap_training.reading import ReadOptions
+from endcap_training.train import read_inputs, train
 from harness import write_csv
 
 AISLES = ["camping", "coffee", "garden", "music"]
@@ -56,10 +56,10 @@ def items():
     return shelved + [{"item_id": hit, "title": hit, "aisle": "front", "price": 100} for hit in HITS]
 
 
-def retrained(folder, store_url, events=(), items=None, models=("popular",), **plan):
+def retrained(folder, store_url, events=(), items=None, models=("popular",), force=True, **plan):
     """Train on files in this process, which has imported torch already. Returns the new release's id."""
-    dataset, saved = read_dataset(events, items), items.stat().st_mtime if items else 0
-    return train(Home(folder), dataset, Plan(models, **plan), Progress(disable=True), store_url, saved).id
+    dataset, saved = read_inputs(Home(folder), events, items, None, ReadOptions())
+    return train(Home(folder), dataset, Plan(models, **plan), Progress(disable=True), store_url, saved, force).id
 
 
 def trained(folder, events=(), items=(), models=None, store_url=None, **plan):

@@ -20,6 +20,14 @@ def read_config() -> dict[str, Any]:
         raise InputError(f"Can't read {path}: {error}") from error
 
 
+def tested_releases() -> set[str]:
+    """The releases that the arms of experiments name, which must not be pruned."""
+    experiments = [arms for arms in config_table("experiments").values() if isinstance(arms, dict)]
+    return {
+        arm["release"] for arms in experiments for arm in arms.values() if isinstance(arm, dict) and "release" in arm
+    }
+
+
 def config_table(name: str) -> dict[str, Any]:
     table = read_config().get(name, {})
     if not isinstance(table, dict):

@@ -11,6 +11,7 @@ from typer import Option
 from endcap.errors import InputError
 
 DEFAULT_DIR = Path("endcap-data")
+KEEP = 5  # releases
 UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 Dir = Annotated[Path, Option("--dir", envvar="ENDCAP_DIR", help="Holds the releases and the embedded store.")]

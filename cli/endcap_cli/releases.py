@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from endcap.errors import InputError
 from endcap_cli import options
+from endcap_cli.config import tested_releases
 
 if TYPE_CHECKING:
     from endcap.home import Home
@@ -16,7 +17,9 @@ def releases(
     action: Annotated[Literal["list", "use", "rollback", "prune"], Argument()] = "list",
     release: Annotated[str | None, Argument(metavar="[ID]", help="The release to use.")] = None,
     dir: options.Dir = options.DEFAULT_DIR,
-    keep: Annotated[int, Option(min=1, envvar="ENDCAP_KEEP", help="How many of the newest `prune` keeps.")] = 3,
+    keep: Annotated[
+        int, Option(min=1, envvar="ENDCAP_KEEP", help="How many of the newest `prune` keeps.")
+    ] = options.KEEP,
     as_json: options.Json = False,
 ) -> None:
     """List the releases, switch to one, go back to the one before, or delete old ones."""
@@ -31,21 +34,20 @@ def releases(
     elif action == "rollback":
         home.rollback()
     elif action == "prune":
-        home.prune(keep)
+        with home.locked():
+            home.prune(keep, tested_releases())
     _show(home, as_json)
 
 
 def _show(home: "Home", as_json: bool) -> None:
-    rows = [
-        {
-            "id": manifest.id,
-            "current": manifest.id == home.current(),
-            "events": manifest.summary["events"],
-            "scores": {name: entry.scores for name, entry in manifest.sources.items()},
-        }
-        for manifest in home.releases()
-    ]
-    lines = (
-        f"{'*' if r['current'] else ' '} {r['id']}  {r['events']:,} events  {', '.join(r['scores'])}" for r in rows
-    )
-    print(json.dumps(rows, indent=2) if as_json else "\n".join(lines))
+    current, manifests = home.current(), home.releases()
+    if as_json:
+        rows = [
+            each.model_dump(mode="json", exclude={"checksums"}) | {"current": each.id == current} for each in manifests
+        ]
+        print(json.dumps(rows, indent=2))
+        return
+    for each in manifests:
+        held_back = f"  Held back: {each.held_back}" if each.held_back and each.id != current else ""
+        mark = "*" if each.id == current else " "
+        print(f"{mark} {each.id}  {each.summary['events']:,} events  {', '.join(each.sources)}{held_back}")

@@ -29,7 +29,7 @@ def serve(
     store: options.Store = None,
     store_timeout: Annotated[
         str, Option(envvar="ENDCAP_STORE_TIMEOUT", help="How long a list waits for the store before it goes without.")
-    ] = "0.5s",
+    ] = "0.25s",
     session_life: Annotated[
         str, Option(envvar="ENDCAP_SESSION_LIFE", help="How long a session lasts after its last event.")
     ] = "24h",
@@ -37,6 +37,7 @@ def serve(
     cors_origin: Annotated[
         list[str] | None, Option(metavar="URL", envvar="ENDCAP_CORS_ORIGIN", help="A site whose pages may call.")
     ] = None,
+    access_log: Annotated[bool, Option("--access-log", envvar="ENDCAP_ACCESS_LOG", help="Log every request.")] = False,
     listen_without_keys: ListenWithoutKeys = False,
 ) -> None:
     """Serve the current release over HTTP, and each later one as it comes."""
@@ -54,7 +55,9 @@ def serve(
             session_seconds=options.seconds(session_life, "--session-life"),
             cursor_seconds=options.seconds(cursor_life, "--cursor-life"),
             cors_origins=cors_origin or [],
+            access_log=access_log,
             scenarios=config_table("scenarios"),
+            experiments=config_table("experiments"),
         )
     except ValidationError as error:
         raise InputError(f"In endcap.toml, {invalid(error)}") from None

@@ -1,18 +1,23 @@
 """`endcap train`."""
 
+import signal
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from endcap.errors import EndcapError
 from endcap_cli import options
 from endcap_cli import read_options as reading
-from endcap_cli.config import config_table
+from endcap_cli.config import config_table, tested_releases
 
 if TYPE_CHECKING:
     from endcap.manifest import Manifest
+
+HELD_BACK = 3  # the exit status
 
 
 class Seen(StrEnum):
@@ -32,6 +37,14 @@ def train(
     seen: Annotated[
         Seen | None, Option(envvar="ENDCAP_SEEN", help="The default of the API's `seen`. The first log decides it.")
     ] = None,
+    force: Annotated[bool, Option("--force", help="Go live even if it is worse than the current release.")] = False,
+    every: Annotated[
+        str | None, Option(metavar="6h", envvar="ENDCAP_EVERY", help="Train again at this interval, until stopped.")
+    ] = None,
+    keep: Annotated[
+        int | None,
+        Option(min=1, envvar="ENDCAP_KEEP", help=f"Then prune to this many releases; {options.KEEP} with --every."),
+    ] = None,
     column: reading.Column = None,
     header: reading.Header = None,
     items_header: reading.ItemsHeader = None,
@@ -43,10 +56,13 @@ def train(
     non_products: reading.NonProducts = None,
     as_json: options.Json = False,
 ) -> None:
-    """Train on an event log and a catalogue, and make the result the current release."""
+    """Train on files and the store's live events, and make the result the current release.
+
+    With no events file, it goes on from the current release's data.
+    """
     from endcap.home import Home
     from endcap_training.build import Plan
-    from endcap_training.train import read_files, train
+    from endcap_training.train import read_inputs, train
 
     home = Home(dir)
     limit = None if budget is None else options.seconds(budget, "--budget")
@@ -54,20 +70,43 @@ def train(
     read_options = reading.read_options(
         column, header, items_header, encoding, date_format, decimal, liked_from, zero_is_unrated, non_products
     )
-    dataset = read_files(home, events or [], items, related, read_options)
-    counts = dataset.summary
-    print(
-        f"Read {counts['events']:,} events of {counts['users']:,} users and {counts['items']:,} items.", file=sys.stderr
-    )
-    for note in counts["notes"]:
-        print(reading.printable(note), file=sys.stderr)
-    saved = max((path.stat().st_mtime for path in ([items] if items else events or []) if path.exists()), default=0)
-    with options.progress_bars() as progress:
-        manifest = train(home, dataset, plan, progress, store, saved)
-    print(manifest.model_dump_json(indent=2, exclude={"checksums"}) if as_json else "\n".join(summary(manifest)))
+    interval = None if every is None else options.seconds(every, "--every")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that a draft is cleaned up
+
+    def once() -> "Manifest":
+        dataset, items_saved = read_inputs(home, events or [], items, related, read_options)
+        counts = dataset.summary
+        read = f"Read {counts['events']:,} events of {counts['users']:,} users and {counts['items']:,} items."
+        print(read, *map(reading.printable, counts["notes"]), sep="\n", file=sys.stderr)
+        with options.progress_bars() as progress:
+            manifest = train(home, dataset, plan, progress, store, items_saved, force)
+        if keep or interval:
+            with home.locked():
+                home.prune(keep or options.KEEP, tested_releases())
+        result = [manifest.model_dump_json(exclude={"checksums"})] if as_json else summary(manifest)
+        print(*result, sep="\n", flush=True)
+        return manifest
+
+    if interval:
+        _repeat(once, interval)
+    elif once().held_back:
+        sys.exit(HELD_BACK)
+
+
+def _repeat(work: Callable[[], object], interval: float) -> None:
+    """A failure is reported, and the next round comes as usual."""
+    while True:
+        due = time.monotonic() + interval
+        try:
+            work()
+        except (EndcapError, OSError) as error:
+            print(reading.printable(f"Error: {error}"), file=sys.stderr)
+        time.sleep(max(0, due - time.monotonic()))
 
 
 def summary(manifest: "Manifest") -> Iterator[str]:
+    if live := manifest.summary.get("live_events"):
+        yield f"Added {live:,} live events from the store."
     scored = {name: entry.scores for name, entry in manifest.sources.items() if entry.scores}
     if scored:
         yield f"{'NDCG@10 on held-out events':28}{'/recommend':>12}{'/next-item':>12}"
@@ -81,4 +120,7 @@ def summary(manifest: "Manifest") -> Iterator[str]:
         "hide": "Lists leave out what a user has already seen (seen=hide).",
         "allow": "Lists may repeat what a user has already had (seen=allow), as suits shops that people come back to.",
     }[manifest.seen]
-    yield f"Release {manifest.id} is current."
+    if manifest.held_back:
+        yield f"Release {manifest.id} is held back. {manifest.held_back} To serve it: endcap releases use {manifest.id}"
+    else:
+        yield f"Release {manifest.id} is current."

@@ -1,11 +1,12 @@
 """The folder that holds the releases, and says which one is current."""
 
+import fcntl
 import hashlib
 import os
 import secrets
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,7 +34,14 @@ def verified(folder: Path) -> Manifest:
     return manifest
 
 
-def _flush(path: Path) -> None:
+def seal(folder: Path, manifest: Manifest) -> None:
+    """Write the manifest, with a checksum of every other file."""
+    files = sorted(path for path in folder.rglob("*") if path.is_file() and path != folder / MANIFEST)
+    checksums = {path.relative_to(folder).as_posix(): checksum(path) for path in files}
+    (folder / MANIFEST).write_text(manifest.model_copy(update={"checksums": checksums}).model_dump_json(), "utf-8")
+
+
+def flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     os.fsync(descriptor)
     os.close(descriptor)
@@ -72,6 +80,19 @@ class Home:
         return Changes()
 
     @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held by whatever makes or deletes releases. The system frees it however the process ends."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with (self.path / ".lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise ReleaseError(f"Another training is running in {self.path}.") from None
+            for abandoned in self.path.glob("releases/.draft-*"):
+                shutil.rmtree(abandoned)
+            yield
+
+    @contextmanager
     def drafting(self) -> Iterator[Path]:
         """A hidden folder to write a release in. It is removed unless it gets published."""
         releases = self.path / "releases"
@@ -82,13 +103,13 @@ class Home:
             yield draft
 
     def publish(self, draft: Path, manifest: Manifest) -> None:
-        files = sorted(path for path in draft.rglob("*") if path.is_file())
-        checksums = {path.relative_to(draft).as_posix(): checksum(path) for path in files}
-        (draft / MANIFEST).write_text(manifest.model_copy(update={"checksums": checksums}).model_dump_json(), "utf-8")
+        """Move a draft among the releases and, unless it is held back, make it current."""
+        seal(draft, manifest)
         for path in (*draft.rglob("*"), draft):
-            _flush(path)
-        _flush(draft.rename(self.folder(manifest.id)).parent)
-        self._point_at(manifest.id)
+            flush(path)
+        flush(draft.rename(self.folder(manifest.id)).parent)
+        if not manifest.held_back:
+            self._point_at(manifest.id)
 
     def use(self, release_id: str) -> None:
         if release_id not in {folder.name for folder in self.path.glob("releases/[!.]*")}:
@@ -97,24 +118,26 @@ class Home:
         self._point_at(release_id)
 
     def rollback(self) -> str:
-        """Go back to the release that was made before the current one."""
+        """Go back to the release that was made before the current one, passing over those that were held back."""
         current = self.require_current()
-        ids = [manifest.id for manifest in self.releases()]
+        ids = [manifest.id for manifest in self.releases() if not manifest.held_back or manifest.id == current]
         earlier = ids[: ids.index(current)] if current in ids else ids
         if not earlier:
             raise ReleaseError(f"No release is older than {current}.")
         self.use(earlier[-1])
         return earlier[-1]
 
-    def prune(self, keep: int) -> list[str]:
-        """Delete all but the current release and the newest `keep`."""
-        doomed = [manifest.id for manifest in self.releases()[:-keep] if manifest.id != self.current()]
-        for release_id in doomed:
-            shutil.rmtree(self.folder(release_id))
-        return doomed
+    def prune(self, keep: int, spare: Collection[str] = ()) -> None:
+        """Delete all but the newest `keep` that went live, the very newest, the current one and `spare`."""
+        releases = self.releases()
+        live = [manifest for manifest in releases if not manifest.held_back][-keep:]
+        kept = {self.current(), *spare, *(manifest.id for manifest in (*live, *releases[-1:]))}
+        for manifest in releases:
+            if manifest.id not in kept:
+                shutil.rmtree(self.folder(manifest.id))
 
     def _point_at(self, release_id: str) -> None:
         pointer = self.path / f".current-{secrets.token_hex(4)}"
         pointer.write_text(release_id + "\n")
-        _flush(pointer)
+        flush(pointer)
         pointer.replace(self.path / "current")

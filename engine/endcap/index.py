@@ -10,8 +10,9 @@ from endcap.selection import Eligible, Top
 
 # Up to here one matrix product and FAISS's heap beat any index, the flat one by two to six times.
 EXACT_ITEMS = 50_000
-# The index proposes whole multiples of this many, so that a short list starts a longer one.
-SHORTLIST = 256
+# The index proposes twice as many as are wanted, which are scored again exactly. Lists up to this long share one
+# shortlist, so that the shorter starts the longer.
+USUAL_K = 50
 
 
 class ItemIndex:
@@ -28,7 +29,7 @@ class ItemIndex:
         selection, size = eligible.selection, len(self.vectors)
         if selection.count * 16 < size:  # an index finds too few of so narrow a selection
             return eligible.top_of_some(selection.items, self.scores(queries, selection.items), k)
-        depth = SHORTLIST * (1 + (2 * k + eligible.most_hidden()) // SHORTLIST) if size > EXACT_ITEMS else size
+        depth = 2 * max(k, USUAL_K) + eligible.most_hidden() if size > EXACT_ITEMS else size
         if depth * 16 > size:
             return eligible.top_of_all(queries @ self.vectors.T, k)
         parameters = faiss.SearchParameters()
@@ -43,8 +44,8 @@ class ItemIndex:
         vectors = np.ascontiguousarray(vectors, np.float32)
         size, width = vectors.shape
         even = -(-width // 8) * 8
-        # The rotation spreads the variance evenly over the 4-bit codes.
-        recipe = "Flat" if size <= EXACT_ITEMS else f"RR{even},PQ{even // 2}x4fs"
+        # The rotation spreads the variance evenly over the 4-bit codes. Two dimensions a code found 92% of the top 10.
+        recipe = "Flat" if size <= EXACT_ITEMS else f"RR{even},PQ{even}x4fs"
         index = faiss.index_factory(width, recipe, faiss.METRIC_INNER_PRODUCT)
         index.train(vectors[:: 1 + size // 20_000])
         index.add(vectors)

@@ -23,6 +23,14 @@ class SourceEntry(BaseModel, frozen=True):
     seconds: float = 0
 
 
+class LogEntry(BaseModel, frozen=True):
+    """Which store's log a training read, and how far."""
+
+    epoch: str
+    places: dict[int, int]  # the last place in each partition
+    archived: str  # the last file of the archive that the release has learnt from; empty if there was none
+
+
 class Manifest(BaseModel, frozen=True):
     format: int = FORMAT
     id: str
@@ -40,6 +48,9 @@ class Manifest(BaseModel, frozen=True):
     defaults: dict[str, list[str]]  # for each route, the source that answers and then those that fill its list
     columns: dict[str, str]
     summary: dict[str, Any]
+    lineage: str = ""  # the id of the first release in its folder
+    log: LogEntry | None = None
+    held_back: str | None = None  # why it wasn't made current
     checksums: dict[str, str] = {}
 
     @classmethod

@@ -36,6 +36,7 @@ class Query(NamedTuple):
     item_ids: Sequence[str] = ()  # taken as the newest events
     exclude: Sequence[str] = ()
     shown: Sequence[str] = ()  # on earlier pages
+    release: str | None = None  # instead of the current one
 
 
 class Past(NamedTuple):

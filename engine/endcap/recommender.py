@@ -1,50 +1,67 @@
-"""The current release and a store, kept in step: what the service and the offline commands both call."""
+"""The releases and a store, kept in step: what the service and the offline commands both call."""
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 
 from endcap.catalogue import Catalogue
-from endcap.changes import Change
-from endcap.errors import EndcapError, ReleaseError, StoreError
+from endcap.errors import EndcapError, StoreError
 from endcap.event import Event, merged, session_owner, user_owner
 from endcap.home import Home
-from endcap.query import Answer, Past, Query, Rules
+from endcap.query import Answer, Past, Query
 from endcap.ranking import rank
 from endcap.release import Release
+from endcap.releases import Releases
 from endcap.stores.base import Store, Version
 
 log = logging.getLogger("endcap")
 
-STORE_TIMEOUT = 0.5
+STORE_TIMEOUT = 0.25
 WATCH_SECONDS = 0.25
 TREND_SAMPLE = 20_000  # when more events than this came since the last look, the newest stand for them
 
 
-def warmed(release: Release) -> Release:
-    """Run every source once, so that no request pays for loading it."""
-    first = [release.catalogue.id_of(0)]
-    queries = [Query(Rules(model=name), item_ids=first) for name in release.sources]
-    rank(release, queries, [Past()] * len(queries))
-    return release
+async def repeatedly(work: Callable[[], Awaitable[None]], sooner: asyncio.Event | None = None) -> None:
+    """Until cancelled; no failure ends it."""
+    sooner = sooner or asyncio.Event()
+    while True:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(WATCH_SECONDS):
+                await sooner.wait()
+        try:
+            await work()
+        except Exception:
+            log.exception("A background check failed")
+        sooner.clear()
 
 
 class Recommender:
-    def __init__(self, home: Home, store: Store, timeout: float = STORE_TIMEOUT) -> None:
-        self.home, self.store, self._timeout = home, store, timeout
-        self.release = warmed(Release(home.folder(home.require_current())))
-        self.changes = home.carried_changes()
-        self.release.catalogue.apply(self.changes.latest.values())
+    def __init__(
+        self,
+        home: Home,
+        store: Store,
+        timeout: float = STORE_TIMEOUT,
+        releases: Iterable[str] = (),
+        on_store_error: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.store, self._timeout = store, timeout
+        self.releases = Releases(home, releases)
+        self.changes = self.releases.changes
+        self.store_is_up = True
+        self._on_store_error = on_store_error
         self._version = Version("", 0)
-        self._catching_up = asyncio.Lock()
-        self._store_is_up = True
-        self._refused: str | None = None
+        self._catching_up, self._lost = asyncio.Lock(), asyncio.Event()
+
+    @property
+    def release(self) -> Release:
+        return self.releases.current
 
     async def answer(self, queries: Sequence[Query]) -> list[Answer | EndcapError]:
         """When the store fails or is late, the answers come from the release alone and are marked as degraded."""
         owners = [owner for query in queries for owner in _owners(query)]
         histories: list[list[Event]] | None = None
-        if self._store_is_up:
+        if self.store_is_up:
             try:
                 async with asyncio.timeout(self._timeout):
                     histories = await self.read(owners)
@@ -53,7 +70,13 @@ class Recommender:
             except (StoreError, TimeoutError) as error:
                 self._lose_store(error)
         live = dict(zip(owners, histories, strict=True)) if histories else {}
-        return rank(self.release, queries, [self._past(query, live) for query in queries], histories is None)
+        answers: dict[int, Answer | EndcapError] = {}
+        for release_id in {query.release for query in queries}:
+            release = self.releases.by_id[release_id] if release_id else self.release
+            group = {place: query for place, query in enumerate(queries) if query.release == release_id}
+            pasts = [self._past(query, live, release) for query in group.values()]
+            answers.update(zip(group, rank(release, list(group.values()), pasts, histories is None), strict=True))
+        return [answers[place] for place in range(len(queries))]
 
     async def read(self, owners: Sequence[str]) -> list[list[Event]]:
         """The owners' histories. Afterwards the catalogue and the tombstones are as new as they are."""
@@ -64,8 +87,14 @@ class Recommender:
             return [self.unerased(owner, events) for owner, events in zip(owners, histories, strict=True)]
         return histories
 
+    def require_store(self) -> None:
+        """Fail now, rather than after a wait, if the store is known to be away."""
+        if not self.store_is_up:
+            raise StoreError("The store is not answering.")
+
     async def catalogue(self) -> Catalogue:
         """With every acknowledged change."""
+        self.require_store()
         await self.read([])
         return self.release.catalogue
 
@@ -74,19 +103,13 @@ class Recommender:
         erased_at = self.changes.erased_at(owner) if events else None
         return events if erased_at is None else [event for event in events if event.time > erased_at]
 
-    def erased_since_release(self, user_id: str) -> bool:
+    def erased_since_release(self, user_id: str, release: Release | None = None) -> bool:
         owner = user_owner(user_id)
-        return self.changes.erased_at(owner) != self.release.carried.erased_at(owner)
+        return self.changes.erased_at(owner) != (release or self.release).carried.erased_at(owner)
 
     async def watch(self) -> None:
         """Follow the store and the current release, until cancelled."""
-        while True:
-            await asyncio.sleep(WATCH_SECONDS)
-            try:
-                await self.check_store()
-                await self._swap()
-            except Exception:
-                log.exception("Release %s keeps serving", self.release.id)
+        await asyncio.gather(repeatedly(self.check_store, self._lost), repeatedly(self.releases.follow))
 
     async def check_store(self) -> None:
         try:
@@ -94,54 +117,38 @@ class Recommender:
         except StoreError as error:
             self._lose_store(error)
             return
-        if not self._store_is_up:
+        if not self.store_is_up:
             log.warning("The store is back")
-        self._store_is_up = True
+        self.store_is_up = True
 
     def _lose_store(self, error: Exception) -> None:
         """Reads stop trying it, so that only one batch waits for a frozen store. `watch` finds it again."""
-        if self._store_is_up:
+        if self.store_is_up:
             log.warning("Answering without the store until it is back: %s", str(error) or "it was late")
-        self._store_is_up = False
+            self._lost.set()
+        self.store_is_up = False
+        self._on_store_error()
 
-    def _past(self, query: Query, live: dict[str, list[Event]]) -> Past:
+    def _past(self, query: Query, live: dict[str, list[Event]], release: Release) -> Past:
         histories = [events for owner in _owners(query) if (events := live.get(owner))]
-        erased = bool(self.changes.keys and query.user_id and self.erased_since_release(query.user_id))
+        erased = bool(self.changes.keys and query.user_id and self.erased_since_release(query.user_id, release))
         return Past(histories[0] if len(histories) == 1 else merged(*histories) if histories else (), erased)
 
     async def _catch_up(self, version: Version) -> None:
         async with self._catching_up:
             if version.epoch != self._version.epoch:
                 self._version = Version(version.epoch, 0)
-                self.release.trending.places.clear()
+                for release in self.releases.all():
+                    release.trending.places.clear()
             while self._version.stamp < version.stamp:
                 changes = await self.store.changes(self._version.stamp)
-                self._learn(changes)
+                self.releases.learn(changes)
                 self._version = Version(version.epoch, changes[-1].stamp if changes else version.stamp)
 
-    def _learn(self, changes: list[Change]) -> None:
-        self.release.catalogue.apply(self.changes.merge(changes))
-
     async def _follow_trend(self) -> None:
-        release = self.release
-        events = await self.store.tail(release.trending.places, TREND_SAMPLE)
-        release.trending.add(events, release.catalogue, release.archive)
-
-    async def _swap(self) -> None:
-        wanted = self.home.current()
-        if wanted is None or wanted in (self.release.id, self._refused):
-            self._refused = self._refused if wanted == self._refused else None
-            return
-        self._refused = wanted  # until it has opened, so that a damaged one is tried once
-        try:
-            release = await asyncio.to_thread(lambda: warmed(Release(self.home.folder(wanted))))
-        except ReleaseError as error:
-            log.error("%s Release %s keeps serving.", error, self.release.id)
-            return
-        self.changes.merge(release.carried.latest.values())
-        release.catalogue.apply(self.changes.latest.values())
-        self.release, self._refused = release, None
-        log.info("Serving release %s", release.id)
+        for release in self.releases.all():
+            events = await self.store.tail(release.trending.places, TREND_SAMPLE)
+            release.trending.add(events, release.catalogue, release.archive)
 
 
 def _owners(query: Query) -> list[str]:

@@ -9,7 +9,7 @@ from endcap.recommender import Recommender
 
 async def export_user(recommender: Recommender, user_id: str) -> list[dict[str, Any]]:
     """The release's events, then the store's, each once and under the names that `/events` takes."""
-    await recommender.read([])
+    await recommender.catalogue()
     stored = recommender.unerased(user_owner(user_id), await recommender.store.export(user_id))
     release = recommender.release
     manifest, archive = release.manifest, release.archive

@@ -35,6 +35,9 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self._rows)
 
+    def all(self) -> list[str]:
+        return list(map(self.text.__wrapped__, self._rows))
+
     def count_below(self, text: str) -> int:
         return bisect_left(self._rows, text, key=self.text)
 

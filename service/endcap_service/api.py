@@ -5,17 +5,21 @@ signature feeds the OpenAPI document and tells `Endpoint` what to validate.
 """
 
 import logging
+import os
+import time
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
 from urllib.parse import parse_qsl
 
 import orjson
 from fastapi import FastAPI
+from fastapi.responses import JSONResponse, PlainTextResponse
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from starlette.types import Receive, Scope, Send
 
 from endcap.errors import EndcapError, InputError
 from endcap_service.access import Gate, Role
+from endcap_service.metrics import RouteMetrics
 from endcap_service.parameters import MAX_BATCH, MAX_RANKED
 from endcap_service.problems import MEDIA_TYPE, HTTPError, Problem, invalid, problem_of
 
@@ -24,10 +28,21 @@ log = logging.getLogger("endcap")
 MAX_BODY = 8_000_000
 MAX_VALUES = 300_000
 MAX_PARAMETERS = 3000
+JSON = (b"content-type", b"application/json")
+PROBLEM = {"description": "A problem", "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}}
 PUBLIC = frozenset({"/", "/health", "/ready", "/docs", "/openapi.json"})
 
 Reply = dict[str, Any]
-Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Reply]])
+
+
+class Text(NamedTuple):
+    """A reply that isn't JSON."""
+
+    media_type: str
+    body: bytes
+
+
+Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Reply | Text]])
 Headers = Mapping[bytes, bytes]
 
 
@@ -38,8 +53,8 @@ class NoParameters(BaseModel, extra="forbid"):
 class Endpoint:
     """A handler may take `parameters` from the query string, a JSON `body`, and one id from the path."""
 
-    def __init__(self, handler: Callable[..., Awaitable[Reply]], role: Role) -> None:
-        self.handler, self.role = handler, role
+    def __init__(self, handler: Callable[..., Awaitable[Reply | Text]], role: Role, route: str) -> None:
+        self.handler, self.role, self.route, self.metrics = handler, role, route, RouteMetrics(route)
         hints = get_type_hints(handler, include_extras=True)
         del hints["return"]
         self._takes_parameters = "parameters" in hints
@@ -49,7 +64,7 @@ class Endpoint:
         self._body: type[BaseModel] | None = hints.pop("body", None)
         self._id = next(((name, TypeAdapter(dict[str, hint]).validator) for name, hint in hints.items()), None)  # type: ignore[valid-type]
 
-    async def call(self, scope: Scope, headers: Headers, receive: Receive, path_id: str) -> Reply:
+    async def call(self, scope: Scope, headers: Headers, receive: Receive, path_id: str) -> Reply | Text:
         try:
             parameters = self._validate_parameters(self._query(scope["query_string"]))
             arguments = self._id[1].validate_python({self._id[0]: path_id}) if self._id else {}
@@ -98,24 +113,33 @@ def _check_values(body: bytearray) -> None:
         raise HTTPError(413, f"A body may hold at most {MAX_VALUES:,} values, and a call at most {limits}.")
 
 
+async def _no_route() -> Reply:
+    raise HTTPError(404, "There is no such route. /docs lists them.")
+
+
 class API(FastAPI):
     """Every path needs a key unless it is in `PUBLIC`."""
 
-    def __init__(self, gate: Gate, **options: Any) -> None:
+    def __init__(self, gate: Gate, access_log: bool, **options: Any) -> None:
         super().__init__(redirect_slashes=False, redoc_url=None, swagger_ui_oauth2_redirect_url=None, **options)
-        self._gate = gate
+        self._gate, self._access_log = gate, access_log
+        self._nowhere = Endpoint(_no_route, Role.READ, "other")
         self._endpoints: dict[str, dict[str, Endpoint]] = {}  # by the path up to its id, then by method
 
-    def endpoint(self, method: str, path: str, role: Role, reply: type[BaseModel]) -> Callable[[Handler], Handler]:
+    def endpoint(
+        self, method: str, path: str, role: Role, reply: type[BaseModel] | None
+    ) -> Callable[[Handler], Handler]:
         def register(handler: Handler) -> Handler:
-            self._endpoints.setdefault(path.partition("{")[0], {})[method] = Endpoint(handler, role)
-            problem = {"description": "A problem", "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
+            self._endpoints.setdefault(path.partition("{")[0], {})[method] = Endpoint(
+                handler, role, f"{method} {path.replace(':path', '')}"
+            )
             self.add_api_route(
                 path,
                 handler,
                 methods=[method],
                 response_model=reply,
-                responses={"4XX": problem, "503": problem},
+                response_class=JSONResponse if reply else PlainTextResponse,
+                responses={"4XX": PROBLEM, "503": PROBLEM},
                 operation_id=handler.__name__,
                 tags=[f"{role.name.lower()} key"],
                 openapi_extra={"security": [{"key": []}]},
@@ -127,41 +151,45 @@ class API(FastAPI):
     def openapi(self) -> dict[str, Any]:
         document = super().openapi()
         document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        document["components"]["schemas"]["Problem"] = Problem.model_json_schema()
         return document
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await super().__call__(scope, receive, send)
             return
-        headers = dict(scope["headers"])
+        started, headers, path = time.perf_counter(), dict(scope["headers"]), scope["path"]
+        end = path.find("/", 1) + 1 or len(path)
+        methods = self._endpoints.get(path[:end], {})
+        endpoint = methods.get(scope["method"], self._nowhere)
+        status, fields, request_id, failure = 200, [JSON], None, None
         try:
-            if scope["path"] in PUBLIC:
-                self._gate.check(headers, None)
-                if scope["method"] != "GET":
-                    raise HTTPError(405, "This path takes GET.", {"allow": "GET"})
-                await super().__call__(scope, receive, send)
-                return
-            endpoint, path_id = self._find(scope["method"], scope["path"], headers)
-            status, body = 200, orjson.dumps(await endpoint.call(scope, headers, receive, path_id))
-            fields = [(b"content-type", b"application/json")]
+            # The key is checked before anything else is told or read.
+            self._gate.check(headers, None if path in PUBLIC else endpoint.role)
+            if endpoint is self._nowhere:
+                allowed = ["GET"] if path in PUBLIC else list(methods)
+                if scope["method"] in allowed:
+                    await super().__call__(scope, receive, send)
+                    return
+                if allowed:
+                    raise HTTPError(405, f"This path takes {' or '.join(allowed)}.", {"allow": ", ".join(allowed)})
+                await endpoint.handler()
+            reply = await endpoint.call(scope, headers, receive, path[end:])
+            if isinstance(reply, Text):
+                body, fields = reply.body, [(b"content-type", reply.media_type.encode())]
+            else:
+                body, request_id = orjson.dumps(reply), reply.get("request_id")
         except Exception as error:
-            if not isinstance(error, EndcapError):
-                log.exception("A request failed")
+            failure = None if isinstance(error, EndcapError) else error
             problem, extra = problem_of(error if isinstance(error, EndcapError) else HTTPError(500, "See the log."))
             status, body = problem.status, problem.model_dump_json().encode()
             fields = [(name.encode(), value.encode()) for name, value in {"content-type": MEDIA_TYPE, **extra}.items()]
-        fields.append((b"content-length", b"%d" % len(body)))
+            endpoint.metrics.errors[status // 100].inc()
+        request_id = request_id or os.urandom(8).hex()
+        fields += (b"content-length", b"%d" % len(body)), (b"x-request-id", request_id.encode())
         await send({"type": "http.response.start", "status": status, "headers": fields})
         await send({"type": "http.response.body", "body": body})
-
-    def _find(self, method: str, path: str, headers: Headers) -> tuple[Endpoint, str]:
-        """The key is checked before anything else is told or read."""
-        end = path.find("/", 1) + 1 or len(path)
-        methods = self._endpoints.get(path[:end], {})
-        endpoint = methods.get(method)
-        self._gate.check(headers, endpoint.role if endpoint else Role.READ)
-        if endpoint:
-            return endpoint, path[end:]
-        if methods:
-            raise HTTPError(405, f"This path takes {' or '.join(methods)}.", {"allow": ", ".join(methods)})
-        raise HTTPError(404, "There is no such route. /docs lists them.")
+        endpoint.metrics.observe(seconds := time.perf_counter() - started)
+        if failure or self._access_log:
+            facts = {"request_id": request_id, "route": endpoint.route, "status": status, "ms": round(seconds * 1e3, 2)}
+            log.log(logging.ERROR if failure else logging.INFO, "request", exc_info=failure, extra={"fields": facts})

@@ -11,9 +11,11 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import RedirectResponse
 from starlette.types import ASGIApp
 
+from endcap.recommender import repeatedly
+from endcap_service import metrics
 from endcap_service.access import Gate, Role
-from endcap_service.api import API
-from endcap_service.routes import events, items, lists, users
+from endcap_service.api import API, Text
+from endcap_service.routes import events, experiments, items, lists, users
 from endcap_service.service import Service
 from endcap_service.settings import Settings
 
@@ -25,17 +27,32 @@ def create_app(settings: Settings, keys: Mapping[Role, str]) -> ASGIApp:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         await service.recommender.check_store()
-        watching = asyncio.create_task(service.recommender.watch())
+        await service.upkeep()
+        chores = [asyncio.create_task(chore) for chore in (service.recommender.watch(), repeatedly(service.upkeep))]
         # A batch keeps thousands of young objects alive, which the default threshold would scan over and over.
         gc.set_threshold(50_000)
         yield
-        watching.cancel()
-        await asyncio.wait([watching])
+        for chore in chores:
+            chore.cancel()
+        await asyncio.wait(chores)
+        await service.experiments.save()
         await service.store.close()
 
-    api = API(Gate(keys, settings.cors_origins), title="Endcap", version=version("endcap"), lifespan=lifespan)
-    for routes in (lists, events, items, users):
+    api = API(
+        Gate(keys, settings.cors_origins),
+        settings.access_log,
+        title="Endcap",
+        version=version("endcap"),
+        lifespan=lifespan,
+    )
+    for routes in (lists, experiments, events, items, users):
         routes.add_routes(api, service)
+
+    @api.endpoint("GET", "/metrics", Role.READ, None)
+    async def read_metrics() -> Text:
+        """Prometheus metrics, of all this service's workers."""
+        recommender = service.recommender
+        return Text(metrics.MEDIA_TYPE, metrics.exposition(recommender.release.manifest, recommender.store_is_up))
 
     @api.get("/health", tags=["public"], operation_id="health")
     async def health() -> dict[str, str]:

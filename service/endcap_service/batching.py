@@ -1,17 +1,19 @@
 """Turns concurrent requests into batches."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
 
 from endcap.errors import EndcapError, StoreError
+from endcap_service.metrics import BATCHES, SHED, STORE_ERRORS
 from endcap_service.problems import HTTPError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-MOST_WAITING = 4096
+LONGEST_WAIT = 1.0  # seconds; while a job has waited longer, new ones are turned away
 
 
 class Batcher(Generic[Job, Result]):
@@ -19,19 +21,22 @@ class Batcher(Generic[Job, Result]):
 
     def __init__(
         self,
+        kind: str,
         run: Callable[[list[Job]], Awaitable[Sequence[Result | EndcapError]]],
         cost: Callable[[Job], int],
         budget: int,
     ) -> None:
         self._run, self._cost, self._budget = run, cost, budget
-        self._waiting: deque[tuple[Job, asyncio.Future[Result]]] = deque()
+        self._observe = BATCHES.labels(kind).observe
+        self._waiting: deque[tuple[Job, asyncio.Future[Result], float]] = deque()
         self._task: asyncio.Task[None] | None = None
 
     def submit(self, job: Job) -> asyncio.Future[Result]:
-        if len(self._waiting) >= MOST_WAITING:
+        loop, now = asyncio.get_running_loop(), time.monotonic()
+        if self._waiting and now - self._waiting[0][2] > LONGEST_WAIT:
+            SHED.inc()
             raise HTTPError(503, "The service is overloaded.")
-        loop = asyncio.get_running_loop()
-        self._waiting.append((job, future := loop.create_future()))
+        self._waiting.append((job, future := loop.create_future(), now))
         if self._task is None:
             self._task = loop.create_task(self._drain())
         return future
@@ -43,16 +48,18 @@ class Batcher(Generic[Job, Result]):
                 while self._waiting and spent < self._budget:
                     batch.append(self._waiting.popleft())
                     spent += self._cost(batch[-1][0])
+                self._observe(len(batch))
                 await self._settle(batch)
                 await asyncio.sleep(0)  # let the replies out, even if the batch never had to wait
         finally:
             self._task = None
 
-    async def _settle(self, batch: list[tuple[Job, asyncio.Future[Result]]]) -> None:
+    async def _settle(self, batch: list[tuple[Job, asyncio.Future[Result], float]]) -> None:
         results: Sequence[Result | Exception]
         try:
-            results = await self._run([job for job, _ in batch])
+            results = await self._run([job for job, _, _ in batch])
         except StoreError as error:
+            STORE_ERRORS.inc()
             # Those still waiting would each wait as long again for the same failure.
             batch += self._waiting
             self._waiting.clear()
@@ -63,7 +70,7 @@ class Batcher(Generic[Job, Result]):
                     await self._settle([alone])
                 return
             results = [error]
-        for (_, future), result in zip(batch, results, strict=True):
+        for (_, future, _), result in zip(batch, results, strict=True):
             if future.done():
                 continue
             if isinstance(result, Exception):

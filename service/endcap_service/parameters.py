@@ -1,7 +1,7 @@
 """The parameters of the list routes, and how they become a query."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BaseModel, Field, StringConstraints, model_validator
 
@@ -45,8 +45,12 @@ class Paging(BaseModel, extra="forbid"):
     cursor: Id | None = Field(None, description="`start` for a first page, then each reply's `next_cursor`.")
 
 
-class Personal(BaseModel, extra="forbid"):
+class Visiting(BaseModel, extra="forbid"):
     session_id: Id | None = Field(None, description="Adds the current visit.")
+    experiment: Id | None = Field(None, description="Split people between this A/B test's arms, from `endcap.toml`.")
+
+
+class Personal(Visiting):
     model: Id | None = Field(None, description="Answer from this source. The default is the release's best.")
     conformity: Share | None = Field(None, description="For `edgrec`: how much of its conformity score to keep.")
     context: Share | None = Field(None, description="For `edgrec`: how much of its context score to keep.")
@@ -62,10 +66,12 @@ class Hiding(BaseModel, extra="forbid"):
 class Scenario(Hiding, Personal, Paging, Ordering):
     """Defaults for any route, which takes those that it has."""
 
+    UNFIT: ClassVar = {"scenario", "session_id", "cursor"}
+
     @model_validator(mode="after")
     def _is_usable(self) -> Self:
-        if unfit := self.model_fields_set & {"scenario", "session_id", "cursor"}:
-            raise ValueError(f"{min(unfit)} belongs in a request")
+        if unfit := self.model_fields_set & self.UNFIT:
+            raise ValueError(f"{min(unfit)} can't be set here")
         try:
             rules_of("recommend", self)
         except InputError as error:
@@ -73,19 +79,27 @@ class Scenario(Hiding, Personal, Paging, Ordering):
         return self
 
 
-def with_scenario(parameters: Choosing, scenarios: Mapping[str, Scenario]) -> tuple[str, ...]:
-    """Fill in the scenario's parameters, and return its filter, which holds as well as the request's."""
-    if parameters.scenario is None:
-        return ()
-    if (scenario := scenarios.get(parameters.scenario)) is None:
+def scenario_of(parameters: Choosing, scenarios: Mapping[str, Scenario]) -> Scenario | None:
+    if parameters.scenario is not None and parameters.scenario not in scenarios:
         known = ", ".join(scenarios) or "none"
         raise InputError(f"There is no scenario {parameters.scenario!r}. endcap.toml has: {known}.")
+    return scenarios.get(parameters.scenario or "")
+
+
+def filled_in(parameters: Choosing, scenario: Scenario | None) -> tuple[str, ...]:
+    """Give the request the scenario's parameters that it lacks. Returns the scenario's filter, which holds too."""
+    if scenario is None:
+        return ()
     for name in scenario.model_fields_set & type(parameters).model_fields.keys() - {"filter"}:
         if name in ("exclude", "boost", "pin"):
             setattr(parameters, name, getattr(scenario, name) + getattr(parameters, name))
-        elif name not in parameters.model_fields_set:
+        elif name not in parameters.model_fields_set or name == "scenario":
             setattr(parameters, name, getattr(scenario, name))
     return (scenario.filter,) if scenario.filter else ()
+
+
+def with_scenario(parameters: Choosing, scenarios: Mapping[str, Scenario]) -> tuple[str, ...]:
+    return filled_in(parameters, scenario_of(parameters, scenarios))
 
 
 def rules_of(route: Route, parameters: Choosing, filters: tuple[str, ...] = ()) -> Rules:

@@ -1,22 +1,26 @@
 """Runs the workers under uvicorn."""
 
-import logging
 import os
+import signal
+import sys
+from tempfile import TemporaryDirectory
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from endcap.errors import InputError
 from endcap.home import Home, verified
+from endcap_service import logs
 from endcap_service.access import LOOPBACK, keys_in
-from endcap_service.app import create_app
 from endcap_service.settings import Settings
 
 HANDOVER = "ENDCAP_WORKER_SETTINGS"  # uvicorn starts a worker from an import path alone
 
 
 def worker() -> ASGIApp:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    # Imported here, because prometheus-client looks for its folder as it is imported.
+    from endcap_service.app import create_app
+
     return create_app(Settings.model_validate_json(os.environ[HANDOVER]), keys_in(os.environ))
 
 
@@ -28,8 +32,17 @@ def serve(settings: Settings, host: str, port: int, workers: int, listen_without
         )
     if workers > 1:  # fail once, here, rather than in every worker
         home = Home(settings.dir)
-        verified(home.folder(home.require_current()))
+        for release_id in (home.require_current(), *settings.releases):
+            verified(home.folder(release_id))
     os.environ[HANDOVER] = settings.model_dump_json(exclude_unset=True)
+    # uvicorn finishes its requests and then raises the signal again, which would skip the clean-up.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with TemporaryDirectory(prefix="endcap-metrics-") as folder:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        _run(host, port, workers)
+
+
+def _run(host: str, port: int, workers: int) -> None:
     uvicorn.run(
         f"{__name__}:worker",
         factory=True,
@@ -39,6 +52,7 @@ def serve(settings: Settings, host: str, port: int, workers: int, listen_without
         loop="uvloop",
         http="httptools",
         ws="none",
+        log_config=logs.CONFIG,
         log_level="warning",
         access_log=False,
         server_header=False,

@@ -1,20 +1,28 @@
 """What the routes of one worker share."""
 
+import math
 import os
+import time
+from contextlib import suppress
 from itertools import islice
 
 from endcap.changes import Change
-from endcap.errors import StoreError
+from endcap.errors import EndcapError, StoreError
 from endcap.event import Event
 from endcap.home import Home
 from endcap.query import Answer, Query, Route, Rules
 from endcap.recommender import Recommender
 from endcap.stores import open_store
+from endcap.stores.base import SERVED
 from endcap_service.api import Reply
 from endcap_service.batching import Batcher
-from endcap_service.cursors import next_cursor, shown_before
+from endcap_service.cursors import START, next_cursor, shown_before
+from endcap_service.experiments import Experiments
+from endcap_service.metrics import STORE_ERRORS, count_lists
 from endcap_service.parameters import Choosing, rules_of, with_scenario
 from endcap_service.settings import Settings
+
+CLAIM_EVERY, CLAIM_LASTS = 60, 365 * 24 * 3600
 
 
 class Service:
@@ -23,18 +31,30 @@ class Service:
         home = Home(settings.dir)
         home.require_current()
         self.store = open_store(settings.store, settings.dir, settings.session_seconds)
-        self.recommender = Recommender(home, self.store, settings.store_timeout)
+        self.recommender = Recommender(home, self.store, settings.store_timeout, settings.releases, STORE_ERRORS.inc)
+        self.experiments = Experiments(settings.experiments, self.store)
         # Up to 64 short lists or 2,000 events a batch: more would gain little, and hold up the event loop.
-        self.reads: Batcher[Query, Answer] = Batcher(self.recommender.answer, lambda query: max(query.k, 20), 64 * 20)
-        self.writes: Batcher[list[Event], list[bool]] = Batcher(self._record, len, 2000)
-        self.changes: Batcher[list[Change], None] = Batcher(self._change, len, 2000)
+        self.reads = Batcher[Query, Answer]("lists", self._answer, lambda query: max(query.k, 20), 64 * 20)
+        self.writes = Batcher[list[Event], list[bool]]("events", self._record, len, 2000)
+        self.changes = Batcher[list[Change], None]("items", self._change, len, 2000)
+        self._claimed_at = -math.inf
 
-    def rules(self, route: Route, parameters: Choosing) -> Rules:
+    async def upkeep(self) -> None:
+        """Save the experiments' counts, and tell the store which releases it serves, for training to see."""
+        await self.experiments.save()
+        if self.recommender.store_is_up and time.monotonic() > self._claimed_at + CLAIM_EVERY:
+            self._claimed_at = time.monotonic()
+            with suppress(StoreError):
+                await self.store.keep(SERVED, self.recommender.release.manifest.lineage.encode(), CLAIM_LASTS)
+
+    def rules(self, route: Route, parameters: Choosing, filters: tuple[str, ...] = ()) -> Rules:
         """Call it first: it also fills in the scenario's parameters."""
-        return rules_of(route, parameters, with_scenario(parameters, self.settings.scenarios))
+        return rules_of(route, parameters, filters + with_scenario(parameters, self.settings.scenarios))
 
     async def page(self, query: Query, cursor: str | None = None) -> Reply:
         if cursor is not None:
+            if cursor != START:
+                self.recommender.require_store()
             query = query._replace(shown=await shown_before(self.store, cursor))
         items, model, release, degraded = await self.reads.submit(query)
         reply = {
@@ -54,8 +74,16 @@ class Service:
                     reply["degraded"] = True
         return reply
 
+    async def _answer(self, queries: list[Query]) -> list[Answer | EndcapError]:
+        count_lists(answers := await self.recommender.answer(queries))
+        return answers
+
     async def _record(self, calls: list[list[Event]]) -> list[list[bool]]:
-        were_new = iter(await self.store.record([event for events in calls for event in events]))
+        self.recommender.require_store()
+        events = [event for events in calls for event in events]
+        were_new = iter(await self.store.record(events))
+        if self.experiments.configured:
+            await self.experiments.count(events)
         return [list(islice(were_new, len(events))) for events in calls]
 
     async def _change(self, calls: list[list[Change]]) -> list[None]:

@@ -1,11 +1,13 @@
 """How a worker is set up."""
 
 from pathlib import Path
+from typing import Self
 
-from pydantic import BaseModel, PositiveFloat
+from pydantic import BaseModel, PositiveFloat, model_validator
 
 from endcap.recommender import STORE_TIMEOUT
 from endcap.stores.base import SESSION_SECONDS
+from endcap_service.experiments import Arms, Name
 from endcap_service.parameters import Scenario
 
 
@@ -16,4 +18,25 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     session_seconds: PositiveFloat = SESSION_SECONDS
     cursor_seconds: PositiveFloat = 15 * 60
     cors_origins: list[str] = []
+    access_log: bool = False
     scenarios: dict[str, Scenario] = {}
+    experiments: dict[Name, Arms] = {}
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        arms = [arm for arms in self.experiments.values() for arm in arms.values()]
+        if unknown := {arm.scenario for arm in arms if arm.scenario} - self.scenarios.keys():
+            raise ValueError(f"an arm names the scenario {min(unknown)!r}, which isn't there")
+        if (
+            unknown := {each.experiment for each in self.scenarios.values() if each.experiment}
+            - self.experiments.keys()
+        ):
+            raise ValueError(f"a scenario names the experiment {min(unknown)!r}, which isn't there")
+        if not all(any(arm.weight for arm in arms.values()) for arms in self.experiments.values()):
+            raise ValueError("each experiment needs an arm with a weight above 0")
+        return self
+
+    @property
+    def releases(self) -> set[str]:
+        """Those that arms name."""
+        return {arm.release for arms in self.experiments.values() for arm in arms.values() if arm.release}

@@ -142,6 +142,28 @@ async def test_the_tail_gives_each_event_once(store):
 
 
 @on_a_store
+async def test_trimming_takes_what_was_scanned_and_leaves_the_histories(store):
+    await store.record([event("a", 1, f"user{n}") for n in range(9000)])
+    places, scanned = {}, []
+    while page := await store.scan(places):
+        scanned += page
+    assert len(scanned) == len({found.key for found in scanned}) == 9000
+    await store.record([event("b", 2, "user1")])
+    await store.trim(places)
+    await store.record([event("c", 3, "user1")])
+    assert [found.item_id for found in await store.scan({})] == ["b", "c"]
+    assert [found.item_id for found in await store.scan(places)] == ["b", "c"]
+    assert [found.item_id for found in await store.export("user1")] == ["a", "b", "c"]
+
+
+@on_a_store
+async def test_a_tally_counts_each_member_once(store):
+    await store.tally([("x", "ann"), ("x", "bob"), ("y", "ann")])
+    await store.tally([("x", "ann")])
+    assert [await store.total(name) for name in "xyz"] == [2, 1, 0]
+
+
+@on_a_store
 async def test_erasure_takes_the_user_and_their_sessions_and_no_one_else(store):
     await store.record([event("a", 1, None, "s"), event("b", 2, "ann", "s"), event("c", 3, None, "s")])
     await store.record([event("ann", 4, "bob")])

@@ -104,7 +104,7 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(home):
         (422, "256", "GET", "/recommend/" + "u" * 257, None),
         (422, "256", "POST", "/events", {"events": [event | {"item_id": "i" * 7_000_000}]}),
         (422, "1000", "POST", "/events", {"events": [event] * 1001}),
-(413, "1000", "POST", "/events", {"events": [event] * 200_000}),
+        (413, "1000", "POST", "/events", {"events": [event] * 200_000}),
         (422, "1000", "PATCH", "/items", {"items": [{"item_id": "i", "available": True}] * 1001}),
         (422, "5000", "POST", "/rank", {"item_ids": ["i"] * 5001}),
         (422, "4000", "POST", "/rank", {"item_ids": [], "filter": "(" * 7_000_000}),

@@ -4,7 +4,7 @@ import os
 import time
 
 import shop
-from harness import eventually, serving, write_csv
+from harness import serving, write_csv
 
 ROUTES = {
     "/recommend/coffee3": {},
@@ -86,7 +86,7 @@ def test_changes_win_over_an_older_items_file_and_sold_out_over_any(tmp_path, st
         def after_training(saved):
             os.utime(write_csv(home / "items.csv", items), (saved, saved))
             release = shop.retrained(home, store_url, items=home / "items.csv")
-            eventually(lambda: client.ok("GET", "/ready")["release"] == release)
+            client.await_release(release)
             return {
                 e["item_id"]: e["attributes"]["price"]
                 for e in client.ok("GET", "/recommend/u", fields="price")["items"]

@@ -17,7 +17,9 @@ def aisles(item_ids):
 
 
 def test_a_reply_says_where_it_came_from(shared_client):
-    reply = shared_client.ok("GET", "/recommend/coffee3", k=3, model="lightgcn", fields="aisle,price", exclude=shop.HITS)
+    reply = shared_client.ok(
+        "GET", "/recommend/coffee3", k=3, model="lightgcn", fields="aisle,price", exclude=shop.HITS
+    )
     assert reply.keys() == {"items", "model", "release", "request_id", "degraded"}
     assert (reply["model"], reply["degraded"]) == ("lightgcn", False)
     assert reply["release"] == shared_client.ok("GET", "/ready")["release"]

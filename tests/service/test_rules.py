@@ -5,7 +5,7 @@ import time
 import pytest
 
 import shop
-from harness import eventually, serving
+from harness import serving
 
 USER = "/recommend/coffee3"
 
@@ -20,7 +20,7 @@ def test_pages_repeat_nothing_through_an_event_and_a_new_release(client, home, s
             client.record({"user_id": "coffee3", "item_id": "music-40", "event_type": "purchase"})
         if len(pages) == 2:
             release = shop.retrained(home, store_url, [home / "events.csv"], home / "items.csv")
-            eventually(lambda release=release: client.ok("GET", "/ready")["release"] == release)
+            client.await_release(release)
     assert list(map(len, pages)) == [10, 10, 10, 5]
     assert {item for page in pages for item in page} == {f"music-{number}" for number in range(35)}
 

@@ -1,7 +1,7 @@
 """Export and erasure."""
 
 import shop
-from harness import endcap, eventually, serving, write_csv
+from harness import endcap, serving, write_csv
 
 
 def sources(client, path, **query):
@@ -23,15 +23,12 @@ def test_an_erased_user_stays_erased_through_a_rollback_and_a_retraining(client,
     visit = [{"session_id": "s", "item_id": "only-theirs", "timestamp": shop.START}]
     files = [write_csv(home / "old.csv", shop.events() + visit)]
 
-    def serves(release):
-        eventually(lambda: client.ok("GET", "/ready")["release"] == release)
-
     def is_erased(client):
         personal = sources(client, "/recommend/coffee3") | sources(client, "/recommend", session_id="s")
         return personal == {"popular"} and client.ok("GET", "/users/coffee3")["events"] == []
 
     first = client.ok("GET", "/ready")["release"]
-    serves(shop.retrained(home, store_url, files, models=["lightgcn"]))
+    client.await_release(shop.retrained(home, store_url, files, models=["lightgcn"]))
     late = {"user_id": "coffee3", "session_id": "s", "item_id": "music-2", "timestamp": shop.START + 1e6}
     client.record({"session_id": "s", "item_id": "music-1"}, late)
     assert not is_erased(client)
@@ -40,9 +37,9 @@ def test_an_erased_user_stays_erased_through_a_rollback_and_a_retraining(client,
     client.record(late)
     assert is_erased(client)
     endcap("releases", "rollback", "--dir", home)
-    serves(first)
+    client.await_release(first)
     assert is_erased(client)
-    serves(newest := shop.retrained(home, store_url, files, models=["lightgcn"]))
+    client.await_release(newest := shop.retrained(home, store_url, files, models=["lightgcn"]))
     assert is_erased(client)
     assert len(client.ok("GET", "/users/coffee4")["events"]) == 19
     assert client.ok("GET", "/recommend/u", model="popular", filter="item_id = 'only-theirs'")["items"][0]["score"] == 0

@@ -1,47 +1,82 @@
-"""What a training takes over from the store and the last release: catalogue changes and erasures."""
+"""What a training takes over from the last release and the store: data, catalogue changes and erasures."""
 
-import asyncio
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
-from endcap.catalogue import outranks
+from endcap.arrays import mapped
+from endcap.catalogue import Catalogue, outranks
 from endcap.changes import ERASED, Changes, Value
 from endcap.columns import as_number, as_texts, type_of
-from endcap.event import user_owner
-from endcap.home import Home
-from endcap.stores import open_store
-from endcap_training.dataset import Dataset
+from endcap.event import session_owner, user_owner
+from endcap.home import Home, verified
+from endcap.stores.base import Store
+from endcap.vocabulary import Vocabulary
+from endcap_training.dataset import Dataset, Events
 
 
-def known_changes(home: Home, store_url: str | None) -> Changes:
-    async def read() -> Changes:
-        changes, store, stamp = home.carried_changes(), open_store(store_url, home.path), 0
-        try:
-            while page := await store.changes(stamp):
-                changes.merge(page)
-                stamp = page[-1].stamp
-        finally:
-            await store.close()
-        return changes
+def released_dataset(home: Home) -> Dataset:
+    """What the current release was trained on."""
+    manifest = verified(folder := home.folder(home.require_current()))
+    history, catalogue = folder / "history", Catalogue(folder, manifest)
+    records, sizes = mapped(history / "events.npy"), np.diff(mapped(history / "offsets.npy"))
+    items = range(catalogue.released)
+    return Dataset(
+        events=Events(
+            owner=np.repeat(np.arange(len(sizes), dtype=np.int32), sizes),
+            item=records["item"].copy(),
+            time=records["time"].copy(),
+            basket=np.array(mapped(history / "baskets.npy")),
+            kind=records["kind"].astype(np.int32),
+            rating=records["rating"].copy(),
+            strength=(records["weight"] * manifest.usual_strength).round(3),
+            key=mapped(keys) if (keys := history / "keys.npy").exists() else np.zeros(len(records), np.uint64),
+        ),
+        user_ids=Vocabulary(history / "users").all(),
+        session_ids=Vocabulary(history / "sessions").all(),
+        item_ids=list(map(catalogue.id_of, items)),
+        owners=len(sizes),
+        event_types=manifest.event_types,
+        order=manifest.order,
+        liked_from=manifest.liked_from,
+        attributes={
+            name: [_as_type(column.get(item), column.kind) for item in items]
+            for name, column in catalogue.columns.items()
+            if name != "item_id"
+        },
+        related={path.stem.removeprefix("related-"): np.array(mapped(path)) for path in history.glob("related-*.npy")},
+        columns=manifest.columns,
+        summary=manifest.summary | {"notes": [], "live_events": 0},
+    )
 
-    return asyncio.run(read())
+
+async def known_changes(home: Home, store: Store) -> Changes:
+    changes, stamp = home.carried_changes(), 0
+    while page := await store.changes(stamp):
+        changes.merge(page)
+        stamp = page[-1].stamp
+    return changes
 
 
 def without_erased(dataset: Dataset, changes: Changes) -> Dataset:
-    """Drop what erased users did before their erasure: everything, where the rows have no times."""
+    """Drop what erased users and sessions did before their erasure: everything, where the rows have no times."""
     if not changes.keys:
         return dataset
+    named = [*map(user_owner, dataset.user_ids), *map(session_owner, dataset.session_ids)]
     erased_at = np.full(dataset.owners, -np.inf)
-    erased_at[: len(dataset.user_ids)] = [changes.erased_at(user_owner(user)) or -np.inf for user in dataset.user_ids]
+    erased_at[: len(named)] = [changes.erased_at(owner) or -np.inf for owner in named]
     events = dataset.events
     events = events[(events.time if dataset.order == "timestamp" else 0) > erased_at[events.owner]]
     kept = (erased_at == -np.inf) | (np.bincount(events.owner, minlength=dataset.owners) > 0)
+    user_ids = list(compress(dataset.user_ids, kept))
     return replace(
         dataset,
         events=replace(events, owner=(np.cumsum(kept) - 1)[events.owner]),
-        user_ids=[user for user, keep in zip(dataset.user_ids, kept, strict=False) if keep],
+        user_ids=user_ids,
+        session_ids=list(compress(dataset.session_ids, kept[len(dataset.user_ids) :])),
         owners=int(kept.sum()),
+        summary=dataset.summary | {"events": len(events), "users": len(user_ids)},
     )
 
 

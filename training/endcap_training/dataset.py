@@ -43,6 +43,7 @@ class Dataset:
     liked_from: float | None = None  # the lowest rating that counts as liked
     # A column a name, aligned with `item_ids`, each of one type. `available` holds booleans.
     attributes: dict[str, list[Value]] = field(default_factory=dict)
+    session_ids: Sequence[str] = ()  # sorted; of the first guests. The other guests are orders.
     related: dict[str, Ints] = field(default_factory=dict)  # [links, 2] item numbers for each relation
     columns: dict[str, str] = field(default_factory=dict)  # our name for a column -> the file's
     summary: dict[str, Any] = field(default_factory=dict)  # JSON; what `endcap check` reports

@@ -65,21 +65,24 @@ def write_trending(folder: Path, dataset: Dataset, now: float) -> SourceEntry:
         counts = counts / (2 * counts.max() or 1)
     folder.mkdir(parents=True)
     np.save(folder / "scores.npy", counts.astype(np.float32))
-    return SourceEntry(kind="trending", serving={"since": last_event(dataset), "as_of": now})
+    return SourceEntry(kind="trending", serving={"since": min(last_event(dataset), now), "as_of": now})
 
 
 def write_history(folder: Path, dataset: Dataset) -> None:
-    """Every event, guests' too, so that a later training can go on from the release alone."""
+    """Every event and link, guests' too, so that a later training can go on from the release alone."""
     events = dataset.events
     records = np.zeros(len(events), RECORD)
     records["time"], records["item"], records["kind"] = events.time, events.item, events.kind
     records["weight"], records["rating"] = events.strength / usual_strength(dataset), events.rating
     Vocabulary.write(folder / "users", dataset.user_ids)
+    Vocabulary.write(folder / "sessions", dataset.session_ids)
     np.save(folder / "events.npy", records)
     np.save(folder / "offsets.npy", offsets_of(np.bincount(events.owner, minlength=dataset.owners)))
     np.save(folder / "baskets.npy", events.basket)
     if events.key.any():
         np.save(folder / "keys.npy", events.key)
+    for relation, links in dataset.related.items():
+        np.save(folder / f"related-{relation}.npy", links)
 
 
 def write_neural(folder: Path, dataset: Dataset, fitted: Fitted) -> SourceEntry:

@@ -13,6 +13,7 @@ from endcap.event import Event, in_order, merged, session_owner, user_owner
 
 FORMAT = 1
 SESSION_SECONDS = 24 * 3600
+SERVED = "served"  # the kept value that names the lineage of releases that is served with the store
 PAGE = 2000
 RECENT = 500  # a history always holds this many of its newest events
 
@@ -59,20 +60,36 @@ class Store(ABC):
         """Return the size of each entry's history after it, or 0 where its key was there already."""
 
     @abstractmethod
-    async def _drop(self, owner: str, keys: Sequence[str]) -> None:
-        """Remove events from a history, but not from the log."""
+    async def drop(self, events: Sequence[tuple[str, str]]) -> None:
+        """Remove events, each an owner and a key, from their histories but not from the log."""
 
     @abstractmethod
     async def _logged(self, owner: str) -> list[Event]:
         """The owner's events in the log."""
 
     @abstractmethod
-    async def _purge(self, owner: str, logged: Sequence[Event]) -> None:
-        """Delete a history, and these events of the log."""
+    async def _purge(self, owner: str, events: Sequence[Event]) -> None:
+        """Delete a history, and these events of the owner's from the log."""
 
     @abstractmethod
     async def tail(self, after: dict[int, int], most: int) -> list[Event]:
         """About `most` of the log's newest events past `after`, a place for each partition, which is moved on."""
+
+    @abstractmethod
+    async def scan(self, after: dict[int, int]) -> list[Event]:
+        """The next page of the log past `after`, which is moved on."""
+
+    @abstractmethod
+    async def trim(self, through: dict[int, int]) -> None:
+        """Delete the log up to a place in each partition. The histories keep their events."""
+
+    @abstractmethod
+    async def tally(self, members: Sequence[tuple[str, str]]) -> None:
+        """Add members to sets, each given as the set's name and the member."""
+
+    @abstractmethod
+    async def total(self, name: str) -> int:
+        """How many members a set has."""
 
     @abstractmethod
     async def change(self, changes: Sequence[Change]) -> None:
@@ -115,27 +132,30 @@ class Store(ABC):
         """Of the older events keep only the last of each item and type, which is all that `seen=hide` needs."""
         _, (history,) = await self.read([owner])
         last = {(event.item_id, event.event_type): event for event in history}
-        if keys := [event.key for event in history[:-RECENT] if last[event.item_id, event.event_type] is not event]:
-            await self._drop(owner, keys)
+        await self.drop([(owner, e.key) for e in history[:-RECENT] if last[e.item_id, e.event_type] is not e])
 
     async def export(self, user_id: str) -> list[Event]:
         """Every stored event of a user, and of their sessions as a guest."""
-        owners = await self._linked(user_id)
-        return merged(*reversed(owners.values()))
+        return merged(*reversed((await self._linked(user_id)).values()))
 
     async def erase(self, user_id: str) -> None:
         """The user goes last, so that a retry after a failure still finds their sessions."""
         owners = await self._linked(user_id)
         version, _ = await self.read([])
         await self.change([tombstone(owner, version.epoch) for owner in owners])
-        for owner, logged in reversed(owners.items()):
-            await self._purge(owner, logged)
+        for owner, events in reversed(owners.items()):
+            await self._purge(owner, events)
 
     async def _linked(self, user_id: str) -> dict[str, list[Event]]:
-        """The logged events of the user, then of each session that they were in."""
-        events = await self._logged(user := user_owner(user_id))
+        """The user's own events, then those of each session that they were in."""
+
+        async def owned(owner: str) -> list[Event]:
+            _, (history,) = await self.read([owner])
+            return [event for event in history if event.owner == owner] + await self._logged(owner)
+
+        events = await owned(user := user_owner(user_id))
         sessions = {session_owner(event.session_id) for event in events if event.session_id}
-        return {user: events} | {session: await self._logged(session) for session in sessions}
+        return {user: events} | {session: await owned(session) for session in sessions}
 
 
 def _joined(visit: list[Event], user_id: str) -> list[Event]:

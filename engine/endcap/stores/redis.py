@@ -5,7 +5,8 @@ An owner's history and log share a hash tag, the partition, so that they share a
 
 import secrets
 import zlib
-from collections.abc import Awaitable, Sequence
+from collections import defaultdict
+from collections.abc import Awaitable, Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -72,13 +73,14 @@ end
 return '[' .. table.concat(parts, ',') .. ']'
 """
 
-TAIL = """#!lua flags=no-writes
+# A page of every partition, each past its own place: the oldest events or, when ARGV[1] is 1, the newest.
+PAGES = """#!lua flags=no-writes
 local parts = {}
 for i, log in ipairs(KEYS) do
-  local events = {}
-  for j, entry in ipairs(redis.call('XREVRANGE', log, '+', '(0-' .. ARGV[i + 1], 'COUNT', ARGV[1])) do
-    events[j] = '[' .. string.sub(entry[1], 3) .. entry[2][2]
-  end
+  local events, after = {}, '(0-' .. ARGV[i + 2]
+  local page = ARGV[1] == '1' and redis.call('XREVRANGE', log, '+', after, 'COUNT', ARGV[2])
+    or redis.call('XRANGE', log, after, '+', 'COUNT', ARGV[2])
+  for j, entry in ipairs(page) do events[j] = '[' .. string.sub(entry[1], 3) .. entry[2][2] end
   parts[i] = '[' .. table.concat(events, ',') .. ']'
 end
 return '[' .. table.concat(parts, ',') .. ']'
@@ -103,6 +105,13 @@ def _history(owner: str) -> str:
     return f"endcap:{{{_partition(owner)}}}:history:{owner}"
 
 
+def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for name, value in pairs:
+        groups[name].append(value)
+    return groups
+
+
 class RedisStore(Store):
     def __init__(self, url: str, session_seconds: float) -> None:
         super().__init__(session_seconds)
@@ -116,7 +125,7 @@ class RedisStore(Store):
             retry=Retry(NoBackoff(), 1, (RedisConnectionError,)),
         )
         self._redis = Redis.from_pool(pool)
-        scripts = (READ, APPEND, CHANGE, CHANGES_AFTER, TAIL, SEARCH)
+        scripts = (READ, APPEND, CHANGE, CHANGES_AFTER, PAGES, SEARCH)
         self._scripts = {script: self._redis.register_script(script) for script in scripts}
 
     async def _do(self, command: Awaitable[Any]) -> Any:
@@ -143,8 +152,14 @@ class RedisStore(Store):
         sizes: list[int] = orjson.loads(await self._run(APPEND, keys, lines, round(self.session_seconds * 1000)))
         return sizes
 
-    async def _drop(self, owner: str, keys: Sequence[str]) -> None:
-        await self._do(self._redis.hdel(_history(owner), *keys))
+    async def _pipeline(self, commands: Iterable[tuple[str, ...]]) -> None:
+        pipeline = self._redis.pipeline(transaction=False)
+        for command in commands:
+            pipeline.execute_command(*command)
+        await self._do(pipeline.execute())
+
+    async def drop(self, events: Sequence[tuple[str, str]]) -> None:
+        await self._pipeline(("HDEL", _history(owner), *keys) for owner, keys in _grouped(events).items())
 
     async def _logged(self, owner: str) -> list[Event]:
         events: list[Event] = []
@@ -154,16 +169,30 @@ class RedisStore(Store):
             events += [event for event in events_of(orjson.loads(page)) if event.owner == owner]
         return events
 
-    async def _purge(self, owner: str, logged: Sequence[Event]) -> None:
-        await self._do(self._redis.delete(_history(owner)))
-        if logged:
-            await self._do(self._redis.xdel(LOGS[_partition(owner)], *(f"0-{event.place}" for event in logged)))
+    async def _purge(self, owner: str, events: Sequence[Event]) -> None:
+        logged = [("XDEL", LOGS[_partition(owner)], *(f"0-{event.place}" for event in events))] if events else []
+        await self._pipeline([*logged, ("DEL", _history(owner))])
+
+    async def _pages(self, after: dict[int, int], most: int, newest: bool) -> list[Event]:
+        places = (after.get(partition, 0) for partition in range(PARTITIONS))
+        pages = orjson.loads(await self._run(PAGES, LOGS, int(newest), -(-most // PARTITIONS), *places))
+        after.update((partition, page[0 if newest else -1][0]) for partition, page in enumerate(pages) if page)
+        return events_of(chain.from_iterable(pages))
 
     async def tail(self, after: dict[int, int], most: int) -> list[Event]:
-        places = (after.get(partition, 0) for partition in range(PARTITIONS))
-        pages = orjson.loads(await self._run(TAIL, LOGS, -(-most // PARTITIONS), *places))
-        after.update((partition, page[0][0]) for partition, page in enumerate(pages) if page)
-        return events_of(chain.from_iterable(pages))
+        return await self._pages(after, most, newest=True)
+
+    async def scan(self, after: dict[int, int]) -> list[Event]:
+        return await self._pages(after, 4 * PAGE, newest=False)
+
+    async def trim(self, through: dict[int, int]) -> None:
+        await self._pipeline(("XTRIM", LOGS[n], "MINID", f"0-{place + 1}") for n, place in through.items())
+
+    async def tally(self, members: Sequence[tuple[str, str]]) -> None:
+        await self._pipeline(("SADD", f"endcap:tally:{name}", *some) for name, some in _grouped(members).items())
+
+    async def total(self, name: str) -> int:
+        return int(await self._do(self._redis.scard(f"endcap:tally:{name}")))
 
     async def change(self, changes: Sequence[Change]) -> None:
         lines = b"\n".join(orjson.dumps(part) for change in changes for part in (change[:2], change.value))

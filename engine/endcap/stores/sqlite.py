@@ -28,6 +28,7 @@ CREATE TABLE history (
     owner TEXT REFERENCES owners ON DELETE CASCADE, key TEXT, event TEXT NOT NULL, PRIMARY KEY (owner, key)
 ) WITHOUT ROWID;
 CREATE TABLE changes (stamp INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, value TEXT NOT NULL);
+CREATE TABLE tallies (name TEXT, member TEXT, PRIMARY KEY (name, member)) WITHOUT ROWID;
 CREATE TABLE kept (name TEXT PRIMARY KEY, value BLOB NOT NULL, expires REAL NOT NULL);
 CREATE INDEX kept_expiry ON kept (expires)
 """
@@ -117,10 +118,12 @@ class SQLiteStore(Store):
 
         return await self._write(work)
 
-    async def _drop(self, owner: str, keys: Sequence[str]) -> None:
+    async def drop(self, events: Sequence[tuple[str, str]]) -> None:
         def work(db: sqlite3.Connection) -> None:
-            gone = db.executemany("DELETE FROM history WHERE owner = ? AND key = ?", [(owner, key) for key in keys])
-            db.execute("UPDATE owners SET size = size - ? WHERE owner = ?", (gone.rowcount, owner))
+            for owner, key in events:
+                if db.execute("DELETE FROM history WHERE owner = ? AND key = ?", (owner, key)).rowcount:
+                    db.execute("UPDATE owners SET size = size - 1 WHERE owner = ?", [owner])
+                    db.execute("DELETE FROM owners WHERE owner = ? AND size = 0", [owner])
 
         await self._write(work)
 
@@ -131,18 +134,35 @@ class SQLiteStore(Store):
     async def _logged(self, owner: str) -> list[Event]:
         return self._log("owner = ?", owner)
 
-    async def _purge(self, owner: str, logged: Sequence[Event]) -> None:
+    async def _purge(self, owner: str, events: Sequence[Event]) -> None:
         def work(db: sqlite3.Connection) -> None:
             db.execute("DELETE FROM owners WHERE owner = ?", [owner])
-            db.executemany("DELETE FROM log WHERE place = ?", [(event.place,) for event in logged])
+            db.execute("DELETE FROM log WHERE owner = ?", [owner])
 
         await self._write(work)
 
-    async def tail(self, after: dict[int, int], most: int) -> list[Event]:
-        events = self._log("place > ? ORDER BY place DESC LIMIT ?", after.get(0, 0), most)
+    def _page(self, after: dict[int, int], most: int, direction: str) -> list[Event]:
+        events = self._log(f"place > ? ORDER BY place {direction} LIMIT ?", after.get(0, 0), most)
         if events:
             after[0] = max(event.place for event in events)
         return events
+
+    async def tail(self, after: dict[int, int], most: int) -> list[Event]:
+        return self._page(after, most, "DESC")
+
+    async def scan(self, after: dict[int, int]) -> list[Event]:
+        return self._page(after, 4 * PAGE, "ASC")
+
+    async def trim(self, through: dict[int, int]) -> None:
+        page = "DELETE FROM log WHERE place IN (SELECT place FROM log WHERE place <= ? LIMIT ?)"
+        while await self._write(lambda db: db.execute(page, (through.get(0, 0), 4 * PAGE)).rowcount):
+            await asyncio.sleep(0.01)  # let the workers' writes in
+
+    async def tally(self, members: Sequence[tuple[str, str]]) -> None:
+        await self._write(lambda db: db.executemany("INSERT OR IGNORE INTO tallies VALUES (?, ?)", members))
+
+    async def total(self, name: str) -> int:
+        return int(self._select("SELECT count(*) FROM tallies WHERE name = ?", name)[0][0])
 
     async def change(self, changes: Sequence[Change]) -> None:
         def work(db: sqlite3.Connection) -> None:

@@ -7,10 +7,22 @@ from pydantic import BaseModel, Field
 
 from endcap.changes import Value
 from endcap.errors import InputError
-from endcap.query import Query
+from endcap.event import session_owner, user_owner
+from endcap.query import Query, Route
 from endcap_service.access import Role
 from endcap_service.api import API, Reply
-from endcap_service.parameters import MAX_RANKED, Hiding, Id, Ids, Ordering, Paging, Personal
+from endcap_service.parameters import (
+    MAX_RANKED,
+    Hiding,
+    Id,
+    Ids,
+    Ordering,
+    Paging,
+    Personal,
+    Visiting,
+    filled_in,
+    scenario_of,
+)
 from endcap_service.service import Service
 
 IN_QUERY = fastapi.Query()
@@ -30,6 +42,8 @@ class ItemList(BaseModel):
     request_id: str
     degraded: bool = Field(description="The store failed, so the list knows nothing of live events.")
     next_cursor: str | None = Field(default=None, description="Sent with `cursor`; null on the last page.")
+    experiment: str | None = None
+    arm: str | None = Field(default=None, description="The arm of the experiment that this person is in.")
 
 
 class Recommend(Hiding, Ordering, Personal, Paging):
@@ -41,9 +55,8 @@ class NextItem(Recommend):
     item_id: Ids = Field((), description="The items just seen, oldest first. Repeat the parameter for each.")
 
 
-class Trending(Hiding, Ordering, Paging):
+class Trending(Hiding, Ordering, Visiting, Paging):
     user_id: Id | None = Field(None, description="Only to hide what they have seen.")
-    session_id: Id | None = None
 
 
 class Rank(Ordering, Personal):
@@ -52,29 +65,45 @@ class Rank(Ordering, Personal):
 
 
 def add_routes(api: API, service: Service) -> None:
-    async def recommendations(user_id: str | None, given: Recommend) -> Reply:
-        rules = service.rules("recommend", given)
-        return await service.page(Query(rules, given.k, user_id, given.session_id, (), given.exclude), given.cursor)
+    async def listed(
+        route: Route, given: Recommend | Trending | Rank, user_id: str | None, item_ids: Ids = ()
+    ) -> Reply:
+        """The request's parameters come first, then its arm's, then its scenario's."""
+        place = arm = None
+        scenario = scenario_of(given, service.settings.scenarios)
+        if experiment := given.experiment or (scenario and scenario.experiment):
+            person = user_owner(user_id) if user_id else given.session_id and session_owner(given.session_id)
+            place = service.experiments.place(experiment, person)
+            arm = place and service.settings.experiments[experiment][place.arm]
+        rules = service.rules(route, given, filled_in(given, arm))
+        if isinstance(given, Rank):
+            among = tuple(dict.fromkeys(given.item_ids))
+            rules, k, cursor = rules._replace(among=among, seen="allow"), max(1, len(among)), None
+        else:
+            k, cursor = given.k, given.cursor
+        query = Query(rules, k, user_id, given.session_id, item_ids, given.exclude, (), arm.release if arm else None)
+        reply = await service.page(query, cursor)
+        if place:
+            service.experiments.shown(place)
+            reply |= {"request_id": place.request_id(), "experiment": place.experiment, "arm": place.arm}
+        return reply
 
     @api.endpoint("GET", "/recommend/{user_id:path}", Role.READ, ItemList)
     async def recommend(user_id: Id, parameters: Annotated[Recommend, IN_QUERY]) -> Reply:
         """What this user will want. An unknown user gets bestsellers."""
-        return await recommendations(user_id, parameters)
+        return await listed("recommend", parameters, user_id)
 
     @api.endpoint("GET", "/recommend", Role.READ, ItemList)
     async def recommend_for_guest(parameters: Annotated[Recommend, IN_QUERY]) -> Reply:
         """What a guest will want, going by their `session_id`."""
-        return await recommendations(None, parameters)
+        return await listed("recommend", parameters, None)
 
     @api.endpoint("POST", "/next-item", Role.READ, ItemList)
     async def next_item_from_json(body: NextItem) -> Reply:
         """The same as the GET, for histories that are too long for a URL."""
         if not (body.user_id or body.session_id or body.item_id):
             raise InputError("Give a session_id, a user_id or at least one item_id.")
-        rules = service.rules("next_item", body)
-        return await service.page(
-            Query(rules, body.k, body.user_id, body.session_id, body.item_id, body.exclude), body.cursor
-        )
+        return await listed("next_item", body, body.user_id, body.item_id)
 
     @api.endpoint("GET", "/next-item", Role.READ, ItemList)
     async def next_item(parameters: Annotated[NextItem, IN_QUERY]) -> Reply:
@@ -84,13 +113,9 @@ def add_routes(api: API, service: Service) -> None:
     @api.endpoint("GET", "/trending", Role.READ, ItemList)
     async def trending(parameters: Annotated[Trending, IN_QUERY]) -> Reply:
         """What sells now, live events included."""
-        rules = service.rules("trending", parameters)
-        query = Query(rules, parameters.k, parameters.user_id, parameters.session_id, exclude=parameters.exclude)
-        return await service.page(query, parameters.cursor)
+        return await listed("trending", parameters, parameters.user_id)
 
     @api.endpoint("POST", "/rank", Role.READ, ItemList)
     async def rank(body: Rank) -> Reply:
         """Your list, reordered. None is lost: items that are ruled out, unknown or unavailable come last."""
-        among = tuple(dict.fromkeys(body.item_ids))
-        rules = service.rules("recommend", body)._replace(among=among, seen="allow")
-        return await service.page(Query(rules, max(1, len(among)), body.user_id, body.session_id, exclude=body.exclude))
+        return await listed("recommend", body, body.user_id)

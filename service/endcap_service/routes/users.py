@@ -38,5 +38,6 @@ def add_routes(api: API, service: Service) -> None:
     @api.endpoint("DELETE", "/users/{user_id:path}", Role.ADMIN, Erased)
     async def delete_user(user_id: Id) -> Reply:
         """Erase a user and their sessions. No release serves from their past again, and no training learns from it."""
+        service.recommender.require_store()
         await service.store.erase(user_id)
         return {"user_id": user_id, "erased": True}

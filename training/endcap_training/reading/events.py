@@ -1,6 +1,6 @@
 """From the rows of the events files to sorted, numbered events."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +23,7 @@ class Log:
     user_ids: list[str]
     item_ids: list[str]
     owners: int
+    session_ids: Sequence[str]
     sessions: int
     orders: int
     event_types: list[str]
@@ -67,7 +68,7 @@ def read_log(rows: Rows, titles: Mapping[str, Value]) -> Log:
             column.used(rows.kept) for column in (item, user, session, order, kind, rating, quantity)
         )
         time, key = time[rows.kept], key[rows.kept]
-    owner, owners = find_owners(user, session, order, time)
+    owner, owners, session_ids = find_owners(user, session, order, time)
     basket = find_baskets(owner, order)
     columns = [owner, time, basket, item.codes, kind.codes, rating.codes, quantity.codes, key]
     owner, time, basket, *codes, key = in_order(columns, sort_order(*columns))
@@ -84,6 +85,7 @@ def read_log(rows: Rows, titles: Mapping[str, Value]) -> Log:
         user_ids=user.values,
         item_ids=item.values,
         owners=owners,
+        session_ids=session_ids,
         sessions=len(session.values),
         orders=int(basket.max(initial=-1)) + 1,
         event_types=kind.values,

@@ -1,5 +1,7 @@
 """Whose each event is: a user's, or a guest's who is known only by a session or an order."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from endcap.arrays import Floats, Ints
@@ -7,20 +9,22 @@ from endcap_training.reading.rows import Coded
 from endcap_training.reading.sorting import sort_order
 
 
-def find_owners(user: Coded, session: Coded, order: Coded, time: Floats) -> tuple[Ints, int]:
-    """Each row's owner and the number of owners. Users come first, then guests' sessions, then guests' orders."""
+def find_owners(user: Coded, session: Coded, order: Coded, time: Floats) -> tuple[Ints, int, Sequence[str]]:
+    """Each row's owner, the number of owners, and the guests' sessions. Users come first, then those, then orders."""
     owner, owners = user.codes, len(user.values)
     if owner.min(initial=0) >= 0:
-        return owner, owners
+        return owner, owners, ()
     # An order is one person's whichever of its lines says so, but a session only once they have signed in.
     owner = _claim(owner, order.codes, np.zeros(len(time)))
     owner = _claim(owner, session.codes, time)
+    names = []
     for group in (session, order):
         unowned = (owner < 0) & (group.codes >= 0)
         guests = group.used(unowned)
         owner[unowned] = owners + guests.codes
         owners += len(guests.values)
-    return owner, owners
+        names.append(guests.values)
+    return owner, owners, names[0]
 
 
 def _claim(user: Ints, group: Ints, time: Floats) -> Ints:

@@ -55,6 +55,7 @@ def read_dataset(
         user_ids=log.user_ids,
         item_ids=item_ids,
         owners=log.owners,
+        session_ids=log.session_ids,
         event_types=log.event_types,
         order=log.order,
         liked_from=log.liked_from,

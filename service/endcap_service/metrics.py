@@ -1,0 +1,61 @@
+"""Prometheus metrics. Workers count in files of one folder, so whichever is scraped reports them all."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
+
+from endcap.errors import EndcapError
+from endcap.manifest import Manifest
+from endcap.query import Answer
+
+MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+
+REQUESTS = Histogram("endcap_request_seconds", "Time to answer.", ["route"], buckets=SECONDS)
+ERRORS = Counter("endcap_errors", "Requests that got a problem document.", ["route", "status"])
+BATCHES = Histogram("endcap_batch_size", "Requests a batch.", ["kind"], buckets=(1, 2, 4, 8, 16, 32, 64, 256))
+LISTS = Counter("endcap_lists", "Lists answered.")
+FALLBACKS = Counter("endcap_fallback_lists", "Lists that the model left empty, or to another source to start.")
+DEGRADED = Counter("endcap_degraded_lists", "Lists answered without the store.")
+STORE_ERRORS = Counter("endcap_store_errors", "Store calls that failed or were late.")
+SHED = Counter("endcap_shed_requests", "Requests turned away because of overload.")
+
+
+class RouteMetrics:
+    """Every series is made at the start: growing a mapped file on a full disk would kill the worker."""
+
+    def __init__(self, route: str) -> None:
+        self.observe = REQUESTS.labels(route).observe
+        self.errors = {hundreds: ERRORS.labels(route, f"{hundreds}xx") for hundreds in (4, 5)}
+
+
+def count_lists(results: Sequence[Answer | EndcapError]) -> None:
+    answers = [answer for answer in results if isinstance(answer, Answer)]
+    LISTS.inc(len(answers))
+    if fallbacks := sum(not items or items[0].get("source", model) != model for items, model, _, _ in answers):
+        FALLBACKS.inc(fallbacks)
+    if answers and answers[0].degraded:
+        DEGRADED.inc(len(answers))
+
+
+class _Worker:
+    """What the scraped worker knows by itself."""
+
+    def __init__(self, manifest: Manifest, store_is_up: bool) -> None:
+        self._manifest, self._store_is_up = manifest, store_is_up
+
+    def collect(self) -> Iterator[Metric]:
+        age = GaugeMetricFamily("endcap_release_age_seconds", "Since the release was trained.", labels=["release"])
+        age.add_metric([self._manifest.id], time.time() - self._manifest.created)
+        yield age
+        yield GaugeMetricFamily("endcap_store_up", "Whether the store answers.", self._store_is_up)
+
+
+def exposition(manifest: Manifest, store_is_up: bool) -> bytes:
+    registry = CollectorRegistry()
+    MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+    registry.register(_Worker(manifest, store_is_up))
+    return generate_latest(registry)

@@ -1,0 +1,182 @@
+"""Learning from live events, and deciding whether the result goes live."""
+
+import asyncio
+import time
+
+import duckdb
+import numpy as np
+
+import shop
+from endcap.home import Home
+from endcap.manifest import Manifest
+from endcap.stores import open_store
+from endcap_training import train
+from endcap_training.carry import released_dataset
+from endcap_training.reading import read_dataset
+from harness import endcap, serving, write_csv
+
+EVENTS = len(shop.events())
+
+
+def manifest(home, release):
+    return Manifest.read(Home(home).folder(release))
+
+
+def in_store(home, store_url, owner):
+    """The number of events in the log, and in one history."""
+
+    async def count():
+        store = open_store(store_url, home)
+        try:
+            return len(await store.scan({})), len((await store.read([owner]))[1][0])
+        finally:
+            await store.close()
+
+    return asyncio.run(count())
+
+
+def test_a_retraining_learns_a_new_trend_from_live_events(client, home, store_url):
+    pair = ["tent", "lantern"]
+    client.record(*({"user_id": f"fan{n}", "item_id": item} for n in range(200) for item in pair))
+    assert "lantern" not in client.items("/recommend/stranger")
+    client.await_release(shop.retrained(home, store_url, models=["lightgcn"]))
+    assert set(client.items("/recommend/stranger", k=2)) == set(client.items("/trending", k=2)) == set(pair)
+    assert client.items("/next-item", item_id="tent", k=1) == ["lantern"]
+    assert client.items("/recommend/coffee3", k=1, filter="aisle = 'coffee'", fields="price")
+
+
+def test_each_event_counts_once_wherever_it_has_been(client, home, store_url):
+    filed = shop.events()[0]
+    client.record(filed, {"session_id": "s", "item_id": "music-1"}, {"session_id": "guest", "item_id": "music-1"})
+    client.record(login := {"session_id": "s", "user_id": "new", "item_id": "music-2", "event_id": "e"})
+    export = write_csv(
+        home / "export.csv",
+        [*shop.events(), {"user_id": "new", "item_id": "music-2", "event_id": "e", "timestamp": int(time.time())}],
+    )
+    for files in ([home / "events.csv"], [], [export], []):
+        client.await_release(release := shop.retrained(home, store_url, files))
+        assert manifest(home, release).summary["events"] == EVENTS + 3
+        assert sorted(event["item_id"] for event in client.ok("GET", "/users/new")["events"]) == ["music-1", "music-2"]
+        assert len(client.ok("GET", f"/users/{filed['user_id']}")["events"]) == 19
+        client.record(login)
+
+
+def test_the_store_lets_go_of_what_the_archive_and_every_release_have(client, home, store_url):
+    client.record({"user_id": "new", "item_id": "music-1", "request_id": "r"})
+    shop.retrained(home, store_url)
+    assert in_store(home, store_url, "unew") == (0, 1)
+    assert duckdb.sql(f"SELECT user_id, item_id, request_id FROM '{home}/archive/*.parquet'").fetchall() == [
+        ("new", "music-1", "r")
+    ]
+    Home(home).prune(1)
+    client.await_release(shop.retrained(home, store_url))
+    assert in_store(home, store_url, "unew") == (0, 0)
+    assert "music-1" not in client.items("/recommend/new", k=500)
+
+
+def test_erasure_reaches_the_archive_and_sessions_that_the_store_has_forgotten(home, store_url):
+    with serving(home, "--store", store_url, "--session-life", "0.01s") as client:
+        client.record(
+            {"user_id": "new", "session_id": "s", "item_id": "music-1"}, {"session_id": "s", "item_id": "music-2"}
+        )
+        client.record({"user_id": "other", "item_id": "music-3"})
+        shop.retrained(home, store_url)
+        Home(home).prune(1)
+        shop.retrained(home, store_url)
+        client.ok("DELETE", "/users/new")
+    assert manifest(home, shop.retrained(home, store_url)).summary["events"] == EVENTS + 1
+    assert duckdb.sql(f"SELECT user_id FROM '{home}/archive/*.parquet'").fetchall() == [("other",)]
+
+
+def test_a_trial_in_another_folder_takes_nothing_from_the_store(home, redis_url, tmp_path):
+    with serving(home, "--store", redis_url) as client:
+        client.record({"user_id": "new", "item_id": "music-1"})
+        trial = shop.trained(tmp_path / "trial", shop.events(), models=["popular"], store_url=redis_url)
+        assert manifest(trial, shop.retrained(trial, redis_url)).summary["events"] == EVENTS + 1
+    assert in_store(home, redis_url, "unew") == (1, 1)
+
+
+def test_a_release_holds_all_of_its_data(tmp_path):
+    rows = [
+        {"user_id": "u", "item_id": "a", "timestamp": shop.START, "rating": 2, "event_id": "e", "event_type": "rating"},
+        {
+            "user_id": "u",
+            "item_id": "b",
+            "timestamp": shop.START + 1,
+            "rating": 5,
+            "order_id": "o",
+            "event_type": "purchase",
+        },
+        {"session_id": "s", "item_id": "b", "timestamp": shop.START + 2, "event_type": "view"},
+        {"order_id": "p", "item_id": "a", "timestamp": shop.START + 3, "event_type": "purchase"},
+    ]
+    shop.trained(
+        tmp_path, rows, [{"item_id": "a", "tags": "x|y", "price": 2}, {"item_id": "c", "title": "C"}], ["popular"]
+    )
+    read, released = read_dataset([tmp_path / "events.csv"], tmp_path / "items.csv"), released_dataset(Home(tmp_path))
+    np.testing.assert_equal(vars(released.events), vars(read.events))
+    assert released.attributes == read.attributes | {"available": [True] * 3}
+    assert (released.user_ids, released.session_ids, released.item_ids, released.owners) == (
+        ["u"],
+        ["s"],
+        ["a", "b", "c"],
+        3,
+    )
+
+
+def test_a_new_catalogue_alone_keeps_the_events(home):
+    shop.retrained(
+        home, None, items=write_csv(home / "new.csv", [{"item_id": "a", "price": 1}, {"item_id": "hit-0", "price": 2}])
+    )
+    dataset = released_dataset(Home(home))
+    prices = dict(zip(dataset.item_ids, dataset.attributes["price"], strict=True))
+    assert (prices["a"], prices["hit-0"], prices["hit-1"]) == (1, 2, 100)
+    assert sorted(dataset.item_ids[item] for item in dataset.events.item) == sorted(
+        row["item_id"] for row in shop.events()
+    )
+
+
+def test_a_release_that_is_no_better_than_bestsellers_is_held_back(home, monkeypatch):
+    good = Home(home).current()
+    build = train.build_release
+
+    def built_badly(*arguments):
+        made = build(*arguments)
+        return made.model_copy(
+            update={
+                "sources": {
+                    name: entry.model_copy(update={"scores": dict.fromkeys(entry.scores, 0.1)})
+                    for name, entry in made.sources.items()
+                }
+            }
+        )
+
+    monkeypatch.setattr(train, "build_release", built_badly)
+    bad = shop.retrained(home, None, models=["lightgcn"], force=False)
+    assert Home(home).current() == good
+    assert "no better than bestsellers" in endcap("releases", "--dir", home).stdout
+    assert shop.retrained(home, None, models=["lightgcn"], force=True) == Home(home).current() != bad
+    assert Home(home).rollback() == good
+
+
+def test_a_release_that_is_clearly_worse_on_the_newest_events_is_held_back(client, home, store_url, monkeypatch):
+    build, steps = train.build_release, iter(range(shop.WALK, shop.SHELF))
+
+    def built_while_people_shop(*arguments):
+        step = next(steps)
+        client.record(
+            *(
+                {"user_id": f"{aisle}{n}", "item_id": shop.walk(aisle, n, step + 1)[-1]}
+                for aisle in shop.AISLES
+                for n in range(shop.CUSTOMERS)
+            )
+        )
+        return build(*arguments)
+
+    good = Home(home).current()
+    monkeypatch.setattr(train, "build_release", built_while_people_shop)
+    worse = shop.retrained(home, store_url, models=["popular"], force=False)
+    assert "clearly below" in manifest(home, worse).held_back
+    assert Home(home).current() == good
+    shop.retrained(home, store_url, models=["popular"], force=True)
+    assert shop.retrained(home, store_url, models=["lightgcn"], force=False) == Home(home).current()

@@ -1,0 +1,77 @@
+"""Whether a new release may replace the current one."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from endcap.arrays import Floats
+from endcap.changes import Changes
+from endcap.errors import EndcapError
+from endcap.event import Event
+from endcap.manifest import Manifest
+from endcap.query import Past, Query
+from endcap.ranking import rank
+from endcap.release import Release
+from endcap.stores.base import Store
+
+FEWEST_PEOPLE, MOST_PEOPLE = 100, 5000
+K = 10
+
+Trial = tuple[Query, Past, set[str]]  # what was known of someone, and the items that they went on to like
+
+
+async def fresh_trials(store: Store, after: dict[int, int], release: Release) -> list[Trial]:
+    """From the events that came while the training ran, which neither release has seen.
+
+    Events with a `request_id` are no test: the current release put those items in front of the user.
+    """
+    fresh: dict[str, list[Event]] = defaultdict(list)
+    for event in await store.tail(dict(after), 20 * MOST_PEOPLE):
+        fresh[event.owner].append(event)
+    owners = list(fresh)[:MOST_PEOPLE]
+    trials = []
+    for owner, history in zip(owners, (await store.read(owners))[1], strict=True):
+        first, *_ = events = fresh[owner]
+        unprompted = [event for event in events if not (event.details or {}).get("request_id")]
+        if liked := {
+            event.item_id for event in unprompted if release.archive.weight_of(event.event_type, event.rating)
+        }:
+            trials.append((Query(k=K, user_id=first.user_id), Past([e for e in history if e.time < first.time]), liked))
+    return trials
+
+
+def objection(new: Release, current: Release, trials: Sequence[Trial], changes: Changes) -> str | None:
+    """Why the new release should be held back, if it should."""
+    if len(trials) >= FEWEST_PEOPLE:
+        ours, theirs = (_ndcg(release, trials, changes) for release in (new, current))
+        gain = ours - theirs
+        if gain.mean() + 2 * gain.std(ddof=1) / np.sqrt(len(gain)) < 0:
+            return (
+                f"On the newest events of {len(trials):,} people its NDCG@{K} is {ours.mean():.4f}, "
+                f"clearly below the current release's {theirs.mean():.4f}."
+            )
+    # Where the current one lost to bestsellers too, holding this one back would only keep older data serving.
+    elif _loses_to_bestsellers(new.manifest) and not _loses_to_bestsellers(current.manifest):
+        return "On its held-out events it does no better than bestsellers."
+    return None
+
+
+def _loses_to_bestsellers(manifest: Manifest) -> bool:
+    baseline = manifest.sources["popular"].scores
+    ours = {route: manifest.sources[manifest.defaults[route][0]].scores.get(route, 0) for route in baseline}
+    return bool(baseline) and all(ours[route] <= score for route, score in baseline.items())
+
+
+def _ndcg(release: Release, trials: Sequence[Trial], changes: Changes) -> Floats:
+    release.catalogue.apply(changes.latest.values())
+    discounts = 1 / np.log2(np.arange(2, K + 2))
+    scores = []
+    for start in range(0, len(trials), 64):
+        queries, pasts, wanted = zip(*trials[start : start + 64], strict=True)
+        for answer, liked in zip(rank(release, queries, pasts), wanted, strict=True):
+            if isinstance(answer, EndcapError):
+                raise answer
+            hits = [place for place, entry in enumerate(answer.items) if entry["item_id"] in liked]
+            scores.append(discounts[hits].sum() / discounts[: len(liked)].sum())
+    return np.array(scores)
