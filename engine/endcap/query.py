@@ -6,7 +6,15 @@ from typing import Any, Literal, NamedTuple
 from endcap.event import Event
 from endcap.manifest import Seen
 
-Route = Literal["recommend", "next_item", "trending"]
+Route = Literal["recommend", "next_item", "trending", "explain", "similar", "bought_together"]
+
+
+class Layout(NamedTuple):
+    """The most groups in a reply of `/explain`, items in a group, and groups that an item is in."""
+
+    groups: int = 5
+    size: int = 5
+    overlap: int = 1
 
 
 class Rules(NamedTuple):
@@ -26,6 +34,7 @@ class Rules(NamedTuple):
     shares: tuple[tuple[str, float], ...] = ()  # how much of each part of a model's score to keep
     among: tuple[str, ...] | None = None  # reorder these items, instead of choosing from the catalogue
     fields: tuple[str, ...] = ()
+    layout: Layout | None = None  # answer with groups of the items
 
 
 class Query(NamedTuple):

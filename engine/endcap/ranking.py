@@ -9,6 +9,7 @@ import numpy as np
 from endcap.arrays import Floats, Ints
 from endcap.catalogue import Catalogue
 from endcap.errors import EndcapError
+from endcap.item_sets.retrieval import ITEM_ROUTES, CartRetrieval, refusal
 from endcap.merchandising import Shelf, boosted, pool_size, scored_by_place, varied
 from endcap.query import Answer, Past, Pick, Query, Rules
 from endcap.release import Release
@@ -21,14 +22,25 @@ def rank(
 ) -> list[Answer | EndcapError]:
     """A query that can't be answered gets its error in its place, and leaves the others alone."""
     groups: dict[Rules, list[int]] = defaultdict(list)
-    for place, query in enumerate(queries):
-        groups[query.rules].append(place)
     answers: dict[int, Answer | EndcapError] = {}
+    for place, query in enumerate(queries):
+        if query.rules.route in ITEM_ROUTES and (refused := refusal(release, query)):
+            answers[place] = refused
+        else:
+            groups[query.rules].append(place)
     for rules, places in groups.items():
         group = [queries[place] for place in places]
+        if rules.route in ITEM_ROUTES:  # the given items are on the page already, which rules out their variants too
+            group = [query._replace(shown=(*query.shown, *query.item_ids)) for query in group]
         try:
-            retrieval = Retrieval(release, rules, group, release.archive.histories(group, [pasts[p] for p in places]))
-            lists = _described(release.catalogue, rules, _ranked(release, rules, group, retrieval))
+            histories = release.archive.histories(group, [pasts[place] for place in places])
+            retrieval = (CartRetrieval if rules.route == "bought_together" else Retrieval)(
+                release, rules, group, histories
+            )
+            picks = _ranked(release, rules, group, retrieval)
+            lists = _described(release.catalogue, rules, picks)
+            if rules.layout and release.explainer:
+                lists = list(map(release.explainer.groups, group, picks, lists))
             for place, items in zip(places, lists, strict=True):
                 answers[place] = Answer(items, retrieval.chain[0], release.id, degraded)
         except EndcapError as error:

@@ -8,6 +8,8 @@ from endcap.changes import CHANGES, Changes
 from endcap.errors import InputError, ReleaseError
 from endcap.history import Archive
 from endcap.home import verified
+from endcap.item_sets.explainer import Explainer
+from endcap.item_sets.substitutes import Substitutes
 from endcap.query import Rules
 from endcap.sources import KINDS
 from endcap.sources.counts import Trending
@@ -27,6 +29,8 @@ class Release:
             for name, entry in manifest.sources.items()
         }
         self.trending = cast(Trending, self.sources["trending"])
+        self.explainer = Explainer(folder / "sources/ex3", self.catalogue) if "ex3" in self.sources else None
+        self.substitutes = Substitutes(folder / "sources/together") if "together" in self.sources else None
 
     def chain(self, rules: Rules) -> list[str]:
         """The source that answers, then those that fill what it leaves."""

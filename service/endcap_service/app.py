@@ -15,7 +15,7 @@ from endcap.recommender import repeatedly
 from endcap_service import metrics
 from endcap_service.access import Gate, Role
 from endcap_service.api import API, Text
-from endcap_service.routes import events, experiments, items, lists, users
+from endcap_service.routes import events, experiments, item_sets, items, lists, users
 from endcap_service.service import Service
 from endcap_service.settings import Settings
 
@@ -45,7 +45,7 @@ def create_app(settings: Settings, keys: Mapping[Role, str]) -> ASGIApp:
         version=version("endcap"),
         lifespan=lifespan,
     )
-    for routes in (lists, experiments, events, items, users):
+    for routes in (lists, item_sets, experiments, events, items, users):
         routes.add_routes(api, service)
 
     @api.endpoint("GET", "/metrics", Role.READ, None)

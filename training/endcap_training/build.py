@@ -18,10 +18,12 @@ from endcap_models.registry import MODELS
 from endcap_training import export
 from endcap_training.dataset import Dataset
 from endcap_training.fit import bestseller_scores, fit_models, models_for
+from endcap_training.item_sets.writing import write_item_sets
 from endcap_training.split import people_repeat
 
 ALWAYS = ("popular", "trending", "content")  # they cost next to nothing
 EXPORT_SECONDS = 4  # kept back from the budget for each model
+EX3_SHARE = 0.2  # of the budget, if other models are trained too
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Plan:
     seen: Seen | None = None  # None leaves it to the data
 
     def __post_init__(self) -> None:
-        names = [*MODELS, *ALWAYS, "auto"]
+        names = [*MODELS, *ALWAYS, "ex3", "auto"]
         if unknown := [name for name in (*(self.models or ()), *self.settings) if name not in names]:
             raise InputError(f"There is no model {unknown[0]!r}. The models are {', '.join(names)}.")
 
@@ -63,6 +65,11 @@ def build_release(
         sources["content"] = SourceEntry(kind="content")
     elif "content" in (plan.models or ()):
         raise InputError("content needs items with attributes. Give a catalogue with --items.")
+    if plan.models is None or "ex3" in plan.models:
+        seconds = plan.budget and plan.budget * (EX3_SHARE if names else 1)
+        sources |= write_item_sets(folder, dataset, plan.settings.get("ex3", {}), plan.seed, seconds, progress)
+        if plan.models and "ex3" not in sources:
+            raise InputError("ex3 needs something that relates items: attributes, links, or users with several items.")
     if names:
         budget = plan.budget and max(1, plan.budget - (time.monotonic() - started) - EXPORT_SECONDS * len(names))
         fitted = fit_models(dataset, names, seed=plan.seed, budget=budget, settings=plan.settings, progress=progress)
@@ -105,4 +112,12 @@ def _defaults(sources: Mapping[str, SourceEntry], models: Sequence[str]) -> dict
         ranked = sorted(models, key=lambda name: (-sources[name].scores.get(route, 0), MODELS[name].route != route))
         return [*(ranked[:1] or sources.keys() & {"content"}), "popular"]
 
-    return {"recommend": chain("recommend"), "next_item": chain("next_item"), "trending": ["trending"]}
+    alike = [name for name in ("ex3", "content") if name in sources]
+    return {
+        "recommend": chain("recommend"),
+        "next_item": chain("next_item"),
+        "trending": ["trending"],
+        "explain": alike,
+        "similar": [*alike, "popular"] if alike else chain("recommend"),
+        "bought_together": [name for name in ("together", "popular") if name in sources],
+    }

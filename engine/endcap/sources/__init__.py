@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from endcap.sources.base import Source
 from endcap.sources.counts import Popular, Trending
+from endcap.sources.related import Related
 from endcap.sources.vectors import Content, Neural
 
 # Each is called with its folder in the release and the manifest's `serving` arguments.
@@ -12,4 +13,5 @@ KINDS: dict[str, Callable[..., Source]] = {
     "content": Content,
     "popular": Popular,
     "trending": Trending,
+    "related": Related,
 }

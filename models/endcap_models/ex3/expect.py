@@ -1,7 +1,7 @@
 """Expect: the Attribute Differentiating Network, which says whether a candidate is a substitute, and on what grounds.
 
 Attention that is trained on the verdict alone may signal it by looking away from the deciding attribute. So each
-attribute also gives a verdict of its own, and a substitute's attention is drawn to the one that vouches for it most.
+attribute also gives a verdict of its own, and the attention is drawn to the one that is most nearly right.
 """
 
 import math
@@ -14,6 +14,7 @@ LETTER = 16  # the width of a byte's embedding
 MASKED = 0.3  # what the random mask leaves of an attribute's attention
 BLIND = 0.5  # the share of pairs that are trained without the item vectors, which would otherwise do all the work
 SHARPNESS = 4  # how strongly the attention's target favours the best attribute
+NEGATIVE = 0.25  # the weight of that target for a pair that isn't substitutes; they are the majority
 
 
 def _mlp(inputs: int, width: int) -> nn.Module:
@@ -92,8 +93,8 @@ class Expect(nn.Module):
         logits, attention = self.judge(pairs, differences, present)
         testimony = self.witness(differences)[..., 0]
         alone = F.binary_cross_entropy_with_logits(testimony, labels[:, None].expand_as(testimony), present.float())
-        target = _softmax_over(present, SHARPNESS * F.logsigmoid(testimony.detach()))
-        drawn = -(labels[:, None] * target * (attention + 1e-6).log()).sum(1).mean()
+        target = _softmax_over(present, SHARPNESS * F.logsigmoid(testimony.detach() * (2 * labels[:, None] - 1)))
+        drawn = -((target * (attention + 1e-6).log()).sum(1) * labels.clamp(min=NEGATIVE)).mean()
         return F.binary_cross_entropy_with_logits(logits, labels) + alone * present.shape[1] + drawn
 
 

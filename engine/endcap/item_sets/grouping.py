@@ -1,0 +1,115 @@
+"""Which groups a pivot gets, under which headlines, and which candidates go in each."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from endcap.arrays import Bools, Floats, Ints
+from endcap.item_sets.matching import b_matching
+from endcap.item_sets.values import Attribute, Contrast, words_of
+from endcap.query import Layout
+
+VERY_SIMILAR = "Very similar"
+CLOSE = 10  # only the best candidates can be called that
+EVEN = 0.2  # added to the attention, so that an attribute that got none can still fill a group
+SLIGHT = 0.1  # a smaller gap, such as 14.84 beside 14.99, is worth less in proportion
+REPEAT = 0.85  # and each repeat of a value this much less, so that a group shows several
+COSTS = {"price", "cost", "fee"}
+SIZES = {"size", "capacity", "volume", "quantity", "count", "pack", "package", "length", "width", "height", "area"}
+TIMES = {"year", "date"}
+
+
+class Group(NamedTuple):
+    attribute: int | None  # None for the very similar
+    headline: str
+    importance: float
+    members: list[int]  # places among the candidates, best first
+
+
+class Scheme(NamedTuple):
+    """What a catalogue's items are compared on."""
+
+    attributes: Sequence[Attribute]
+    kind: int | None = None  # the attribute that substitutes share, such as the product type
+    family: int | None = None  # the next broader one
+
+
+def grouped(
+    scheme: Scheme, layout: Layout, relevance: Floats, contrast: Contrast, chance: Floats, attention: Floats
+) -> list[Group]:
+    """Candidates come best first. `chance` [candidates] and `attention` [candidates, attributes] are Expect's."""
+    fits, strangers = _fits(scheme, contrast)
+    # As in the paper, an attribute weighs as much as its best pair. Equal values count too: they are why it matters.
+    best = (chance[:, None] * attention)[~strangers].max(axis=0, initial=0)
+    if scheme.kind is not None and not fits[~strangers, scheme.kind].any():
+        best[scheme.kind] = 0
+    importance = (best / (best.sum() or 1)).tolist()
+
+    close = max(CLOSE, layout.size)
+    twins = np.flatnonzero(~(strangers | contrast.differs.any(axis=1))[:close])[: layout.size].tolist()
+    usable = sorted(np.flatnonzero(fits.any(axis=0)).tolist(), key=lambda column: -importance[column])
+    shown = usable[: max(1, layout.groups - bool(twins))]
+
+    # An item's relevance is shared out among what it differs in, so a group prefers those that differ in little else.
+    shares = (attention + EVEN) * fits
+    shares *= (np.maximum(relevance, 1e-6) / shares.sum(axis=1).clip(1e-9))[:, None]
+    worth, gaps = shares[:, shown], contrast.gap[:, shown]
+    worth *= np.where(gaps, np.abs(gaps) / SLIGHT, 1).clip(max=1) * REPEAT ** _repeats(contrast.keys[:, shown])
+    leanings, some_lower = (worth * np.sign(gaps)).sum(axis=0).tolist(), (worth * gaps < 0).any(axis=0).tolist()
+    signs = list(map(_direction, [scheme.attributes[column] for column in shown], leanings, some_lower))
+    worth[gaps * signs < 0] = 0
+    chosen = b_matching(worth, layout.size, layout.overlap)
+
+    groups = [
+        Group(column, _headline(scheme.attributes[column], sign), importance[column], members)
+        for column, sign, taken in zip(shown, signs, chosen.T, strict=True)
+        if (members := taken.nonzero()[0].tolist())
+    ]
+    return [*groups, *([Group(None, VERY_SIMILAR, 0, twins)] if twins else [])][: layout.groups]
+
+
+def _fits(scheme: Scheme, contrast: Contrast) -> tuple[Bools, Bools]:
+    """The groups that each candidate may join, and whether it is of another kind than the pivot.
+
+    Mustard is no larger size of ketchup: it can only be compared by its kind, and only if the two are of one family.
+    """
+    fits = contrast.differs.copy()
+    if scheme.kind is None:
+        return fits, np.zeros(len(fits), bool)
+    strangers = fits[:, scheme.kind] & (contrast.overlap[:, scheme.kind] == 0)
+    fits[strangers] = False
+    if scheme.family is not None:
+        fits[:, scheme.family] = False
+        fits[strangers, scheme.kind] = contrast.overlap[strangers, scheme.family] > 0
+    fits[:, scheme.kind] &= scheme.attributes[scheme.kind].shown
+    return fits, strangers
+
+
+def _repeats(keys: Ints) -> Ints:
+    """[candidates, attributes] how many better candidates have the same value."""
+    equal = keys.T[:, :, None] == keys.T[:, None]
+    counts: Ints = (equal & np.tri(len(keys), k=-1, dtype=bool)).sum(axis=2).T
+    return counts
+
+
+def _direction(attribute: Attribute, leaning: float, some_lower: bool) -> int:
+    """-1 for smaller amounts, 1 for larger, 0 for names. Nobody asks for a higher price while there is a lower."""
+    if some_lower and (leaning <= 0 or _is_cost(attribute)):
+        return -1
+    return int(leaning > 0)
+
+
+@cache
+def _is_cost(attribute: Attribute) -> bool:
+    return not COSTS.isdisjoint(words_of(attribute.name))
+
+
+@cache
+def _headline(attribute: Attribute, direction: int) -> str:
+    if not direction:
+        return f"Compare by {attribute.label}"
+    words = {*words_of(attribute.name), *words_of(attribute.label)}
+    wording = ("Earlier", "Later") if words & TIMES else ("Smaller", "Larger") if words & SIZES else ("Lower", "Higher")
+    return f"{wording[direction > 0]} {attribute.label}"

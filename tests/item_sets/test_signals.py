@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+
+from endcap.errors import InputError
+from endcap.manifest import Manifest
+from endcap_models.ex3.config import EX3Config
+from endcap_training.item_sets.attributes import table_of
+from endcap_training.item_sets.complements import complements
+from endcap_training.item_sets.pairs import LARGEST_GROUP, entries, lists, nothing
+from endcap_training.item_sets.signals import Signals
+
+
+def signals_of(dataset):
+    size = len(dataset.item_ids)
+    table = table_of(dataset.attributes, size, EX3Config())
+    return Signals(dataset, table, np.zeros((size, 0), "f4"), np.random.default_rng(0))
+
+
+def substitutes_of(dataset):
+    pairs, signal, _ = signals_of(dataset).substitutes()
+    return signal, {(dataset.item_ids[a], dataset.item_ids[b]) for a, b, _ in zip(*entries(pairs), strict=True)}
+
+
+def links(**related):
+    return [
+        {"item_id": "p", "related_item_id": item, "relation": relation}
+        for relation, items in related.items()
+        for item in items
+    ]
+
+
+def test_links_are_viewed_and_bought_instead_but_not_together(read):
+    items = [{"item_id": item} for item in "pabcd"]
+    viewed = links(also_viewed="pabc", bought_together="c", also_bought="ad")
+    assert substitutes_of(read(items=items, related=viewed)) == ("related file", {("p", "a"), ("p", "b")})
+    both = viewed + links(bought_after_viewing="bcd")
+    assert substitutes_of(read(items=items, related=both)) == ("related file", {("p", "b")})
+
+
+def test_views_point_from_what_was_left_to_what_was_bought(read):
+    events = [
+        {"session_id": visit, "item_id": f"{item}{visit % 5}", "event_type": kind, "timestamp": 1.7e9 + step}
+        for visit in range(40)
+        for step, (item, kind) in enumerate([("left", "view"), ("taken", "view"), ("taken", "purchase")])
+    ]
+    assert substitutes_of(read(events)) == ("views", {(f"left{n}", f"taken{n}") for n in range(5)})
+
+
+def test_purchases_give_those_of_a_kind_that_share_buyers_beyond_chance(read, orders, groceries):
+    signal, pairs = substitutes_of(read(orders, groceries))
+    by_id = {item["item_id"]: (item["product_type"], item["manufacturer_id"]) for item in groceries}
+    assert signal == "shared buyers"
+    assert len(pairs) > 500
+    assert all(by_id[pivot] == by_id[item] for pivot, item in pairs)
+
+
+def test_a_pair_that_is_always_bought_together_is_a_complement_even_within_a_kind(read):
+    items = [{"item_id": f"{name}{n}", "category": f"c{n}"} for name in ("tent", "pegs") for n in range(8)]
+    events = [{"order_id": order, "item_id": f"{name}{order % 8}"} for order in range(80) for name in ("tent", "pegs")]
+    dataset = read(events, items)
+    assert substitutes_of(dataset)[1] == set()
+    best = lists(complements(signals_of(dataset), nothing(16)), 1)[0]
+    assert dataset.item_ids[best[dataset.item_ids.index("tent3"), 0]] == "pegs3"
+
+
+def test_a_huge_order_is_sampled_and_relates_nothing(read):
+    usual = [{"order_id": n, "item_id": f"item{n % 500 * 2 + side}"} for n in range(2500) for side in (0, 1)]
+    dataset = read(usual + [{"order_id": "huge", "item_id": f"item{n}"} for n in range(1000)])
+    signals = signals_of(dataset)
+    assert signals.baskets[0].members.sum(axis=1).max() == LARGEST_GROUP
+    best = lists(complements(signals, nothing(1000)), 1)[0][:, 0]
+    assert all(
+        int(dataset.item_ids[other][4:]) == int(item[4:]) ^ 1
+        for item, other in zip(dataset.item_ids, best, strict=True)
+    )
+
+
+def test_a_seed_repeats_and_the_manifest_names_the_signal(trained, orders):
+    manifests = [Manifest.read(next((trained(orders, seed=seed) / "releases").iterdir())) for seed in (1, 1, 2)]
+    first, again, other = (manifest.checksums["sources/ex3/scores.npy"] for manifest in manifests)
+    assert first == again != other
+    assert manifests[0].sources["ex3"].settings["signal"] == "shared buyers"
+    assert manifests[0].sources["together"].settings["signal"] == "orders"
+
+
+def test_what_cannot_be_trained_is_refused_with_the_reason(trained, orders):
+    with pytest.raises(InputError, match="something that relates items"):
+        trained(items=[{"item_id": "a"}, {"item_id": "b"}])
+    with pytest.raises(InputError, match="lables: Extra inputs"):
+        trained(orders, settings={"ex3": {"lables": {}}})

@@ -1,0 +1,88 @@
+"""A pivot's pool of candidates, and all that is known of each pair but the pivot's own links."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from endcap.arrays import Floats, Ints
+from endcap_training.item_sets.pairs import Pairs, at, entries, matrix, nearest, reweighted, shares, strongest
+from endcap_training.item_sets.signals import Signals, dots
+
+EXTRACTED, SHARED, VOTED = 30, 30, 80  # candidates from Extract, from shared buyers and from like items' links
+VOTERS, MOST_LINKS = 20, 100
+
+
+class Pool(NamedTuple):
+    rows: Ints  # each pair's place among the pivots, ascending
+    items: Ints
+    resemblance: Floats  # from 0 to 1
+    features: Floats  # [pairs, features]; none without links
+
+
+class Evidence:
+    def __init__(self, signals: Signals, vectors: Floats) -> None:
+        """`vectors` are Extract's."""
+        self._signals, self._vectors, self._squares = signals, vectors, np.square(vectors).sum(axis=1)
+        self._shared = strongest(signals.shared, SHARED)
+        self._near = nearest(vectors, EXTRACTED) + signals.alike + self._shared
+        self._closest = signals.shared.max(axis=1).toarray().clip(1e-6)
+        keys = signals.table.readings["key"].T
+        self._commonness = np.zeros(keys.shape[::-1], np.float32)  # [items, attributes] of each one's value
+        for column, values in enumerate(keys):
+            _, _, value, counts = np.unique_all(values)
+            self._commonness[:, column] = np.log(counts[value])
+
+    def pool(self, pivots: Ints, links: Sequence[Pairs] = ()) -> Pool:
+        """Each of `links` is a relation, as `voting` prepares it. The first is the substitutes."""
+        rows, items, _ = entries(self._near[pivots])
+        resemblance, _ = self._resemblance(pivots[rows], items)
+        if not links:
+            return Pool(rows, items, resemblance, np.zeros((len(rows), 0), np.float32))
+
+        def others(votes: Pairs) -> Pairs:
+            """A vote for the pivot itself would bring its own links in at the next step."""
+            return reweighted(votes, lambda rows, items, values: values * (items != pivots[rows]))
+
+        near = matrix(rows, items, resemblance, (len(pivots), self._signals.size))
+        voters = [strongest(near, VOTERS).power(4), self._signals.alike[pivots].power(4), self._shared[pivots].power(2)]
+        votes = [others(shares(some) @ relation) for some in voters for relation in links]
+        both = others(votes[0] * near.sign() * near + votes[0] * votes[len(links) * 2])
+        votes += [others(shares(strongest(some, VOTERS).power(2)) @ links[0]) for some in (votes[0], both)]
+
+        rows, items, _ = entries(near + strongest(votes[0] + votes[1] / 2 + votes[-2] / 2, VOTED))
+        resemblance, columns = self._resemblance(pivots[rows], items)
+        columns += [resemblance, *(np.sqrt(at(some, rows, items)) for some in votes)]
+        columns += [values / _highest(rows, values) for values in columns]
+        counts = [self._signals.buyers.counts, *(np.diff(relation.indptr) for relation in links)]
+        columns += [np.log1p(count[items]) for count in counts] + [np.log1p(counts[0][pivots[rows]])]
+        contrast = self._signals.table.contrast(pivots[rows], items)
+        by_attribute = [contrast.differs, contrast.overlap, np.abs(contrast.gap), self._commonness[pivots[rows]]]
+        return Pool(rows, items, resemblance, np.column_stack([*columns, *by_attribute]).astype(np.float32))
+
+    def _resemblance(self, pivots: Ints, items: Ints) -> tuple[Floats, list[Floats]]:
+        """A fixed blend, for want of observed substitutes to learn one from, and its parts."""
+        signals = self._signals
+        distance = self._squares[pivots] + self._squares[items] - 2 * dots(self._vectors, pivots, items)
+        shared = at(signals.shared, pivots, items)
+        parts = [
+            (0.3, signals.likeness(pivots, items).clip(0)),
+            (0.25, signals.table.kinship(pivots, items)),
+            (0.1, signals.table.kinship(pivots, items, level=1)),
+            (0.2, shared / self._closest[pivots]),
+            (0.05, dots(signals.tastes, pivots, items).clip(0)),
+            (0.1, 1 / (1 + distance.clip(0))),
+        ]
+        blend = np.sum([weight * part for weight, part in parts], axis=0, dtype=np.float32)
+        return blend, [shared, *(part for _, part in parts)]
+
+
+def voting(links: Pairs) -> Pairs:
+    """Both ways, and no more than a few an item."""
+    return strongest((links.sign() + links.sign().T.tocsr()) / 2, MOST_LINKS)
+
+
+def _highest(rows: Ints, values: Floats) -> Floats:
+    highest = np.full(rows.max(initial=0) + 1, 1e-6, values.dtype)
+    np.maximum.at(highest, rows, values)
+    return highest[rows]

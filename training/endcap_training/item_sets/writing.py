@@ -1,0 +1,130 @@
+"""From a dataset to the sources `ex3` and `together` of a release."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+import torch
+from pydantic import ValidationError
+from rich.progress import Progress
+from scipy import sparse
+
+from endcap.arrays import Floats, Ints, offsets_of
+from endcap.errors import InputError
+from endcap.index import ItemIndex
+from endcap.item_sets.explainer import SCHEME
+from endcap.item_sets.values import characters
+from endcap.manifest import SourceEntry
+from endcap_models.ex3.config import EX3Config
+from endcap_models.ex3.expect import Expect, ValueEncoder
+from endcap_training.dataset import Dataset
+from endcap_training.graphs import write_graph
+from endcap_training.item_sets.alternatives import KEPT, alternatives, examples
+from endcap_training.item_sets.attributes import Table, table_of
+from endcap_training.item_sets.complements import complements
+from endcap_training.item_sets.learning import Learner
+from endcap_training.item_sets.pairs import Pairs, entries, lists, nothing
+from endcap_training.item_sets.signals import Signals
+
+RESPECTED = 0.8  # an attribute names a kind only if this share of the observed substitutes agree on it
+
+
+def write_item_sets(
+    release: Path, dataset: Dataset, settings: Mapping[str, Any], seed: int, seconds: float | None, progress: Progress
+) -> dict[str, SourceEntry]:
+    """The release has its catalogue already. There are no sources if nothing relates any two items."""
+    start, size = time.monotonic(), len(dataset.item_ids)
+    try:
+        config = EX3Config(**settings)
+    except ValidationError as error:
+        problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        raise InputError(f"The settings of ex3 are wrong. {problems}") from error
+    torch.manual_seed(seed)
+    learner = Learner(config, np.random.default_rng(seed), start + (seconds or math.inf))
+    task = progress.add_task("ex3", total=4)
+
+    looks = ItemIndex(release / "likeness").vectors if (release / "likeness").exists() else np.zeros((size, 0), "f4")
+    signals = Signals(dataset, table_of(dataset.attributes, size, config), looks, learner.random)
+    substitutes = signals.substitutes()
+    if not (substitutes.pairs.nnz or signals.alike.nnz or signals.shared.nnz or dataset.related):
+        progress.remove_task(task)
+        return {}
+    if substitutes.observed and config.kinds is None:
+        signals.table = _with_respected_kinds(signals.table, substitutes.pairs)
+    progress.advance(task)
+
+    table, folder = signals.table, release / "sources/ex3"
+    found = alternatives(signals, substitutes, learner)
+    # An item heads its own list, where it is hidden, so that it is found for a new item that it stands in for.
+    _write_lists(folder, found.relevance + Pairs(sparse.eye_array(size)))
+    progress.advance(task)
+
+    (folder / SCHEME).write_bytes(orjson.dumps([table.attributes, *table.kinds], default=list))
+    if table.attributes:
+        networks = learner.expect(table, found.vectors, *examples(signals, substitutes.pairs, found.relevance))
+        _write_expect(folder, table, found.vectors, *networks)
+    progress.advance(task)
+    described = {
+        **config.model_dump(),
+        "signal": substitutes.signal,
+        "substitutes": substitutes.pairs.nnz,
+        "relevance": "learned" if found.learned else "blend",
+        "attributes": [attribute.name for attribute in table.attributes if attribute.shown],
+        "kinds": [table.attributes[column].name for column in table.kinds],
+    }
+    sources = {"ex3": SourceEntry(kind="related", settings=described, seconds=time.monotonic() - start)}
+
+    # With no attributes to go by, a guess at substitutes is as likely to have found complements.
+    replacing = substitutes.pairs if substitutes.observed or looks.size else nothing(size)
+    together = complements(signals, replacing)
+    _write_lists(release / "sources/together", together)
+    _write_substitutes(release / "sources/together", replacing, table.kind_numbers())
+    sources["together"] = SourceEntry(kind="related", settings={"signal": signals.baskets[1] if together.nnz else None})
+    progress.advance(task)
+    return sources
+
+
+def _with_respected_kinds(table: Table, substitutes: Pairs) -> Table:
+    contrast = table.contrast(*entries(substitutes)[:2], table.kinds)
+    crossing = (contrast.differs & (contrast.overlap == 0)).mean(axis=0)
+    return replace(
+        table, kinds=[kind for kind, share in zip(table.kinds, crossing, strict=True) if share < 1 - RESPECTED]
+    )
+
+
+def _write_lists(folder: Path, scores: Pairs) -> None:
+    folder.mkdir(parents=True)
+    items, values = lists(scores, KEPT + 1)
+    np.save(folder / "items.npy", np.pad(items, ((0, 1), (0, 0)), constant_values=-1))
+    np.save(folder / "scores.npy", np.pad(values, ((0, 1), (0, 0))))
+
+
+def _write_substitutes(folder: Path, substitutes: Pairs, kinds: Ints) -> None:
+    np.save(folder / "substitutes.npy", lists(substitutes, KEPT)[0])
+    np.save(folder / "kinds.npy", kinds)
+    np.save(folder / "members.npy", np.argsort(kinds, kind="stable"))
+    np.save(folder / "offsets.npy", offsets_of(np.bincount(kinds)))
+
+
+def _write_expect(folder: Path, table: Table, vectors: Floats, values: ValueEncoder, network: Expect) -> None:
+    def inputs(candidates: int) -> dict[str, torch.Tensor]:
+        items = np.arange(1 + candidates) % len(vectors)
+        contrast = table.contrast(items[:1], items[1:])
+        codes = values(torch.tensor(characters([table.spellings[number] for number in table.spelt[items].ravel()])))
+        return {
+            "vectors": torch.tensor(vectors[items]),
+            "codes": codes.view(len(items), len(table.attributes), -1),
+            "features": torch.tensor(contrast.features()),
+            "present": torch.tensor(contrast.present),
+        }
+
+    np.save(folder / "vectors.npy", np.pad(vectors, ((0, 1), (0, 0))))
+    spellings = [{"characters": torch.tensor(characters(texts))} for texts in (["12 oz", "é", "blue"], [""], ["x"])]
+    write_graph(folder / "values.onnx", values, spellings, {"characters": ["values", "length"]})
+    dynamic = {"vectors": ["items"], "codes": ["items"], "features": ["candidates"], "present": ["candidates"]}
+    write_graph(folder / "expect.onnx", network, [inputs(41), inputs(1), inputs(30)], dynamic)
