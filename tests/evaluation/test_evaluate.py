@@ -65,7 +65,7 @@ def test_the_lists_are_those_of_the_service(log, home, tmp_path):
     release = Release(Home(home).folder(Home(home).current()))
     with serving(home) as client:
         client.record(*sent)
-        for model in ("auto", *release.sources.keys() - {"trending"}):
+        for model in ("auto", *release.sources.keys() - {"trending", "ex3", "together"}):
             lists = exam.lists(release, Rules(model=model), 5)
             for owner, items in zip(exam.owners, lists, strict=True):
                 served = client.items("/next-item", user_id=train.user_ids[owner], model=model, k=5, exclude="hit-0")

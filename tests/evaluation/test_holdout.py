@@ -95,3 +95,11 @@ def test_a_test_file_is_matched_by_id_and_rated_on_the_training_scale(log, tmp_p
     assert test.owner[1] >= train.owners
     assert test.item[0] >= len(train.item_ids)
     assert (test.strength > 0).tolist() == liked
+
+
+def test_a_test_file_tells_a_guest_from_a_user_with_the_same_id(log, tmp_path):
+    train = log([*walks(), *walks(owner="session_id")])
+    rows = [{"user_id": 1, "item_id": 0}, {"session_id": 1, "item_id": 0}, {"order_id": 1, "item_id": 0}]
+    test = with_test_file(train, write_csv(tmp_path / "test.csv", rows), ReadOptions()).test
+    assert test.owner[:2].tolist() == [1, 6]
+    assert test.owner[2] >= train.owners

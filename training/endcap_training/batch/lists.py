@@ -17,7 +17,6 @@ from endcap.stores import open_store
 
 BATCH = 256
 PATIENCE = 60  # seconds for one read of the store
-LATEST_EVENTS = 100_000  # searched for users who are newer than the release
 
 UserList = tuple[str, list[dict[str, Any]]]
 
@@ -62,11 +61,14 @@ class Lister:
         return {name: catalogue.column(name).kind for name in fields}
 
     def everyone(self) -> Iterator[str]:
-        """The release's users, then the newer ones."""
+        """The release's users, then those that only the store's log has."""
         known = self.recommender.release.archive.users
         yield from map(known.text, range(len(known)))
-        live = {event.user_id for event in self._loop.run(self.recommender.store.tail({}, LATEST_EVENTS))}
-        yield from sorted(user for user in live if user is not None and known.find(user) < 0)
+        places: dict[int, int] = {}
+        newer: set[str] = set()
+        while page := self._loop.run(self.recommender.store.scan(places)):
+            newer.update(event.user_id for event in page if event.user_id and known.find(event.user_id) < 0)
+        yield from sorted(newer)
 
     def lists(self, users: Iterable[str], query: Query) -> Iterator[UserList]:
         """`query` for each of the users, but for those who are erased."""

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from rich.progress import Progress
 
 from endcap.arrays import Ints
+from endcap.errors import InputError
 from endcap.home import Home
 from endcap.manifest import Seen
 from endcap.query import Route, Rules
@@ -59,10 +60,12 @@ def trial_release(dataset: Dataset, plan: Plan, progress: Progress) -> Iterator[
 
 
 def evaluate(holdout: Holdout, plan: Plan, k: int, progress: Progress) -> Evaluation:
+    if "ex3" in (plan.models or ()):
+        raise InputError("ex3 finds alternatives to an item, which held-out events can't score. Leave it out.")
     train = holdout.train
     seen = plan.seen or ("allow" if len(train.events) and people_repeat(train) else "hide")
     exam = Exam(holdout, seen)  # before training, so that a split with nothing to ask fails at once
-    with trial_release(train, replace(plan, seen=seen), progress) as release:
+    with trial_release(train, replace(plan, models=plan.models or ["auto"], seen=seen), progress) as release:
         memory_of, megabytes = costs.peak_memory()
         add_buy_again(release)
         names = _contenders(release, plan, seen)

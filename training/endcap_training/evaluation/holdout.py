@@ -9,6 +9,7 @@ import numpy as np
 
 from endcap.arrays import Bools, Floats, Ints
 from endcap.errors import InputError
+from endcap.event import session_owner, user_owner
 from endcap.query import Route
 from endcap_training.dataset import Dataset, Events
 from endcap_training.reading import ReadOptions, read_dataset
@@ -70,16 +71,20 @@ def with_test_file(train: Dataset, path: Path, options: ReadOptions) -> Holdout:
         "non_products": tuple(train.summary["non_products"]),
     }
     test = read_dataset([path], options=options.model_copy(update=settled))
-    guests = [None] * (test.owners - len(test.user_ids))
-    owners = _numbered([*test.user_ids, *guests], train.user_ids, train.owners)
-    items = _numbered(test.item_ids, train.item_ids, len(train.item_ids))
+    owners, items = _numbered(_owner_ids(test), _owner_ids(train)), _numbered(test.item_ids, train.item_ids)
     events = replace(test.events, owner=owners[test.events.owner], item=items[test.events.item])
     return Holdout("file", train, events[np.argsort(events.owner, kind="stable")])
 
 
-def _numbered(ids: Sequence[str | None], known: Sequence[str], first_free: int) -> Ints:
-    numbers: dict[str | None, int] = {text: number for number, text in enumerate(known)}
-    return np.array([numbers.get(text, spare) for spare, text in enumerate(ids, first_free)], np.int64)
+def _owner_ids(dataset: Dataset) -> list[str]:
+    """Empty for the guests who are known only by an order."""
+    named = [*map(user_owner, dataset.user_ids), *map(session_owner, dataset.session_ids)]
+    return named + [""] * (dataset.owners - len(named))
+
+
+def _numbered(ids: Sequence[str], known: Sequence[str]) -> Ints:
+    numbers = {text: number for number, text in enumerate(known) if text}
+    return np.array([numbers.get(text, spare) for spare, text in enumerate(ids, len(known))], np.int64)
 
 
 def _suitable(dataset: Dataset) -> str:
