@@ -11,13 +11,14 @@ from endcap.query import Layout
 BRAND, COLOUR, PRICE = Attribute("brand", "brand"), Attribute("colour", "colour"), Attribute("price", "price", 1)
 
 
-def groups_of(scheme, pivot, candidates, attention=None, **layout):
-    """Headlines, in order, with their members. All candidates are equally relevant."""
+def groups_of(scheme, pivot, candidates, attention=None, relevance=1, **layout):
+    """Headlines, in order, with their members."""
     spreads = np.array([attribute.spread for attribute in scheme.attributes])
     packed = [read(*pair)[0] for item in (pivot, *candidates) for pair in zip(item, spreads > 0, strict=True)]
     readings = np.frombuffer(b"".join(packed), READING).reshape(-1, len(spreads))
     ones, attention = np.ones(len(candidates)), np.array(attention or np.ones(readings[1:].shape))
-    found = grouped(scheme, Layout(**layout), ones, contrast(readings[0], readings[1:], spreads), ones, attention)
+    differences = contrast(readings[0], readings[1:], spreads)
+    found = grouped(scheme, Layout(**layout), ones * relevance, differences, ones, attention)
     return [(group.headline, group.members) for group in found]
 
 
@@ -75,6 +76,11 @@ def test_other_amounts_go_the_way_of_most_candidates(name, headline):
 
 def test_a_group_prefers_real_and_varied_differences():
     assert groups_of(Scheme([PRICE]), (15,), [(14.9,), (10,), (10,), (9,)], size=2) == [("Lower price", [1, 3])]
+
+
+def test_without_kinds_a_far_weaker_candidate_is_left_out():
+    scheme, candidates = Scheme([PRICE], weakest=0.3), [(4,), (3,), (2,), (5,)]
+    assert groups_of(scheme, (5,), candidates, relevance=[0.5, 0.2, 0.1, 0.1]) == [("Lower price", [0, 1])]
 
 
 def test_another_kind_is_compared_by_its_kind_alone_and_another_family_not_at_all():

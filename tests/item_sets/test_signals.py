@@ -37,13 +37,18 @@ def test_links_are_viewed_and_bought_instead_but_not_together(read):
     assert substitutes_of(read(items=items, related=both)) == ("related file", {("p", "b")})
 
 
-def test_views_point_from_what_was_left_to_what_was_bought(read):
+def test_an_item_that_was_left_is_replaced_by_what_was_bought(read):
     events = [
         {"session_id": visit, "item_id": f"{item}{visit % 5}", "event_type": kind, "timestamp": 1.7e9 + step}
         for visit in range(40)
-        for step, (item, kind) in enumerate([("left", "view"), ("taken", "view"), ("taken", "purchase")])
+        for step, (item, kind) in enumerate(
+            [("left", "view"), ("seen", "view"), ("taken", "view"), ("taken", "purchase")]
+        )
     ]
-    assert substitutes_of(read(events)) == ("views", {(f"left{n}", f"taken{n}") for n in range(5)})
+    signal, pairs = substitutes_of(read(events))
+    assert signal == "views"
+    assert {item for pivot, item in pairs if pivot == "left3"} == {"taken3"}
+    assert {item for pivot, item in pairs if pivot == "taken3"} == {"left3", "seen3"}  # it was never left
 
 
 def test_purchases_give_those_of_a_kind_that_share_buyers_beyond_chance(read, orders, groceries):

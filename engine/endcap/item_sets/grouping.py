@@ -34,6 +34,7 @@ class Scheme(NamedTuple):
     attributes: Sequence[Attribute]
     kind: int | None = None  # the attribute that substitutes share, such as the product type
     family: int | None = None  # the next broader one
+    weakest: float = 0  # the share of the best candidate's relevance below which one is no alternative
 
 
 def grouped(
@@ -41,6 +42,9 @@ def grouped(
 ) -> list[Group]:
     """Candidates come best first. `chance` [candidates] and `attention` [candidates, attributes] are Expect's."""
     fits, strangers = _fits(scheme, contrast)
+    if scheme.weakest:
+        weak = relevance < scheme.weakest * relevance[0]
+        fits[weak], strangers[weak] = False, True
     # As in the paper, an attribute weighs as much as its best pair. Equal values count too: they are why it matters.
     best = (chance[:, None] * attention)[~strangers].max(axis=0, initial=0)
     if scheme.kind is not None and not fits[~strangers, scheme.kind].any():
@@ -57,8 +61,8 @@ def grouped(
     shares *= (np.maximum(relevance, 1e-6) / shares.sum(axis=1).clip(1e-9))[:, None]
     worth, gaps = shares[:, shown], contrast.gap[:, shown]
     worth *= np.where(gaps, np.abs(gaps) / SLIGHT, 1).clip(max=1) * REPEAT ** _repeats(contrast.keys[:, shown])
-    leanings, some_lower = (worth * np.sign(gaps)).sum(axis=0).tolist(), (worth * gaps < 0).any(axis=0).tolist()
-    signs = list(map(_direction, [scheme.attributes[column] for column in shown], leanings, some_lower))
+    lower, higher = ((worth * side).sum(axis=0).tolist() for side in (gaps < 0, gaps > 0))
+    signs = list(map(_direction, [scheme.attributes[column] for column in shown], lower, higher))
     worth[gaps * signs < 0] = 0
     chosen = b_matching(worth, layout.size, layout.overlap)
 
@@ -94,11 +98,11 @@ def _repeats(keys: Ints) -> Ints:
     return counts
 
 
-def _direction(attribute: Attribute, leaning: float, some_lower: bool) -> int:
+def _direction(attribute: Attribute, lower: float, higher: float) -> int:
     """-1 for smaller amounts, 1 for larger, 0 for names. Nobody asks for a higher price while there is a lower."""
-    if some_lower and (leaning <= 0 or _is_cost(attribute)):
+    if lower and (lower >= higher or _is_cost(attribute)):
         return -1
-    return int(leaning > 0)
+    return int(higher > 0)
 
 
 @cache

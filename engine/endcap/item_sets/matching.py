@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import LinearConstraint, linear_sum_assignment, milp
+from scipy.optimize import Bounds, LinearConstraint, linear_sum_assignment, milp
 
 from endcap.arrays import Bools, Floats
 
@@ -18,6 +18,6 @@ def b_matching(utility: Floats, size: int, overlap: int) -> Bools:
         each_item = LinearConstraint(sparse.kron(sparse.eye_array(items), np.ones((1, groups))), ub=overlap)
         each_group = LinearConstraint(sparse.kron(np.ones((1, items)), sparse.eye_array(groups)), ub=size)
         # The constraints are totally unimodular, so the linear program's solution is already whole.
-        best = milp(-utility.ravel() / utility.max(), bounds=(0, 1), constraints=[each_item, each_group])
+        best = milp(-utility.ravel() / utility.max(), bounds=Bounds(0, 1), constraints=[each_item, each_group])
         chosen = np.reshape(best.x, utility.shape) > 0.5  # type: ignore[arg-type]
     return chosen & (utility > 0)

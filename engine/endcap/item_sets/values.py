@@ -25,7 +25,7 @@ LONGEST = 48  # bytes of a value that the character network reads
 PLACEHOLDERS = {"", "-", "?", "n/a", "null", "unknown", "unspecified", "(no genres listed)"}
 
 # Labels write "oz" for both weight and volume, so both are counted in ounces.
-_UNITS = {
+_UNITS: dict[str, dict[str, float]] = {
     "oz": {
         "oz ounce floz fluidounce z": 1,
         "lb pound pt pint": 16,

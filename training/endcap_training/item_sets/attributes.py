@@ -1,5 +1,6 @@
 """Which attributes are worth comparing on, how each is read, and which names an item's kind."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -18,8 +19,12 @@ NEVER = {"item_id", "available", "group_id", "title", "name", "product_name", "i
 # By the last word of an attribute's name.
 IDENTIFIERS = {"title", "description", "image", "url", "link", "sku", "upc", "ean", "gtin", "isbn", "asin", "barcode"}
 NAMES = {"id", "code", "no", "number", "maker", "manufacturer", "brand", "vendor", "supplier", "seller", "model", "zip"}
-KINDS = ["type", "subcategory", "kind", "category", "categories", "genre", "genres", "aisle", "section", "department"]
-QUALIFIERS = {"product", "item", "sub", "main", "id", "code", "name"}  # product_type is a kind; roast_type isn't
+# By the whole name: product_type and category_2 are kinds, and roast_type isn't.
+KIND = re.compile(
+    r"((product|item|sub|main) ?)*"
+    r"(type?|tipo|kind|class|line|family|commodity|[ck]at[eé]gor\w+|genres?|aisle|section|department)"
+    r"( ?(id|code|name|l?\d))*"
+)
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,8 @@ class Table:
 
     def kinship(self, pivots: Ints, items: Ints, level: int = 0) -> Floats:
         """How far each pair is of one kind, from 0 to 1. It is 0 where no attribute says."""
-        return self.contrast(pivots, items, self.kinds[level : level + 1]).overlap.sum(axis=1)
+        overlap: Floats = self.contrast(pivots, items, self.kinds[level : level + 1]).overlap.sum(axis=1)
+        return overlap
 
     def kind_numbers(self) -> Ints:
         """[items]; an item of no known kind has a number to itself."""
@@ -51,7 +57,7 @@ def table_of(columns: Mapping[str, Sequence[Value]], size: int, config: EX3Confi
         if name not in columns:
             hint = "".join(f" Did you mean {close!r}?" for close in get_close_matches(name, columns, 1))
             raise InputError(f"[model.ex3] names the attribute {name!r}, which no item has.{hint}")
-    kinds = config.kinds if config.kinds is not None else [name for name in columns if _kind_word(name) in KINDS]
+    kinds = config.kinds if config.kinds is not None else [name for name in columns if _is_kind(name, columns[name])]
     found = {}
     for name, values in columns.items():
         is_wanted = name in kinds or name in config.labels
@@ -78,8 +84,9 @@ def table_of(columns: Mapping[str, Sequence[Value]], size: int, config: EX3Confi
     return Table(attributes, table, list(numbers), spelt, [names.index(name) for name in kinds[:2]])
 
 
-def _kind_word(name: str) -> str:
-    return " ".join(word for word in words_of(name) if word not in QUALIFIERS)
+def _is_kind(name: str, values: Sequence[Value]) -> bool:
+    """Whatever its name, not if most items would be the only one of theirs."""
+    return bool(KIND.fullmatch(" ".join(words_of(name)))) and len(set(map(str, values))) <= len(values) / 2
 
 
 def _read(values: Sequence[Value], may_be_measured: bool) -> tuple[Readings, list[str]]:

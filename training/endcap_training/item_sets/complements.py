@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from endcap.arrays import Floats, Ints
+from endcap.arrays import Bools, Floats, Ints
 from endcap_training.item_sets.pairs import (
     Company,
     Pairs,
@@ -20,47 +20,56 @@ from endcap_training.item_sets.signals import Signals
 KEPT = 50  # complements an item
 PRIOR = 5  # meetings; with fewer than about this many, a pair's lift is mostly that of its kinds
 KINDS, LEADERS = 12, 5  # an item is offered this many kinds' bestsellers, this many of each
+SALES = 0.25  # a lift counts for more in an item that sells, by this power; at 1, milk would complete every cart
 REPEAT = 0.6  # each further item of a kind counts this much less, so that a list isn't ten creamers
 SAME_FAMILY = 0.3  # instant coffee does go with ground coffee, but it is nearly a substitute
 
 
 def complements(signals: Signals, substitutes: Pairs) -> Pairs:
     """Scores from 0 to 1. Links of the related file come first."""
-    (baskets, _), size = signals.baskets, signals.size
-    kinds = signals.table.kind_numbers()
-    belongs = matrix(np.arange(size), kinds, 1, (size, kinds.max() + 1))
-    by_kind = Company(baskets.members @ belongs)
-    leaders = strongest(matrix(kinds, np.arange(size), baskets.counts, belongs.shape[::-1]), LEADERS)
-    is_shared = np.bincount(kinds) > 1
+    lift = Lift(signals)
+    scores = by_blocks(signals.size, lambda block: lift.varied(without(lift.scores(block), substitutes[block])))
+    also = without(signals.links("also_bought"), substitutes)
+    linked = reweighted(also, lambda *link: link[2] * lift.unlike(*link[:2])) + 2 * signals.links("bought_together")
+    return (scores + linked) / 4 if linked.nnz else scores
 
-    def rows_of(block: Ints) -> Pairs:
-        met, kinds_met = baskets.meetings(block), by_kind.meetings(kinds[block])
+
+class Lift:
+    def __init__(self, signals: Signals) -> None:
+        self._signals, self._baskets, self._kinds = signals, signals.baskets[0], signals.table.kind_numbers()
+        belongs = matrix(np.arange(signals.size), self._kinds, 1, (signals.size, self._kinds.max() + 1))
+        self._by_kind = Company(self._baskets.members @ belongs)
+        self._leaders = strongest(Pairs(belongs.T * self._baskets.counts), LEADERS)  # [kinds, items]
+        self._is_alone = np.bincount(self._kinds)[self._kinds] == 1
+
+    def unlike(self, pivots: Ints, items: Ints) -> Bools:
+        """Whether each pair is of two kinds or, being usually bought together, might as well be."""
+        apart: Bools = self._kinds[pivots] != self._kinds[items]
+        return apart | (at(self._signals.inseparable, pivots, items) > 0)
+
+    def scores(self, block: Ints) -> Pairs:
+        """[block, items] for those met in the item's own orders, and for the bestsellers of the kinds that suit it."""
+        baskets, kinds = self._baskets, self._kinds
+        met, kinds_met = baskets.meetings(block), self._by_kind.meetings(kinds[block])
 
         def kind_lift(rows: Ints, others: Ints, meetings: Floats) -> Floats:
-            lift: Floats = (meetings + PRIOR) / (by_kind.expected(kinds[block[rows]], others) + PRIOR)
-            return lift
+            return np.divide(meetings + PRIOR, self._by_kind.expected(kinds[block[rows]], others) + PRIOR)
 
-        def worth(rows: Ints, items: Ints, _: Floats) -> Floats:
-            """A lift counts for more in an item that sells, but far less than in proportion, or milk always wins."""
+        def score(rows: Ints, items: Ints, _: Floats) -> Floats:
             pivots = block[rows]
             prior = kind_lift(rows, kinds[items], at(kinds_met, rows, kinds[items]))
-            prior = np.where(
-                (kinds[pivots] != kinds[items]) & (is_shared[kinds[pivots]] | is_shared[kinds[items]]), prior, 1
-            )
+            # Where the kinds are the items themselves, or one kind, they have nothing to add.
+            prior[(self._is_alone[pivots] & self._is_alone[items]) | (kinds[pivots] == kinds[items])] = 1
             lift = (at(met, rows, items) + PRIOR) / (baskets.expected(pivots, items) + PRIOR / prior)
-            scores = np.log(lift) * (baskets.counts[items] / baskets.counts.max()) ** 0.25
-            scores[signals.table.kinship(pivots, items, level=1) == 1] *= SAME_FAMILY
-            return scores * ((kinds[pivots] != kinds[items]) | (at(signals.inseparable, pivots, items) > 0))
+            scores: Floats = np.log(lift) * (baskets.counts[items] / baskets.counts.max()) ** SALES
+            scores[self._signals.table.kinship(pivots, items, level=1) == 1] *= SAME_FAMILY
+            return scores * self.unlike(pivots, items)
 
-        suggested = strongest(reweighted(kinds_met, lambda *pair: np.log(kind_lift(*pair))), KINDS) @ leaders
-        scores = strongest(without(reweighted(met + suggested, worth), substitutes[block]), 4 * KEPT)
-        rows, items, values = entries(scores)
-        values = values * REPEAT ** places(np.unique_inverse(rows * size + kinds[items]).inverse_indices, values)
+        suited = strongest(reweighted(kinds_met, lambda *pair: np.log(kind_lift(*pair))), KINDS)
+        return reweighted(met + suited @ self._leaders, score)
+
+    def varied(self, scores: Pairs) -> Pairs:
+        rows, items, values = entries(strongest(scores, 4 * KEPT))
+        shelves = np.unique_inverse(rows * len(self._kinds) + self._kinds[items]).inverse_indices
+        values = values * REPEAT ** places(shelves, values)
         return strongest(matrix(rows, items, values / (1 + values), scores.shape), KEPT)
-
-    scores = by_blocks(size, rows_of)
-    also = reweighted(
-        without(signals.links("also_bought"), substitutes), lambda a, b, ones: ones * (kinds[a] != kinds[b])
-    )
-    linked = also + 2 * signals.links("bought_together")
-    return (scores + linked) / 4 if linked.nnz else scores

@@ -73,7 +73,7 @@ class Evidence:
             (0.05, dots(signals.tastes, pivots, items).clip(0)),
             (0.1, 1 / (1 + distance.clip(0))),
         ]
-        blend = np.sum([weight * part for weight, part in parts], axis=0, dtype=np.float32)
+        blend = np.array([weight * part for weight, part in parts], np.float32).sum(axis=0)
         return blend, [shared, *(part for _, part in parts)]
 
 

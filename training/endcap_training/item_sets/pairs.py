@@ -21,7 +21,7 @@ DOUBT = 3  # groups added to each item's count, so that one coincidence makes no
 def matrix(rows: Ints, columns: Ints, values: Floats | float, shape: tuple[int, int]) -> Pairs:
     """Repeated entries add up."""
     data = np.broadcast_to(np.asarray(values, np.float32), rows.shape)
-    return Pairs((data, (rows.astype(np.int32), columns.astype(np.int32))), shape)
+    return Pairs(sparse.coo_array((data, (rows.astype(np.int32), columns.astype(np.int32))), shape))
 
 
 def nothing(size: int) -> Pairs:
@@ -109,7 +109,8 @@ class Company:
         self.groups: Pairs = self.members.T.tocsr()
         self.counts: Floats = self.groups.sum(axis=1)
         self._met: Floats = self.groups @ (self.members.sum(axis=1, dtype=np.float64) - 1)  # in all
-        self._meetings, self._filled = max(self._met.sum(), 1), max(np.count_nonzero(np.diff(self.members.indptr)), 1)
+        self._meetings = float(self._met.sum()) or 1
+        self._filled = int(np.count_nonzero(np.diff(self.members.indptr))) or 1
 
     @classmethod
     def of(cls, groups: Ints, items: Ints, size: int, random: np.random.Generator) -> Self:
@@ -128,11 +129,11 @@ class Company:
 
     def beyond_chance(self, k: int, fewest: int = 1) -> Pairs:
         """Each item's k closest, by a cosine that counts only the meetings that chance doesn't explain."""
-        lengths = np.sqrt(self.counts + DOUBT)
+        lengths: Floats = np.sqrt(self.counts + DOUBT)
 
         def rows_of(block: Ints) -> Pairs:
             def cosine(rows: Ints, others: Ints, met: Floats) -> Floats:
-                excess = (met - self.expected(block[rows], others)) * (met >= fewest)
+                excess: Floats = (met - self.expected(block[rows], others)) * (met >= fewest)
                 return excess / (lengths[block[rows]] * lengths[others])
 
             return strongest(reweighted(self.meetings(block), cosine), k)

@@ -27,7 +27,7 @@ GUESSED = 10  # substitutes an item, where they are inferred
 VISIT_GAP, VISIT_VIEWS = 1800, 20  # a visit ends after so many idle seconds, or so many events
 LOOKS, BUYS = ("view", "click"), (PURCHASE, "cart")
 SAME_KIND, RESEMBLES = 0.5, 0.3  # the least kinship of substitutes or, where there are no kinds, the least likeness
-ENOUGH = 0.05  # the share of the items that a signal from the log must cover
+ENOUGH = 0.05  # the share of the items, or of the order lines, that a signal from the log must cover
 
 
 class Substitutes(NamedTuple):
@@ -54,17 +54,19 @@ class Signals:
         """From the related file."""
         links = self.dataset.related.get(relation, np.zeros((0, 2), np.int64))
         links = links[links[:, 0] != links[:, 1]]
-        return matrix(links[:, 0], links[:, 1], 1, (self.size, self.size)).sign()  # type: ignore[no-any-return]
+        return matrix(links[:, 0], links[:, 1], 1, (self.size, self.size)).sign()
 
     @cached_property
     def baskets(self) -> tuple[Company, str]:
         """The closest thing to orders that the data has, and what that is."""
-        others = self.liked[~self._are(LOOKS)]
-        ordered = np.where(others.basket >= 0, others.basket, -1 - others.time * (self.dataset.order != "none"))
-        rows = np.lexsort((ordered, others.owner))
-        orders = np.cumsum(changes(others.owner[rows], ordered[rows])) - 1
-        if len(orders) > 1.2 * orders.max(initial=0) + 1 and np.isnan(others.rating).all():
-            return Company.of(orders, others.item[rows], self.size, self.random), "orders"
+        lines = self.liked[~self._are(LOOKS)]
+        # Without an order id, what one person took at one time is an order; what they rated at one time is not.
+        timed = self.dataset.order != "none" and np.isnan(lines.rating).all()
+        names = np.where(lines.basket >= 0, lines.basket, -1 - (lines.time if timed else np.arange(len(lines))))
+        rows = np.lexsort((names, lines.owner))
+        starts = changes(lines.owner[rows], names[rows])
+        if np.count_nonzero(~starts) > ENOUGH * len(starts):
+            return Company.of(np.cumsum(starts), lines.item[rows], self.size, self.random), "orders"
         pivots, items, _ = entries(self.links("bought_together") + self.links("also_bought"))
         if len(pivots):
             links = np.tile(np.arange(len(pivots)), 2)
@@ -75,7 +77,8 @@ class Signals:
     def inseparable(self) -> Pairs:
         """Pairs that are usually bought together, so that neither replaces the other."""
         baskets, source = self.baskets
-        return self.links("bought_together") + (baskets.inseparable() if source == "orders" else nothing(self.size))
+        usual = baskets.inseparable() if source == "orders" else nothing(self.size)
+        return Pairs(self.links("bought_together") + usual)
 
     def substitutes(self) -> Substitutes:
         """From the best signal that there is."""
@@ -89,12 +92,14 @@ class Signals:
         return Substitutes(self._plausible(self.alike), "catalogue", False)
 
     def _weighed(self, viewed: Pairs, bought_after: Pairs) -> Pairs:
-        """Viewed together and then bought instead, as far as the data has both, but not bought together."""
+        """Viewed together and then bought instead, where an item has such pairs, but not bought together."""
         both = viewed * bought_after.sign()
-        return without(both if both.nnz else viewed + bought_after, self.inseparable)
+        lacking = np.diff(both.indptr) == 0
+        either = reweighted(viewed + bought_after, lambda rows, _, values: values * lacking[rows])
+        return without(both + either, self.inseparable)
 
     def _views(self) -> tuple[Pairs, Pairs]:
-        """The items viewed in the same visits, and those bought in visits in which an item was viewed but left."""
+        """The items viewed in the same visits, and those of them that were bought when the item was left."""
         events = self.liked
         starts = changes(events.owner)
         if self.dataset.order == "timestamp":
@@ -106,7 +111,8 @@ class Signals:
             return nothing(self.size), nothing(self.size)
         company = Company.of(visits[looks | buys], events.item[looks | buys], self.size, self.random)
         bought = matrix(visits[buys], events.item[buys], 1, company.members.shape).sign()
-        return company.beyond_chance(ALIKE, fewest=2), without(company.members, bought).T.tocsr() @ bought
+        viewed = company.beyond_chance(ALIKE, fewest=2)
+        return viewed, viewed.sign() * (without(company.members, bought).T.tocsr() @ bought)
 
     def _plausible(self, pairs: Pairs) -> Pairs:
         """The strongest of the pairs that could replace each other. Coffee's buyers also share milk."""

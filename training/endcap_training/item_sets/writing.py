@@ -18,6 +18,7 @@ from endcap.arrays import Floats, Ints, offsets_of
 from endcap.errors import InputError
 from endcap.index import ItemIndex
 from endcap.item_sets.explainer import SCHEME
+from endcap.item_sets.grouping import Scheme
 from endcap.item_sets.values import characters
 from endcap.manifest import SourceEntry
 from endcap_models.ex3.config import EX3Config
@@ -32,6 +33,7 @@ from endcap_training.item_sets.pairs import Pairs, entries, lists, nothing
 from endcap_training.item_sets.signals import Signals
 
 RESPECTED = 0.8  # an attribute names a kind only if this share of the observed substitutes agree on it
+WEAKEST = 0.3  # with no kinds and no observed substitutes, only low relevance marks an item of another kind
 
 
 def write_item_sets(
@@ -64,7 +66,9 @@ def write_item_sets(
     _write_lists(folder, found.relevance + Pairs(sparse.eye_array(size)))
     progress.advance(task)
 
-    (folder / SCHEME).write_bytes(orjson.dumps([table.attributes, *table.kinds], default=list))
+    kinds = dict(zip(("kind", "family"), table.kinds, strict=False))
+    scheme = Scheme(table.attributes, **kinds, weakest=0 if kinds or substitutes.observed else WEAKEST)
+    (folder / SCHEME).write_bytes(orjson.dumps(scheme._asdict(), default=list))
     if table.attributes:
         networks = learner.expect(table, found.vectors, *examples(signals, substitutes.pairs, found.relevance))
         _write_expect(folder, table, found.vectors, *networks)
