@@ -10,9 +10,10 @@ from typing import Any, ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from endcap_models.cosines import directions, temperature_for
 from endcap_models.dropout import Dropout
 from endcap_models.export import Export
 from endcap_models.interactions import TOP_RATING, Interactions, below, find, shuffled, spans
@@ -32,10 +33,10 @@ class ACFConfig(Config, frozen=True):
     user_dropout: Share = 0.5  # how often a user is treated as unknown
     loss: Literal["softmax", "bpr", "ewarp"] = "softmax"
     negatives: PositiveInt = 1  # for each target of BPR or ewarp
-    targets: PositiveInt = 8  # for each history
+    targets: PositiveInt = 16  # for each history
     predict: Literal["later", "any"] = "later"
-    temperature: PositiveFloat = 1.0
-    init: float = 0.01
+    temperature: PositiveFloat = 0.2  # of the softmax
+    popularity: NonNegativeFloat = 0.1  # after a softmax, an item's cosine is scaled by its count to this power
 
 
 PAPER = {
@@ -73,29 +74,25 @@ class Encoder(nn.Module):
         self.config = config
         width, size = config.embedding_size, config.attention_size
         self.register_buffer("components", F.pad(components, (0, 0, 1, 0)))
-        self.target, self.auxiliary, self.component = (
-            nn.Parameter(config.init * torch.randn(rows + 1, width))
-            for rows in (len(components), len(components), int(self.components.max()) if components.numel() else 0)
-        )
+        items, values = self.components.shape
+        self.target, self.auxiliary = (nn.Parameter(0.01 * torch.randn(items, width)) for _ in range(2))
+        self.component = nn.Parameter(torch.randn(values, width))
         self.component_user, self.item_user = nn.Linear(width, size), nn.Linear(width, size)
         self.component_key, self.item_content = (nn.Linear(width, size, bias=False) for _ in range(2))
         self.item_key = nn.Linear(2 * width, size, bias=False)
         self.component_logit, self.item_logit = (nn.Linear(size, 1, bias=False) for _ in range(2))
 
-    def component_attention(self, user: Tensor, components: Tensor) -> Tensor:
-        """β, for `components` [batch, length, most]."""
-        keys = F.embedding(components, self.component_key(self.component))
-        logits = self.component_logit((keys + self.component_user(user)[:, None, None]).relu())
-        return attend(logits[..., 0], components > 0)
+    def component_attention(self, user: Tensor, history: Tensor) -> Tensor:
+        """β [batch, length, components]. A component's logit is the same in every item, so it is taken once a user."""
+        logits = self.component_logit((self.component_key(self.component) + self.component_user(user)[:, None]).relu())
+        return attend(logits.transpose(1, 2), F.embedding(history, self.components))
 
     def item_attention(self, user: Tensor, history: Tensor, visible: Tensor) -> Tensor:
         """α, for each of the masks in `visible` [batch, masks, length]."""
         # Whole tables are projected before the lookup, which ONNX Runtime then does only once.
         hidden = F.embedding(history, self.item_key(torch.cat([self.target, self.auxiliary], 1)))
         if self.components.shape[1]:
-            components = self.components[history]
-            contents = F.embedding(components, self.item_content(self.component))
-            hidden = hidden + (self.component_attention(user, components)[..., None] * contents).sum(2)
+            hidden = hidden + self.component_attention(user, history) @ self.item_content(self.component)
         logits = self.item_logit((hidden + self.item_user(user)[:, None]).relu())
         return attend(logits.transpose(1, 2) * self.config.attention, visible)
 
@@ -117,12 +114,17 @@ class ACF(Model):
 
     def __init__(self, config: ACFConfig, log: Interactions) -> None:
         super().__init__(config, log)
-        self.users = nn.Parameter(config.init * torch.randn(log.users, config.embedding_size))
+        self.users = nn.Parameter(0.01 * torch.randn(log.users, config.embedding_size))
         self.encoder, self.dropout = Encoder(config, log.components), Dropout(config.dropout)
 
     @classmethod
     def defaults(cls, log: Interactions) -> dict[str, Any]:
-        return {"predict": "later" if log.ordered else "any", "batch_size": min(max(len(log.item) // 400, 64), 1024)}
+        return {
+            "predict": "later" if log.ordered else "any",
+            "max_history": 50 if log.ordered else 100,
+            "batch_size": min(max(len(log.item) // 1000, 64), 1024),
+            "temperature": temperature_for(log),
+        }
 
     def batches(self) -> Sequence[Tensor]:
         """Events, each of which stands for a history and its targets. An epoch has about one target an event."""
@@ -155,9 +157,10 @@ class ACF(Model):
         history, visible, rows, events = self.examples(batch)
         known = torch.rand(len(batch), 1, device=log.device) >= config.user_dropout
         user = self.users.index_select(0, log.user[batch]) * known
-        queries = self.dropout(self.encoder.profiles(user, history, visible).flatten(0, 1)) / config.temperature
+        queries = self.dropout(self.encoder.profiles(user, history, visible).flatten(0, 1))
         items = self.encoder.target[1:]
         if config.loss == "softmax":
+            queries, items = F.normalize(queries) / config.temperature, F.normalize(items)
             return softmax_loss(queries, items, rows, log.item[events], log.counts, config.softmax_size)
         owners = log.user[events].repeat_interleave(config.negatives)
         unliked = uniform_negatives(log, owners)
@@ -175,5 +178,8 @@ class ACF(Model):
         return torch.where(rated, self.log.disliked_rating[places], UNRATED)
 
     def export(self) -> Export:
-        users = self.users * (self.log.liked.lengths > 0)[:, None]
-        return Export(self.encoder.target[1:], users, network=self.encoder, window=self.config.max_history)
+        config, log, items = self.config, self.log, self.encoder.target[1:]
+        if config.loss == "softmax":
+            items = directions(items, log.counts, config.popularity)
+        users = self.users * (log.liked.lengths > 0)[:, None]
+        return Export(items, users, network=self.encoder, window=config.max_history)

@@ -15,13 +15,14 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import Tensor, nn
 
 from endcap_models import disentangle
+from endcap_models.cosines import temperature_for, users_a_batch
 from endcap_models.dropout import Dropout
 from endcap_models.export import Export
 from endcap_models.graph import Edges, Graph
 from endcap_models.interactions import Interactions, shuffled
 from endcap_models.model import Config, Model, Share
 from endcap_models.negatives import bpr, pool_negatives, uniform_negatives
-from endcap_models.softmax import softmax_loss, suited_to_softmax
+from endcap_models.softmax import softmax_loss
 
 HIDDEN_SIZE = 64
 PAIRS_BESIDE_SOFTMAX = 4096
@@ -30,6 +31,7 @@ PAIRS_BESIDE_SOFTMAX = 4096
 class EDGRecConfig(Config, frozen=True):
     recipe: Literal["default", "compact", "tuned", "dice"] = "default"
     layers: tuple[PositiveInt, PositiveInt] = (1, 2)  # interest, conformity
+    learning_rate: PositiveFloat = 0.03
     shared_items: bool = True  # one item table for both branches
     dropout: Share = 0.1
     fan_out: tuple[PositiveInt, ...] = ()  # neighbours drawn at each hop; none is the full graph
@@ -39,7 +41,7 @@ class EDGRecConfig(Config, frozen=True):
     floor: float = Field(0.05, ge=0, le=1 / 3)
     loss: Literal["softmax", "bpr"] = "softmax"
     temperature: PositiveFloat = 0.2
-    recency: NonNegativeFloat = 0.5
+    recency: NonNegativeFloat = 1.0
     negatives: PositiveInt = 1  # for each pair
     sampling: Literal["pools", "uniform"] = "pools"
     margin: NonNegativeFloat = 40  # how many more fans make an item far more popular
@@ -154,7 +156,7 @@ class EDGRec(Model):
 
     @classmethod
     def defaults(cls, log: Interactions) -> dict[str, Any]:
-        return suited_to_softmax(log)
+        return {"batch_size": users_a_batch(log), "temperature": temperature_for(log)}
 
     def study(self, log: Interactions) -> None:
         super().study(log)

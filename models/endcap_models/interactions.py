@@ -73,7 +73,7 @@ class Interactions:
     disliked: Tensor  # each `user * items + item` that was rated and not liked, sorted
     disliked_rating: Tensor
     freshness: Tensor  # [items] the time of each item's last event, from 0 to 1; 0 where unknown
-    components: Tensor  # [items, most] attribute values, numbered from 1 and padded with 0
+    components: Tensor  # [items, values] whether each item has each of the common attribute values
 
     @property
     def device(self) -> torch.device:

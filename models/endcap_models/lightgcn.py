@@ -12,20 +12,24 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from endcap_models.cosines import breadth, directions, temperature_for, users_a_batch
 from endcap_models.export import Export
 from endcap_models.graph import Graph
 from endcap_models.interactions import Interactions, shuffled
 from endcap_models.model import Config, Model
 from endcap_models.negatives import bpr, uniform_negatives
-from endcap_models.softmax import softmax_loss, suited_to_softmax
+from endcap_models.softmax import softmax_loss
 
 
 class LightGCNConfig(Config, frozen=True):
     recipe: Literal["default", "reference"] = "default"
     layers: PositiveInt = 3
+    learning_rate: PositiveFloat = 0.008
+    weight_decay: NonNegativeFloat = 0.3
     loss: Literal["softmax", "bpr"] = "softmax"
     temperature: PositiveFloat = 0.2  # of the softmax
-    recency: NonNegativeFloat = 0.5  # how much more the softmax cares for a user's later items
+    recency: NonNegativeFloat = 1.0  # how much more the softmax cares for a user's later items
+    prior: NonNegativeFloat = 0.0  # how much of an item's popularity the softmax is told
     popularity: NonNegativeFloat = 0.1  # after a softmax, an item's cosine is scaled by its count to this power
     l2: NonNegativeFloat = 1e-4  # of BPR
 
@@ -40,6 +44,7 @@ class LightGCN(Model):
             "layers": 3,
             "batch_size": 1024,
             "learning_rate": 0.005,
+            "weight_decay": 0.0,
             "warm_up": 1,
             "epochs": 50,
             "early_stopping": False,
@@ -54,7 +59,14 @@ class LightGCN(Model):
 
     @classmethod
     def defaults(cls, log: Interactions) -> dict[str, Any]:
-        return suited_to_softmax(log)
+        broad = breadth(log)  # the long tail of a broad catalogue is further away in the graph, and easier to drown
+        return {
+            "batch_size": users_a_batch(log),
+            "temperature": temperature_for(log),
+            "layers": 3 + round(broad),
+            "prior": round(0.7 * broad, 2),
+            "popularity": round(0.1 + 0.05 * broad, 3),
+        }
 
     def study(self, log: Interactions) -> None:
         super().study(log)
@@ -82,12 +94,13 @@ class LightGCN(Model):
         queries = F.normalize(users.index_select(0, batch)) / config.temperature
         rows, pairs = log.liked.entries(batch)
         targets, weights = log.liked.values[pairs], self.weights[pairs]
-        return softmax_loss(queries, F.normalize(items), rows, targets, log.counts, config.softmax_size, weights)
+        return softmax_loss(
+            queries, F.normalize(items), rows, targets, log.counts, config.softmax_size, weights, config.prior
+        )
 
     def export(self) -> Export:
         config, log = self.config, self.log
         items = self.graph.propagate(self.nodes, config.layers)[log.users :]
         if config.loss == "softmax":
-            # A rare item's vector is mostly that of its few fans, so its cosines are too sure of themselves.
-            items = F.normalize(items) * log.counts[:, None] ** config.popularity
+            items = directions(items, log.counts, config.popularity)
         return Export(items, *self.graph.unfold(self.nodes, config.layers))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from endcap_models.dropout import Dropout
@@ -27,8 +27,7 @@ class SASRecConfig(Config, frozen=True):
     hidden_size: PositiveInt = 128
     dropout: Share = 0.1
     softmax_size: PositiveInt = 1024
-    learning_rate: PositiveFloat = 0.007
-    weight_decay: NonNegativeFloat = 0.05
+    learning_rate: PositiveFloat = 0.008
 
     @model_validator(mode="after")
     def heads_share_the_width(self) -> Self:
@@ -105,9 +104,11 @@ class SASRec(Model):
     @classmethod
     def defaults(cls, log: Interactions) -> dict[str, Any]:
         events_each = len(log.item) / int(log.counts.count_nonzero())  # the fewer, the sooner they are learnt by heart
+        batch_size = min(max(len(log.item) // 64, 256), 2048)
         return {
-            "batch_size": min(max(len(log.item) // 64, 256), 2048),
-            "dropout": round(min(max(0.8 - math.log(events_each) / 8, 0.1), 0.5), 2),
+            "batch_size": batch_size,
+            "dropout": round(min(max(0.8 - math.log(events_each) / 8, 0.1), 0.4), 2),
+            "weight_decay": round(min(18 * batch_size / len(log.item), 0.3), 4),  # the same shrinking each epoch
         }
 
     def study(self, log: Interactions) -> None:

@@ -6,8 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from endcap_models.interactions import Interactions
-
 MASKED = -1e4  # a logit for what attention mustn't see; finite, so that a row of nothing else gives no NaN
 LOGITS_AT_ONCE = 2**20  # on a CPU, a block of this size stays in the cache between its three products
 
@@ -20,15 +18,6 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     else:
         native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return torch.bfloat16 if native else torch.float32
-
-
-def suited_to_softmax(log: Interactions) -> dict[str, Any]:
-    """Settings for a softmax over cosines, with one query a user. A larger catalogue needs a wider range of logits."""
-    temperature = 0.2 * (int(log.counts.count_nonzero()) / 3000) ** -0.2
-    return {
-        "batch_size": min(max(len(log.active) // 8, 256), 4096),
-        "temperature": round(min(max(temperature, 0.08), 0.2), 3),
-    }
 
 
 def sample_catalogue(targets: Tensor, counts: Tensor, size: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -51,16 +40,19 @@ def softmax_loss(
     counts: Tensor,
     size: int,
     weights: Tensor | None = None,
+    prior: float = 0.0,
 ) -> Tensor:
     """A weighted mean of `-log softmax(queries @ items.T)[row, target]`, over a sample of about `size` of the items.
 
     `rows` is sorted. A row of n targets weighs √n, so that no heavy user or large order speaks for everyone, and
-    `weights` shares that out among them.
+    `weights` shares that out among them. Each logit also gains `prior * log(count)`, which leaves the vectors that much
+    less popularity to learn.
     """
     weights = queries.new_ones(len(rows)) if weights is None else weights
     totals = torch.bincount(rows, minlength=len(queries)).sqrt()
     shares = weights / torch.zeros_like(totals).index_add_(0, rows, weights)[rows]
     chosen, targets, bias = sample_catalogue(targets, counts, size)
+    bias += prior * counts[chosen].clamp(min=1).log()
     arguments = queries, items.index_select(0, chosen), bias, rows, targets, shares, totals / totals.sum()
     loss: Tensor = _SoftmaxLoss.apply(*arguments)  # type: ignore[no-untyped-call]
     return loss

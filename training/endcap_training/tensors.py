@@ -6,17 +6,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from endcap.arrays import Floats, Ints
+from endcap.arrays import Bools, Floats, Ints
 from endcap.likeness import PROSE, tokens_of
 from endcap_models.interactions import TOP_RATING, Interactions
 from endcap_training.dataset import Dataset
 from endcap_training.split import Timeline
 
-MOST_COMPONENTS = 8
+MOST_COMPONENTS = 64
 
 
-def components_of(dataset: Dataset) -> Ints:
-    """[items, most] the attribute values that each item shares with some others but not with all, numbered from 1."""
+def components_of(dataset: Dataset) -> Bools:
+    """[items, values] who has each of the commonest attribute values, but for those on one item or on all."""
     columns = {
         name: column
         for name, column in dataset.attributes.items()
@@ -24,13 +24,12 @@ def components_of(dataset: Dataset) -> Ints:
     }
     items = [tokens_of(dict(zip(columns, values, strict=True))) for values in zip(*columns.values(), strict=True)]
     counts = Counter(token for tokens in items for token in tokens)
-    telling = [token for token, count in counts.items() if 1 < count < len(items)]
-    numbers = {token: number for number, token in enumerate(telling, 1)}
-    components = np.zeros((len(dataset.item_ids), MOST_COMPONENTS), np.int64)
+    telling = [token for token, count in counts.most_common() if 1 < count < len(items)][:MOST_COMPONENTS]
+    places = {token: place for place, token in enumerate(telling)}
+    components = np.zeros((len(dataset.item_ids), len(telling)), bool)
     for row, tokens in zip(components, items, strict=False):
-        known = [numbers[token] for token in tokens if token in numbers][:MOST_COMPONENTS]
-        row[: len(known)] = known
-    return components[:, components.any(axis=0)]
+        row[[places[token] for token in tokens if token in places]] = True
+    return components
 
 
 def freshness_of(timeline: Timeline, dataset: Dataset) -> Floats:
@@ -41,7 +40,7 @@ def freshness_of(timeline: Timeline, dataset: Dataset) -> Floats:
     return latest / float(latest.max() or 1)
 
 
-def interactions_of(timeline: Timeline, dataset: Dataset, components: Ints, device: torch.device) -> Interactions:
+def interactions_of(timeline: Timeline, dataset: Dataset, components: Bools, device: torch.device) -> Interactions:
     def tensor(values: Ints | Floats) -> Tensor:
         return torch.as_tensor(values, dtype=torch.float if values.dtype.kind == "f" else torch.long, device=device)
 
@@ -60,5 +59,5 @@ def interactions_of(timeline: Timeline, dataset: Dataset, components: Ints, devi
         disliked=tensor(disliked),
         disliked_rating=tensor(low.rating[rows] * scale),
         freshness=tensor(freshness_of(timeline, dataset)),
-        components=tensor(components),
+        components=torch.as_tensor(components, device=device),
     )
