@@ -85,6 +85,7 @@ def test_what_could_not_be_shown_is_left_out_but_an_unknown_item_is_a_miss(log):
     evaluation = evaluate(capitals_held(dataset), Plan(["popular"], seen="hide"), 10, QUIET)
     assert evaluation.left_out == {"newcomers": 2, "already_seen": 1, "unavailable": 1}
     assert (evaluation.users, evaluation.models["popular"].metrics["recall"].mean) == (1, 0.5)
+    assert evaluation.unknown_share == 0.5
     assert "2 of people with no earlier events" in "\n".join(wording.lines(evaluation))
 
 

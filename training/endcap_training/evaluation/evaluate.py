@@ -45,6 +45,7 @@ class Evaluation:
     items: int
     users: int  # who were scored, guests included
     left_out: dict[str, int]
+    unknown_share: float  # of the right answers, those that the release has never heard of
     memory_of: str
     megabytes: float
     models: dict[str, Result]
@@ -80,9 +81,21 @@ def evaluate(holdout: Holdout, plan: Plan, k: int, progress: Progress) -> Evalua
                 scores["crru"] = _crru(scores, counts, megabytes, epochs[name])
             gains = {base: Estimate.of(ndcg[name] - ndcg[base]) for base in BASELINES if base in names and base != name}
             results[name] = Result(scores, gains, epochs.get(name))
-    sizes = len(train.events), len(holdout.test), len(train.item_ids), len(exam.owners)
     return Evaluation(
-        holdout.name, holdout.route, k, plan.seed, seen, *sizes, exam.left_out, memory_of, megabytes, results
+        split=holdout.name,
+        route=holdout.route,
+        k=k,
+        seed=plan.seed,
+        seen=seen,
+        train_events=len(train.events),
+        test_events=len(holdout.test),
+        items=len(train.item_ids),
+        users=len(exam.owners),
+        left_out=exam.left_out,
+        unknown_share=float((exam.items >= len(train.item_ids)).mean()),
+        memory_of=memory_of,
+        megabytes=megabytes,
+        models=results,
     )
 
 

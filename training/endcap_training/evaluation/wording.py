@@ -35,6 +35,8 @@ def lines(evaluation: Evaluation) -> Iterator[str]:
     )
     if left_out := [f"{count:,} {LEFT_OUT[reason]}" for reason, count in evaluation.left_out.items() if count]:
         yield f"Held-out items that don't count: {'; '.join(left_out)}."
+    if evaluation.unknown_share >= 0.001:
+        yield f"{evaluation.unknown_share:.1%} of the right answers are items that training never heard of."
     for table in TABLES:
         yield ""
         yield _row("", list(table.values()))
