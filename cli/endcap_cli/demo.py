@@ -23,6 +23,7 @@ CREDIT = (
     "They describe it as simulated, and offer it for education only."
 )
 TOUR = {
+    "The console": "/",
     "For household 850": "/recommend/850?fields=title",
     "After a tin of coffee": "/next-item?item_id=862799&fields=title",
     "Alternatives to it": "/explain?pivot=862799&fields=title",

@@ -30,7 +30,7 @@ MAX_VALUES = 300_000
 MAX_PARAMETERS = 3000
 JSON = (b"content-type", b"application/json")
 PROBLEM = {"description": "A problem", "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}}
-PUBLIC = frozenset({"/", "/health", "/ready", "/docs", "/openapi.json"})
+PUBLIC = frozenset({"/health", "/ready", "/docs", "/openapi.json"})
 
 Reply = dict[str, Any]
 
@@ -118,11 +118,12 @@ async def _no_route() -> Reply:
 
 
 class API(FastAPI):
-    """Every path needs a key unless it is in `PUBLIC`."""
+    """Every path needs a key unless it is in `public`."""
 
     def __init__(self, gate: Gate, access_log: bool, **options: Any) -> None:
         super().__init__(redirect_slashes=False, redoc_url=None, swagger_ui_oauth2_redirect_url=None, **options)
         self._gate, self._access_log = gate, access_log
+        self.public = set(PUBLIC)
         self._nowhere = Endpoint(_no_route, Role.READ, "other")
         self._endpoints: dict[str, dict[str, Endpoint]] = {}  # by the path up to its id, then by method
 
@@ -165,9 +166,9 @@ class API(FastAPI):
         status, fields, request_id, failure = 200, [JSON], None, None
         try:
             # The key is checked before anything else is told or read.
-            self._gate.check(headers, None if path in PUBLIC else endpoint.role)
+            self._gate.check(headers, None if path in self.public else endpoint.role)
             if endpoint is self._nowhere:
-                allowed = ["GET"] if path in PUBLIC else list(methods)
+                allowed = ["GET"] if path in self.public else list(methods)
                 if scope["method"] in allowed:
                     await super().__call__(scope, receive, send)
                     return

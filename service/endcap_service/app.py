@@ -8,14 +8,13 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
-from fastapi.responses import RedirectResponse
 from starlette.types import ASGIApp
 
 from endcap.recommender import repeatedly
 from endcap_service import metrics
 from endcap_service.access import Gate, Role
 from endcap_service.api import API, Text
-from endcap_service.routes import events, experiments, item_sets, items, lists, users
+from endcap_service.routes import console, events, experiments, item_sets, items, lists, releases, search, users
 from endcap_service.service import Service
 from endcap_service.settings import Settings
 
@@ -45,8 +44,9 @@ def create_app(settings: Settings, keys: Mapping[Role, str]) -> ASGIApp:
         version=version("endcap"),
         lifespan=lifespan,
     )
-    for routes in (lists, item_sets, experiments, events, items, users):
+    for routes in (lists, item_sets, experiments, events, items, search, users, releases):
         routes.add_routes(api, service)
+    console.add_routes(api)
 
     @api.endpoint("GET", "/metrics", Role.READ, None)
     async def read_metrics() -> Text:
@@ -63,10 +63,6 @@ def create_app(settings: Settings, keys: Mapping[Role, str]) -> ASGIApp:
     async def ready() -> dict[str, str]:
         """A release is loaded. The store isn't asked: lists are answered without it."""
         return {"status": "ready", "release": service.recommender.release.id}
-
-    @api.get("/", include_in_schema=False)
-    async def index() -> RedirectResponse:
-        return RedirectResponse("docs")
 
     if not settings.cors_origins:
         return api

@@ -30,7 +30,8 @@ def test_it_trains_serves_and_prints_urls_that_work(tmp_path):
         replies = [httpx.get(url, trust_env=False) for url in re.findall(r"http://\S+", output.read_text())]
     assert len(replies) >= 4
     assert {reply.status_code for reply in replies} == {200}
-    assert replies[0].json()["items"][0]["attributes"]["title"]
+    assert "<title>Endcap</title>" in replies[0].text
+    assert replies[1].json()["items"][0]["attributes"]["title"]
     assert "education only" in output.read_text()
     assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == ["endcap-demo"]
 

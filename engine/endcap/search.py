@@ -1,0 +1,74 @@
+"""Finds items by title or id, with no index to build: the release's texts are scanned where they are mapped."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+
+from endcap.arrays import Bools, Ints, mapped
+from endcap.changes import Change, Value
+from endcap.columns import as_texts
+from endcap.release import Release
+
+SEARCHED = ("item_id", "title")
+MOST_CHECKED = 2000
+
+
+def search(release: Release, folder: Path, changes: Iterable[Change], text: str, k: int) -> list[int]:
+    """The item with this very id, then those whose title or id holds every word, in any case.
+
+    Items that were added or renamed since the release come first, and then the most liked. It may run in a thread.
+    """
+    catalogue, words = release.catalogue, text.lower().split()
+
+    def holds(value: Value) -> bool:
+        lowered = " ".join(as_texts(value)).lower()
+        return all(word in lowered for word in words)
+
+    renamed = (catalogue.find(each.subject) for each in changes if each.field == "title" and holds(each.value))
+    added = (item for item in range(catalogue.released, catalogue.size) if holds(catalogue.id_of(item)))
+    scanned = np.zeros(catalogue.released, bool)
+    for number, (name, kind) in enumerate(release.manifest.attributes.items()):
+        if name in SEARCHED and kind in ("text", "list"):
+            scanned[_scan(folder / f"catalogue/{number}", words)] = True
+    # These only propose. What an item is called now decides, since a change may have come or been outranked.
+    proposed = chain(islice(chain(renamed, added), MOST_CHECKED), _most_liked(scanned, catalogue.counts).tolist())
+    columns = [catalogue.columns[name] for name in SEARCHED if name in catalogue.columns]
+    found = (item for item in dict.fromkeys(proposed) if any(holds(column.get(item)) for column in columns))
+    exact = [item] if (item := catalogue.find(text)) >= 0 else []
+    return list(dict.fromkeys([*exact, *islice(found, k)]))[:k]
+
+
+def _scan(column: Path, words: Sequence[str]) -> Ints:
+    """The items of a text column that may hold every word."""
+    letters, starts = mapped(column / "texts/utf8.npy"), mapped(column / "texts/offsets.npy")
+    matching = np.ones(len(starts) - 1, bool)
+    for word in words:
+        holding = np.zeros_like(matching)
+        holding[np.searchsorted(starts, _places(letters, word), "right") - 1] = True
+        matching &= holding
+    entries = np.flatnonzero(matching[mapped(column / "codes.npy")])
+    return np.searchsorted(mapped(column / "offsets.npy"), entries, "right") - 1
+
+
+def _places(letters: Ints, word: str) -> Ints:
+    """Where the word starts in UTF-8 bytes, each of which may be of either case.
+
+    In NumPy, because a regular expression would hold the interpreter's lock, and so the event loop, throughout.
+    """
+    capitals = (each.upper() if len(each.upper().encode()) == len(each.encode()) else each for each in word)
+    (small, capital), *rest = zip(word.encode(), "".join(capitals).encode(), strict=True)
+    first = letters[: max(0, len(letters) - len(rest))]
+    places = np.flatnonzero((first == small) | (first == capital))
+    for step, (small, capital) in enumerate(rest, 1):
+        found = letters[step:][places]
+        places = places[(found == small) | (found == capital)]
+    return places
+
+
+def _most_liked(matching: Bools, counts: Ints) -> Ints:
+    items = np.flatnonzero(matching)
+    if len(items) > MOST_CHECKED:
+        items = items[np.argpartition(-counts[items], MOST_CHECKED)[:MOST_CHECKED]]
+    return items[np.lexsort((items, -counts[items]))]

@@ -1,0 +1,29 @@
+// Numbers, times and values as people read them.
+
+const NONE = "–";
+
+const formatter = (options) => {
+  const { format } = new Intl.NumberFormat("en", options);
+  return (number) => (Number.isFinite(number) ? format(number) : NONE);
+};
+const decimals = (digits) => ({ minimumFractionDigits: digits, maximumFractionDigits: digits });
+
+export const count = formatter({ maximumFractionDigits: 0 });
+export const rounded = formatter({ maximumSignificantDigits: 3, maximumFractionDigits: 1, roundingPriority: "lessPrecision" });
+export const percent = formatter({ style: "percent", ...decimals(1) });
+export const change = formatter({ style: "percent", signDisplay: "exceptZero" });
+export const score = formatter(decimals(3));
+export const price = formatter(decimals(2));
+
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+export const moment = (seconds) => new Date(seconds * 1000).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" });
+export const day = (seconds) => new Date(seconds * 1000).toLocaleDateString("en", { dateStyle: "medium" });
+
+export const words = (name) => name.replaceAll("_", " ");
+
+/** An attribute's value, whichever type it has. */
+export function value(given) {
+  if (typeof given === "boolean") return given ? "yes" : "no";
+  return given == null ? NONE : [given].flat().join(", ");
+}

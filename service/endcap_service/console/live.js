@@ -1,0 +1,123 @@
+// The service as it runs: traffic, latency, fallbacks and A/B results.
+
+import { adminCall, Call } from "./api.js";
+import { bar, interval, sparkline } from "./charts.js";
+import { fill, h, pause } from "./dom.js";
+import * as format from "./format.js";
+import { byRoute, parse, since, summarise } from "./metrics.js";
+import { heading, section, table } from "./panels.js";
+import { empty, failure, skeleton } from "./states.js";
+
+const EVERY = 2000; // milliseconds
+const KEPT = 60; // readings in a chart
+const RECENT = 5; // readings behind a figure
+
+const milliseconds = (time) => (Number.isFinite(time) ? `${format.rounded(time)} ms` : format.rounded(time));
+
+const GAUGES = [
+  ["Requests a second", "rate", format.rounded, ({ requests }) => `${format.counted(requests, "request")} in all`],
+  ["Median latency", "median", milliseconds, ({ slowest }) => `99th percentile in all: ${milliseconds(slowest)}`],
+  ["Fallback lists", "fallbacks", format.percent, ({ fallbacks }) => `${format.percent(fallbacks)} of all lists`],
+  ["Errors", "errors", format.percent, ({ failures }) => `${format.count(failures)} in all were the service's fault`],
+];
+
+export function live(_, __, signal) {
+  const metrics = new Call("metrics");
+  const experiments = adminCall("experiments");
+  const [store, top, routes, tests] = [h("div"), h("div", skeleton("gauges", 4)), h("div"), h("div", skeleton("rows", 2))];
+  const readings = [];
+
+  poll(metrics, top, signal, (text) => {
+    const series = parse(text);
+    readings.push({ series, time: performance.now() });
+    readings.splice(0, readings.length - KEPT - 1);
+    const isUp = series.get("endcap_store_up").value;
+    fill(store, h(`span.badge.${isUp ? "good" : "bad"}`, isUp ? "The store is up" : "The store is away"));
+    fill(routes, routeTable(byRoute(since(series))));
+    return gauges(readings);
+  });
+  poll(experiments, tests, signal, (reply) =>
+    reply.experiments.length
+      ? reply.experiments.map(experimentTable)
+      : empty("No A/B test is set up", "Give one its arms under [experiments] in endcap.toml, and restart the service."),
+  );
+  return [
+    heading("Live", "The last ten seconds of all this service's workers, charted while you watch.", store),
+    top,
+    h("div.card", section({ title: "Routes", note: "Since the service started", call: metrics }, routes)),
+    h("div.card", section({ title: "A/B tests", note: "Shares of people, with 95% intervals", call: experiments }, tests)),
+  ];
+}
+
+/** Keeps an element up to date, until the view is left or the key is refused. A hidden tab makes no calls. */
+async function poll(call, element, signal, render) {
+  for (; !signal.aborted; await pause(EVERY)) {
+    if (document.hidden) continue;
+    try {
+      fill(element, render(await call.send()));
+    } catch (error) {
+      fill(element, failure(error));
+      if (error.status === 401 || error.status === 403) return;
+    }
+  }
+}
+
+function between(earlier, later) {
+  const summary = summarise(since(later.series, earlier.series));
+  return { ...summary, rate: (1000 * summary.requests) / (later.time - earlier.time) };
+}
+
+function gauges(readings) {
+  const latest = readings.at(-1);
+  const recent = between(readings.at(-1 - RECENT) ?? readings[0], latest);
+  const steps = readings.slice(1).map((reading, at) => between(readings[at], reading));
+  const overall = summarise(since(latest.series));
+  return h(
+    "div.gauges",
+    GAUGES.map(([title, name, written, note]) =>
+      h(
+        "section.card.gauge",
+        { "aria-label": title },
+        h("h2", title),
+        h("b", written(recent[name])),
+        h("small", note(overall)),
+        sparkline(steps.map((step) => step[name]), KEPT),
+      ),
+    ),
+  );
+}
+
+function routeTable(routes) {
+  if (!routes.length) return empty("No request yet", "Routes appear here once they are called.");
+  return table(
+    ["Route", "Requests", "Median", "99th percentile", "Errors"],
+    routes.map(({ route, requests, median, slowest, errors }) => [
+      h("code", route),
+      bar(format.count(requests), requests, routes[0].requests),
+      milliseconds(median),
+      milliseconds(slowest),
+      format.percent(errors),
+    ]),
+  );
+}
+
+function experimentTable({ experiment, arms }) {
+  function rate(arm, name) {
+    if (!arm[name]) return h("small", "Nobody yet");
+    const { rate, low, high } = arm[name];
+    const text = [format.percent(rate), h("small", `${format.percent(low)} to ${format.percent(high)}`)];
+    return interval(text, arm[name], Math.max(...arms.map((each) => each[name]?.high ?? 0)));
+  }
+  return [
+    h("h3", experiment),
+    table(
+      ["Arm", "People", "Clicked", "Purchased"],
+      arms.map((arm) => [
+        [arm.arm, h("small", `${format.percent(arm.share)} of traffic`)],
+        format.count(arm.people),
+        rate(arm, "click_rate"),
+        rate(arm, "purchase_rate"),
+      ]),
+    ),
+  ];
+}

@@ -1,0 +1,66 @@
+// Draws the view that the address names.
+
+import { Call, key } from "./api.js";
+import { fill, h, redraw } from "./dom.js";
+import { live } from "./live.js";
+import { releases } from "./releases.js";
+import { empty, failure, keyForm, skeleton } from "./states.js";
+import { storefront } from "./storefront.js";
+import { users } from "./users.js";
+
+/** Each takes the served release, the address's parameters and a signal that aborts when it is left. */
+const VIEWS = new Map(Object.entries({ storefront, users, releases, live }));
+
+const main = document.querySelector("main");
+const forget = document.querySelector("#forget");
+let showing = new AbortController();
+
+async function show(event) {
+  showing.abort();
+  const { signal } = (showing = new AbortController());
+  const address = new URL(location.hash.slice(1), "endcap:/");
+  const name = address.pathname.slice(1) || "storefront";
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
+  main.ariaBusy = true;
+  const content = await new Call("release").send().then((served) => {
+    document.querySelector("#served").textContent = served.release;
+    return !signal.aborted && (VIEWS.get(name) ?? nowhere)(served, Object.fromEntries(address.searchParams), signal);
+  }).catch((error) => (error.status === 401 ? door() : failure(error, redraw)));
+  if (signal.aborted) return;
+  fill(main, content).ariaBusy = false;
+  forget.hidden = !key.get();
+  document.title = [main.querySelector("h1")?.textContent, "Endcap"].filter(Boolean).join(" · ");
+  scrollTo(0, 0);
+  (main.querySelector(".door input") ?? (event && main))?.focus({ preventScroll: true });
+}
+
+const nowhere = () => empty("There is no such page", "Choose a view from the menu.");
+
+function door() {
+  const wasRefused = Boolean(key.get());
+  key.forget();
+  return h(
+    "div.door",
+    h("img", { src: "console/icon.svg", alt: "", width: 56, height: 56 }),
+    h("h1", "This service needs a key"),
+    h("p", "The read key opens the storefront. The admin key also opens histories, releases and A/B results."),
+    keyForm(),
+    wasRefused ? h("p.warning", { role: "alert" }, "That key was refused.") : h("small", "It stays in this tab."),
+  );
+}
+
+forget.addEventListener("click", () => {
+  key.forget();
+  redraw();
+});
+document.querySelector("#skip").addEventListener("click", () => main.focus());
+addEventListener("keydown", (event) => {
+  const search = main.querySelector("[type=search]");
+  if (event.key === "/" && search && !event.target.matches("input")) {
+    event.preventDefault();
+    search.select();
+  }
+});
+addEventListener("hashchange", show);
+fill(main, skeleton("shelf"));
+show();

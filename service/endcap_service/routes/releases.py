@@ -1,0 +1,125 @@
+"""What is being served, and switching between releases."""
+
+import asyncio
+from collections.abc import Callable
+
+from pydantic import BaseModel, Field
+
+from endcap.errors import NotFoundError, ReleaseError
+from endcap.home import Home
+from endcap.manifest import AttributeType, Manifest, Seen
+from endcap_service.access import Role
+from endcap_service.api import API, Reply, Text
+from endcap_service.parameters import Id
+from endcap_service.problems import HTTPError
+from endcap_service.routes.lists import Recommend
+from endcap_service.service import Service
+
+REPORT = "report.html"
+NOT_FOR_USERS = ("trending", "ex3", "together")
+
+
+class ServedRelease(BaseModel):
+    release: str
+    models: list[str] = Field(description="Those that make a list for a user, as `model` takes them.")
+    attributes: dict[str, AttributeType] = Field(description="What `filter` and `fields` can name.")
+    seen: Seen = Field(description="The default of `seen`.")
+    reasons: bool = Field(description="Whether its lists can give reasons.")
+
+
+class ReleaseSummary(BaseModel):
+    release: str
+    created: float = Field(description="Epoch seconds.")
+    events: int
+    users: int
+    items: int
+    defaults: dict[str, str] = Field(description="For each route, the model that answers.")
+    scores: dict[str, dict[str, float]] = Field(description="NDCG@10 on held-out events, by model and then by route.")
+    held_back: str | None = Field(description="Why its training didn't make it current.")
+    has_report: bool
+
+
+class ReleaseList(BaseModel):
+    current: str | None = Field(description="Every worker swaps to it as soon as it has loaded it.")
+    releases: list[ReleaseSummary] = Field(description="The newest first.")
+
+
+class ReleaseChoice(BaseModel, extra="forbid"):
+    release: Id
+
+
+def _summary(manifest: Manifest) -> Reply:
+    return {
+        "release": manifest.id,
+        "created": manifest.created,
+        **{name: manifest.summary.get(name, 0) for name in ("events", "users", "items")},
+        "defaults": {route: chain[0] for route, chain in manifest.defaults.items() if chain},
+        "scores": {name: entry.scores for name, entry in manifest.sources.items() if entry.scores},
+        "held_back": manifest.held_back,
+        "has_report": REPORT in manifest.checksums,
+    }
+
+
+def _listing(home: Home) -> Reply:
+    return {"current": home.current(), "releases": [_summary(manifest) for manifest in reversed(home.releases())]}
+
+
+def _known(home: Home, release_id: str) -> str:
+    """Only an id that is listed may become part of a path."""
+    if release_id not in {manifest.id for manifest in home.releases()}:
+        raise NotFoundError(f"There is no release {release_id!r}.")
+    return release_id
+
+
+def _report(home: Home, release_id: str) -> bytes:
+    try:
+        return (home.folder(_known(home, release_id)) / REPORT).read_bytes()
+    except FileNotFoundError:
+        raise NotFoundError(f"Release {release_id} has no report.") from None
+
+
+def add_routes(api: API, service: Service) -> None:
+    home = Home(service.settings.dir)
+
+    async def switched(switch: Callable[[], object]) -> Reply:
+        """In a thread, since every file of the release is read for its checksum."""
+        try:
+            await asyncio.to_thread(switch)
+        except ReleaseError as error:
+            raise HTTPError(409, str(error)) from None
+        except OSError as error:
+            raise HTTPError(409, f"The service can't change its folder of releases: {error.strerror}.") from None
+        return await list_releases()
+
+    @api.endpoint("GET", "/release", Role.READ, ServedRelease)
+    async def read_release() -> Reply:
+        """The release that this worker serves, and what can be asked of it."""
+        release = service.recommender.release
+        return {
+            "release": release.id,
+            "models": list(dict.fromkeys(name for name in ("auto", *release.sources) if name not in NOT_FOR_USERS)),
+            "attributes": {name: column.kind for name, column in release.catalogue.columns.items()},
+            "seen": release.manifest.seen,
+            "reasons": "reasons" in Recommend.model_fields,
+        }
+
+    @api.endpoint("GET", "/releases", Role.ADMIN, ReleaseList)
+    async def list_releases() -> Reply:
+        """Every release with its scores, and which is current."""
+        return await asyncio.to_thread(_listing, home)
+
+    @api.endpoint("PUT", "/release", Role.ADMIN, ReleaseList)
+    async def use_release(body: ReleaseChoice) -> Reply:
+        """Make a release current, even one that was held back. A damaged one is refused with a 409."""
+        return await switched(lambda: home.use(_known(home, body.release)))
+
+    @api.endpoint("POST", "/rollback", Role.ADMIN, ReleaseList)
+    async def roll_back() -> Reply:
+        """Go back to the release before the current one, passing over any that were held back. None left is a 409."""
+        return await switched(home.rollback)
+
+    @api.endpoint("GET", "/reports/{release_id}", Role.ADMIN, None)
+    async def read_report(release_id: Id) -> Text:
+        """A release's training report: the source of one self-contained HTML page."""
+        # As plain text, so that a browser never runs a release's file with the console's origin.
+        return Text("text/plain; charset=utf-8", await asyncio.to_thread(_report, home, release_id))
