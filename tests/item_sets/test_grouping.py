@@ -67,6 +67,8 @@ def test_those_that_differ_in_nothing_known_come_last():
 def test_a_price_group_is_lower_unless_nothing_is():
     assert groups_of(Scheme([PRICE]), (5,), [(9,), (8,), (4,)]) == [("Lower price", [2])]
     assert groups_of(Scheme([PRICE]), (4,), [(9,), (8,)]) == [("Higher price", [0, 1])]
+    found = groups_of(Scheme([PRICE, BRAND]), (4, "a"), [(9, "a"), (4, "b")], [[0.9, 0.1]] * 2)
+    assert found == [("Compare by brand", [1]), ("Higher price", [0])]
 
 
 @pytest.mark.parametrize(("name", "headline"), [("size", "Larger"), ("year", "Later"), ("wattage", "Higher")])

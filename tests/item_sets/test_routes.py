@@ -25,6 +25,10 @@ def ids_of(client, path, **query):
     return [entry["item_id"] for entry in entries_of(client, path, **query)]
 
 
+def answers(home, *queries):
+    return rank(Release(Home(home).folder(Home(home).require_current())), queries, [Past()] * len(queries))
+
+
 def kinds_of(item_ids):
     return {item_id.partition("-")[0] for item_id in item_ids}
 
@@ -58,6 +62,21 @@ def test_headlines_use_the_labels_and_give_amounts_a_direction(grocer):
 def test_another_spelling_is_no_other_size_and_a_missing_size_has_no_group(grocer):
     assert {entry["value"] for entry in groups_of(grocer, "detergent-0")["package_size"]["items"]} == {"64 LOADS"}
     assert "package_size" not in groups_of(grocer, "battery-0")
+
+
+def test_a_crowd_of_flavours_leaves_room_for_other_makers(trained):
+    items = [
+        {"item_id": f"{kind}-{n}", "type": kind, "maker": "big" if n < 40 else f"small {n % 3}"}
+        for kind in ("yogurt", "milk")
+        for n in range(46)
+    ]
+    (answer,) = answers(
+        trained(items=items, budget=0.01), Query(Rules("explain", layout=Layout()), 30, item_ids=["milk-0"])
+    )
+    assert [(group["headline"], len(group["items"])) for group in answer.items] == [
+        ("Compare by maker", 5),
+        ("Very similar", 5),
+    ]
 
 
 def test_overlap_lets_an_item_into_several_groups(grocer):
@@ -121,14 +140,12 @@ def test_mistakes_are_named(grocer):
 
 
 def test_a_batch_answers_as_its_queries_do_alone(grocer_release):
-    home = Home(grocer_release)
-    release = Release(home.folder(home.require_current()))
     carts = [["coffee-1"], ["nope"], ["tea-7", "filter-2", "tea-7"], ["battery-0"]]
     queries = [Query(Rules("bought_together"), item_ids=cart) for cart in carts]
     for rules in (Rules("similar"), Rules("explain", layout=Layout())):
         queries += [Query(rules, 30, item_ids=cart[:1]) for cart in carts]
-    alone = [rank(release, [query], [Past()])[0] for query in queries]
-    assert list(map(repr, rank(release, queries, [Past()] * len(queries)))) == list(map(repr, alone))
+    alone = [answers(grocer_release, query)[0] for query in queries]
+    assert list(map(repr, answers(grocer_release, *queries))) == list(map(repr, alone))
 
 
 def test_catalogue_changes_hold_at_once(grocer_release, groceries, store_url, tmp_path):

@@ -22,7 +22,7 @@ def compared(pivot, candidate, measured=True):
         ["1 LB", "16 OZ", "16oz", "16 fl. oz", "16 OZ CAN", "１６ ＯＺ"],
         ["1 1/2 lbs", "24 OZ", "1.5 LB", "1,5 lb"],
         ["HALF GAL", "1/2 GA", "64 OZ"],
-        ["1 kg", "1,000 g", "1000 grams"],
+        ["1 kg", "1,000 g", "ca. 1000 grams"],
         ["1 DOZ", "12 CT", "12-pack"],
         ["5 шт", "5 ШТ"],
         ["Straße", "STRASSE"],

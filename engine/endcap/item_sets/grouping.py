@@ -45,22 +45,19 @@ def grouped(
     if scheme.weakest:
         weak = relevance < scheme.weakest * relevance[0]
         fits[weak], strangers[weak] = False, True
-    # As in the paper, an attribute weighs as much as its best pair. Equal values count too: they are why it matters.
-    best = (chance[:, None] * attention)[~strangers].max(axis=0, initial=0)
-    if scheme.kind is not None and not fits[~strangers, scheme.kind].any():
-        best[scheme.kind] = 0
-    importance = (best / (best.sum() or 1)).tolist()
+    kin = ~strangers
+    importance = _importance(scheme, (chance[:, None] * attention)[kin], fits[kin], contrast.gap[kin])
 
     close = max(CLOSE, layout.size)
-    twins = np.flatnonzero(~(strangers | contrast.differs.any(axis=1))[:close])[: layout.size].tolist()
+    twins = (kin & ~contrast.differs.any(axis=1))[:close].nonzero()[0][: layout.size].tolist()
     usable = sorted(np.flatnonzero(fits.any(axis=0)).tolist(), key=lambda column: -importance[column])
     shown = usable[: max(1, layout.groups - bool(twins))]
 
     # An item's relevance is shared out among what it differs in, so a group prefers those that differ in little else.
     shares = (attention + EVEN) * fits
-    shares *= (np.maximum(relevance, 1e-6) / shares.sum(axis=1).clip(1e-9))[:, None]
+    shares *= (np.maximum(relevance, 1e-6) / (shares.sum(axis=1) + 1e-9))[:, None]
     worth, gaps = shares[:, shown], contrast.gap[:, shown]
-    worth *= np.where(gaps, np.abs(gaps) / SLIGHT, 1).clip(max=1) * REPEAT ** _repeats(contrast.keys[:, shown])
+    worth *= np.minimum(np.abs(gaps) / SLIGHT + (gaps == 0), 1) * REPEAT ** _repeats(contrast.keys[:, shown])
     lower, higher = ((worth * side).sum(axis=0).tolist() for side in (gaps < 0, gaps > 0))
     signs = list(map(_direction, [scheme.attributes[column] for column in shown], lower, higher))
     worth[gaps * signs < 0] = 0
@@ -91,10 +88,24 @@ def _fits(scheme: Scheme, contrast: Contrast) -> tuple[Bools, Bools]:
     return fits, strangers
 
 
+def _importance(scheme: Scheme, utility: Floats, fits: Bools, gaps: Floats) -> list[float]:
+    """As in the paper, an attribute weighs as much as its best pair. Equal values count too: they are why it matters.
+
+    Other kinds and higher prices are last resorts, and weigh nothing.
+    """
+    best = utility.max(axis=0, initial=0).tolist()
+    for column, attribute in enumerate(scheme.attributes):
+        is_kind, is_cost = column == scheme.kind, attribute.spread and _is_cost(attribute)
+        if (is_kind and not fits[:, column].any()) or (is_cost and gaps[:, column].min(initial=0) >= 0):
+            best[column] = 0
+    total = sum(best) or 1
+    return [weight / total for weight in best]
+
+
 def _repeats(keys: Ints) -> Ints:
     """[candidates, attributes] how many better candidates have the same value."""
-    equal = keys.T[:, :, None] == keys.T[:, None]
-    counts: Ints = (equal & np.tri(len(keys), k=-1, dtype=bool)).sum(axis=2).T
+    places, columns = np.arange(len(keys)), np.ascontiguousarray(keys.T)
+    counts: Ints = ((columns[:, :, None] == columns[:, None]) & (places < places[:, None])).sum(axis=2).T
     return counts
 
 

@@ -125,7 +125,8 @@ def _digest(text: str) -> int:
 
 def _quantity(text: str) -> tuple[float, str] | None:
     """`1 1/2 lbs` is 24 oz. A unit that isn't listed compares with itself alone."""
-    if not (match := QUANTITY.fullmatch(re.sub(r"^half\b", "1/2", text))):
+    text = re.sub(r"^[a-z]{1,2}\.? (?=\d+ ?[a-z])", "", re.sub(r"^half\b", "1/2", text))  # as in "ca. 5 kg"
+    if not (match := QUANTITY.fullmatch(text)):
         return None
     if match["over"]:
         amount = int(match["whole"] or 0) + int(match["over"]) / int(match["under"])

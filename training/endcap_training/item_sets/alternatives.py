@@ -16,6 +16,7 @@ from endcap_training.item_sets.pairs import (
     entries,
     matrix,
     nothing,
+    places_among,
     reweighted,
     strongest,
 )
@@ -24,6 +25,7 @@ from endcap_training.item_sets.signals import SAME_KIND, Signals, Substitutes
 KEPT = 100  # candidates an item
 HELD_OUT, FOLDS = 0.25, 3  # the share of the linked items that relevance is learned on, a fold of them at a time
 FEWEST_PIVOTS, MOST_PIVOTS = 100, 4000
+TWINS, SURPLUS = 8, 0.5  # of candidates that agree in every value, the blend scales down all but so many
 MOST_EXAMPLES = 50_000
 
 
@@ -44,11 +46,14 @@ def alternatives(signals: Signals, substitutes: Substitutes, learner: Learner) -
     relations = [known, signals.links("also_bought") + signals.links("bought_together")]
     judge = _learned(evidence, relations, held, learner) if len(held) else None
     links = [voting(relation) for relation in relations] if judge else []
+    twins = np.unique_inverse(signals.table.readings["key"].sum(axis=1)).inverse_indices
 
     def rows_of(pivots: Ints) -> Pairs:
         pool = evidence.pool(pivots, links)
         relevance = judge(pool.features) if judge else pool.resemblance
         scores = matrix(pool.rows, pool.items, relevance, (len(pivots), signals.size))
+        if signals.table.kinds and not judge:
+            scores.data[places_among(scores, twins) >= TWINS] *= SURPLUS
         return strongest((scores + known[pivots]) / 2 if known.nnz else scores, KEPT)
 
     return Alternatives(by_blocks(signals.size, rows_of), vectors, judge is not None)

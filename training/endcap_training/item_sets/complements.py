@@ -8,9 +8,9 @@ from endcap_training.item_sets.pairs import (
     Pairs,
     at,
     by_blocks,
-    entries,
+    leaders,
     matrix,
-    places,
+    places_among,
     reweighted,
     strongest,
     without,
@@ -39,7 +39,7 @@ class Lift:
         self._signals, self._baskets, self._kinds = signals, signals.baskets[0], signals.table.kind_numbers()
         belongs = matrix(np.arange(signals.size), self._kinds, 1, (signals.size, self._kinds.max() + 1))
         self._by_kind = Company(self._baskets.members @ belongs)
-        self._leaders = strongest(Pairs(belongs.T * self._baskets.counts), LEADERS)  # [kinds, items]
+        self._leaders = leaders(self._kinds, self._baskets.counts, LEADERS)
         self._is_alone = np.bincount(self._kinds)[self._kinds] == 1
 
     def unlike(self, pivots: Ints, items: Ints) -> Bools:
@@ -69,7 +69,6 @@ class Lift:
         return reweighted(met + suited @ self._leaders, score)
 
     def varied(self, scores: Pairs) -> Pairs:
-        rows, items, values = entries(strongest(scores, 4 * KEPT))
-        shelves = np.unique_inverse(rows * len(self._kinds) + self._kinds[items]).inverse_indices
-        values = values * REPEAT ** places(shelves, values)
-        return strongest(matrix(rows, items, values / (1 + values), scores.shape), KEPT)
+        scores = strongest(scores, 4 * KEPT)
+        values = scores.data * REPEAT ** places_among(scores, self._kinds)
+        return strongest(reweighted(scores, lambda *_: values / (1 + values)), KEPT)

@@ -6,10 +6,23 @@ from typing import NamedTuple
 import numpy as np
 
 from endcap.arrays import Floats, Ints
-from endcap_training.item_sets.pairs import Pairs, at, entries, matrix, nearest, reweighted, shares, strongest
+from endcap_training.item_sets.pairs import (
+    Pairs,
+    at,
+    entries,
+    itself,
+    leaders,
+    matrix,
+    nearest,
+    reweighted,
+    shares,
+    strongest,
+    without,
+)
 from endcap_training.item_sets.signals import Signals, dots
 
 EXTRACTED, SHARED, VOTED = 30, 30, 80  # candidates from Extract, from shared buyers and from like items' links
+LEADERS = 15  # and its kind's bestsellers, or an item with a hundred flavours would have no other candidate
 VOTERS, MOST_LINKS = 20, 100
 
 
@@ -26,6 +39,8 @@ class Evidence:
         self._signals, self._vectors, self._squares = signals, vectors, np.square(vectors).sum(axis=1)
         self._shared = strongest(signals.shared, SHARED)
         self._near = nearest(vectors, EXTRACTED) + signals.alike + self._shared
+        kinds = signals.table.kind_numbers()
+        self._near += without(leaders(kinds, signals.buyers.counts, LEADERS)[kinds], itself(signals.size))
         self._closest = signals.shared.max(axis=1).toarray().clip(1e-6)
         keys = signals.table.readings["key"].T
         self._commonness = np.zeros(keys.shape[::-1], np.float32)  # [items, attributes] of each one's value

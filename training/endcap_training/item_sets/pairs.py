@@ -21,11 +21,21 @@ DOUBT = 3  # groups added to each item's count, so that one coincidence makes no
 def matrix(rows: Ints, columns: Ints, values: Floats | float, shape: tuple[int, int]) -> Pairs:
     """Repeated entries add up."""
     data = np.broadcast_to(np.asarray(values, np.float32), rows.shape)
-    return Pairs(sparse.coo_array((data, (rows.astype(np.int32), columns.astype(np.int32))), shape))
+    # scipy-stubs takes a matrix that is built from coordinates for a vector.
+    return Pairs((data, (rows.astype(np.int32), columns.astype(np.int32))), shape)  # type: ignore[return-value]
 
 
 def nothing(size: int) -> Pairs:
     return Pairs((size, size), dtype=np.float32)
+
+
+def itself(size: int) -> Pairs:
+    return matrix(np.arange(size), np.arange(size), 1, (size, size))
+
+
+def leaders(kinds: Ints, counts: Floats, k: int) -> Pairs:
+    """[kinds, items] each kind's k items with the highest counts."""
+    return strongest(matrix(kinds, np.arange(len(kinds)), counts, (kinds.max() + 1, len(kinds))), k)
 
 
 def entries(pairs: Pairs) -> tuple[Ints, Ints, Floats]:
@@ -56,6 +66,12 @@ def places(groups: Ints, values: Floats) -> Ints:
     ranks = np.empty(len(order), np.int64)
     ranks[order] = np.arange(len(order)) - offsets_of(np.bincount(groups))[groups[order]]
     return ranks
+
+
+def places_among(pairs: Pairs, classes: Ints) -> Ints:
+    """Each entry's rank among those of its row whose columns have the same class."""
+    rows, columns, values = entries(pairs)
+    return places(np.unique_inverse(rows * len(classes) + classes[columns]).inverse_indices, values)
 
 
 def strongest(pairs: Pairs, k: int) -> Pairs:

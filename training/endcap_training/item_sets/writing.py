@@ -12,7 +12,6 @@ import orjson
 import torch
 from pydantic import ValidationError
 from rich.progress import Progress
-from scipy import sparse
 
 from endcap.arrays import Floats, Ints, offsets_of
 from endcap.errors import InputError
@@ -29,7 +28,7 @@ from endcap_training.item_sets.alternatives import KEPT, alternatives, examples
 from endcap_training.item_sets.attributes import Table, table_of
 from endcap_training.item_sets.complements import complements
 from endcap_training.item_sets.learning import Learner
-from endcap_training.item_sets.pairs import Pairs, entries, lists, nothing
+from endcap_training.item_sets.pairs import Pairs, entries, itself, lists, nothing
 from endcap_training.item_sets.signals import Signals
 
 RESPECTED = 0.8  # an attribute names a kind only if this share of the observed substitutes agree on it
@@ -63,7 +62,7 @@ def write_item_sets(
     table, folder = signals.table, release / "sources/ex3"
     found = alternatives(signals, substitutes, learner)
     # An item heads its own list, where it is hidden, so that it is found for a new item that it stands in for.
-    _write_lists(folder, found.relevance + Pairs(sparse.eye_array(size)))
+    _write_lists(folder, found.relevance + itself(size))
     progress.advance(task)
 
     kinds = dict(zip(("kind", "family"), table.kinds, strict=False))
