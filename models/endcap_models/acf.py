@@ -1,8 +1,8 @@
 """ACF (Chen et al., SIGIR 2017): a user is their own vector plus the items of their history that they attend to.
 
-A second attention weighs each item's components. The paper's are image regions; ours are attribute values, and there may
-be none. No row ever sees its own target, or the rest of the target's order. The default ranks with a softmax over the
-catalogue and, where the log has an order, predicts only what came after the history.
+A second attention weighs each item's components. The paper's are image regions; ours are attribute values, if there are
+any. No row ever sees its own target, or the rest of the target's order. The default ranks with a softmax over cosines
+and, where the log has an order, predicts only what came after the history.
 """
 
 from collections.abc import Mapping, Sequence
@@ -28,7 +28,8 @@ class ACFConfig(Config, frozen=True):
     recipe: Literal["default", "paper", "ewarp"] = "default"
     max_history: PositiveInt = 50
     attention_size: PositiveInt = 32
-    attention: bool = True  # without it, every item of a history counts the same
+    attention: bool = True  # without it, only recency weighs a history
+    recency: NonNegativeFloat = 0.0  # attention is scaled by `(1 + later events) ** -recency`
     dropout: Share = 0.2
     user_dropout: Share = 0.5  # how often a user is treated as unknown
     loss: Literal["softmax", "bpr", "ewarp"] = "softmax"
@@ -43,6 +44,7 @@ PAPER = {
     "loss": "bpr",
     "predict": "any",
     "max_history": 200,
+    "recency": 0.0,
     "attention_size": 64,
     "dropout": 0.0,
     "user_dropout": 0.0,
@@ -94,7 +96,8 @@ class Encoder(nn.Module):
         if self.components.shape[1]:
             hidden = hidden + self.component_attention(user, history) @ self.item_content(self.component)
         logits = self.item_logit((hidden + self.item_user(user)[:, None]).relu())
-        return attend(logits.transpose(1, 2) * self.config.attention, visible)
+        ages = history.shape[1] - torch.arange(history.shape[1], device=history.device, dtype=logits.dtype)
+        return attend(logits.transpose(1, 2) * self.config.attention - self.config.recency * ages.log(), visible)
 
     def profiles(self, user: Tensor, history: Tensor, visible: Tensor) -> Tensor:
         """[batch, masks, width]"""
@@ -121,6 +124,7 @@ class ACF(Model):
     def defaults(cls, log: Interactions) -> dict[str, Any]:
         return {
             "predict": "later" if log.ordered else "any",
+            "recency": 1.0 if log.ordered else 0.0,
             "max_history": 50 if log.ordered else 100,
             "batch_size": min(max(len(log.item) // 1000, 64), 1024),
             "temperature": temperature_for(log),

@@ -19,8 +19,9 @@ def temperature_for(log: Interactions) -> float:
 
 
 def users_a_batch(log: Interactions) -> int:
-    """Each batch costs a propagation over the whole graph, so an epoch has few."""
-    return max(len(log.active) // 10, 256)
+    """Each batch costs a propagation over the whole graph, so an epoch has few, unless the softmax would dwarf it."""
+    affordable = max(4096, 150 * len(log.pairs) // log.items)
+    return max(min(len(log.active) // 10, affordable), 256)
 
 
 def directions(items: Tensor, counts: Tensor, popularity: float) -> Tensor:

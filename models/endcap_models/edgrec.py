@@ -134,7 +134,7 @@ class Mixer(nn.Module):
 
     def forward(self, user: Tensor) -> Tensor:
         weights = self.weights(user)
-        branches = self.fused(user.unflatten(1, (2, -1))) * weights[:, :2, None]
+        branches = self.fused(torch.unflatten(user, 1, (2, -1))) * weights[:, :2, None]
         return torch.cat([branches.flatten(1), weights[:, 2:]], 1)
 
 
@@ -233,7 +233,7 @@ class EDGRec(Model):
 
     def side_losses(self, branches: Tensor, context: Tensor, triples: Tensor, outsold: Tensor) -> Tensor:
         weights, liked = self.loss_weights(), triples[1] - self.log.users
-        user, positive, negative = branches.index_select(0, triples.flatten()).unflatten(0, (3, -1))
+        user, positive, negative = branches.index_select(0, triples.flatten()).chunk(3)
         interest, conformity = zip((user * positive).sum(2).T, (user * negative).sum(2).T, strict=True)
         loss = weights["branch"] * (
             disentangle.interest_loss(*interest, outsold) + disentangle.conformity_loss(*conformity, outsold)
@@ -241,7 +241,7 @@ class EDGRec(Model):
         loss += weights["popularity"] * F.mse_loss(context.index_select(0, liked), self.popularity[liked])
         if weights["independence"]:
             for nodes in triples[0], triples[1:]:
-                sample = branches.index_select(0, shuffled(nodes.unique(), disentangle.CORRELATED_ROWS)[0])
+                sample = branches.index_select(0, shuffled(torch.unique(nodes), disentangle.CORRELATED_ROWS)[0])
                 loss += weights["independence"] * disentangle.distance_correlation(*sample.unbind(1))
         if weights["contrastive"]:
             first = slice(disentangle.CONTRASTED_ROWS)

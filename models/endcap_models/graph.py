@@ -23,7 +23,7 @@ class Edges:
         return F.embedding_bag(edges.values, nodes, edges.starts, mode="sum", per_sample_weights=self.weights)
 
     def propagate(
-        self, nodes: Tensor, layers: int, dropout: Callable[[Tensor], Tensor] = torch.nn.Identity()
+        self, nodes: Tensor, layers: int, dropout: Callable[[Tensor], Tensor] = lambda layer: layer
     ) -> Tensor:
         """The mean of layers 0 to `layers`."""
         total = nodes
@@ -63,7 +63,7 @@ class Graph(Edges):
         kept = torch.zeros_like(self.weights, dtype=torch.bool)
         waiting, frontier = edges.lengths > 0, seeds
         for draws in fan_out:
-            frontier = frontier[waiting[frontier]].unique()
+            frontier = torch.unique(frontier[waiting[frontier]])
             waiting[frontier] = False
             drawn = edges.draw(frontier.repeat(draws))
             kept[drawn] = True

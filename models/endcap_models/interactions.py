@@ -92,7 +92,8 @@ class Interactions:
     @cached_property
     def pairs(self) -> Tensor:
         """Each distinct `user * items + item`, sorted."""
-        return torch.unique(self.user * self.items + self.item)
+        pairs: Tensor = torch.unique(self.user * self.items + self.item)
+        return pairs
 
     @cached_property
     def liked(self) -> Lists:
@@ -119,7 +120,7 @@ class Interactions:
 
     def faded(self, recency: float) -> Tensor:
         """[pairs] a weight for each pair: the sum over its events of `(1 + later steps) ** -recency`."""
-        weights = (1.0 + self.last_step - self.step) ** -(recency * self.ordered)
+        weights = torch.pow(1.0 + self.last_step - self.step, -recency if self.ordered else 0)
         pair = find(self.pairs, self.user * self.items + self.item)[0]
         return weights.new_zeros(len(self.pairs)).index_add_(0, pair, weights)
 

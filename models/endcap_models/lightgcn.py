@@ -54,7 +54,7 @@ class LightGCN(Model):
     def __init__(self, config: LightGCNConfig, log: Interactions) -> None:
         super().__init__(config, log)
         self.nodes = nn.Parameter(torch.empty(log.users + log.items, config.embedding_size))
-        for table in self.nodes.detach().split([log.users, log.items]):
+        for table in self.nodes.detach().tensor_split([log.users]):
             nn.init.xavier_uniform_(table)
 
     @classmethod
@@ -63,7 +63,7 @@ class LightGCN(Model):
         return {
             "batch_size": users_a_batch(log),
             "temperature": temperature_for(log),
-            "layers": 3 + round(broad),
+            "layers": 2 + round(2 * broad),
             "prior": round(0.7 * broad, 2),
             "popularity": round(0.1 + 0.05 * broad, 3),
         }
@@ -90,7 +90,7 @@ class LightGCN(Model):
             user, positive, negative = F.embedding(triples, vectors)
             penalty = F.embedding(triples, self.nodes).square().sum() / (2 * len(batch))
             return bpr((user * positive).sum(1), (user * negative).sum(1)).mean() + config.l2 * penalty
-        users, items = vectors.split([log.users, log.items])
+        users, items = vectors.tensor_split([log.users])
         queries = F.normalize(users.index_select(0, batch)) / config.temperature
         rows, pairs = log.liked.entries(batch)
         targets, weights = log.liked.values[pairs], self.weights[pairs]

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import torch
+import torch.nn.functional as F
 from pydantic import PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
@@ -49,22 +50,24 @@ class Block(nn.Module):
         )
         self.dropout = Dropout(config.dropout)
         # Each head starts with its own preference for recent items.
-        slopes = torch.linspace(1.5, 0.5, config.heads)[:, None]
-        self.distance_bias = nn.Parameter(-slopes * torch.arange(config.max_history).log1p())
+        slopes = torch.linspace(1.5, 0.5, config.heads)
+        self.distance_bias = nn.Parameter(-slopes * torch.arange(config.max_history)[:, None].log1p())
 
-    def forward(self, states: Tensor, distances: Tensor, mask: Tensor, last: bool = False) -> Tensor:
+    def forward(self, states: Tensor, distances: Tensor, mask: Tensor, last: bool) -> Tensor:
+        """[batch, length, width], or with `last` only the last position, which is all that serving needs."""
         normed = self.attention_norm(states)
         key, value = self.split(self.key(normed)), self.split(self.value(normed))
         if last:
             states, normed, distances = states[:, -1:], normed[:, -1:], distances[-1:]
         query = self.split(self.query(normed)) * key.shape[-1] ** -0.5
         logits = query @ key.transpose(2, 3)
-        attention = (logits + self.distance_bias[:, distances].to(logits.dtype) + mask.to(logits.dtype)).softmax(3)
+        bias = F.embedding(distances, self.distance_bias).permute(2, 0, 1)
+        attention = (logits + bias.to(logits.dtype) + mask.to(logits.dtype)).softmax(3)
         states = states + self.dropout(self.output((attention @ value).transpose(1, 2).flatten(2)))
-        return states + self.dropout(self.feed(self.feed_norm(states)))
+        return torch.add(states, self.dropout(self.feed(self.feed_norm(states))))
 
     def split(self, states: Tensor) -> Tensor:
-        return states.unflatten(2, (self.heads, -1)).transpose(1, 2)
+        return torch.unflatten(states, 2, (self.heads, -1)).transpose(1, 2)
 
 
 class Encoder(nn.Module):
@@ -78,6 +81,7 @@ class Encoder(nn.Module):
         self.scale = config.embedding_size**0.5
 
     def encode(self, history: Tensor, visible: Tensor, last: bool) -> Tensor:
+        """`visible` [batch, length or 1, length] says which positions each may attend to, if they are no later."""
         places = torch.arange(history.shape[1], device=history.device)
         distances = places[:, None] - places
         mask = torch.where(visible & (distances >= 0), 0.0, MASKED)[:, None]
@@ -85,7 +89,8 @@ class Encoder(nn.Module):
         for block in self.blocks:
             final = last and block is self.blocks[-1]
             states = block(states, distances.clamp(min=0), mask[:, :, -1:] if final else mask, final)
-        return self.norm(states)
+        normed: Tensor = self.norm(states)
+        return normed
 
     def forward(self, history: Tensor) -> Tensor:
         return self.encode(history, (history > 0)[:, None], last=True)[:, 0]
@@ -128,6 +133,7 @@ class SASRec(Model):
         ]
 
     def batches(self) -> Sequence[Tensor]:
+        """[rows, window] events. Users follow each other in random order, so each epoch cuts a history anew."""
         _, events = self.inputs.of(torch.randperm(self.log.users, device=self.log.device))
         window = min(self.config.max_history, len(events))
         rows = torch.cat([events, events[: -len(events) % window]]).view(-1, window)
@@ -139,6 +145,7 @@ class SASRec(Model):
         dtype = fast_dtype(log.device)
         with torch.autocast(log.device.type, dtype, enabled=dtype != torch.float32):
             states = self.encoder.encode(log.item[batch] + 1, user[:, :, None] == user[:, None], last=False)
+        # Only the last line of an order predicts, and it predicts every line of the next.
         ends = (log.step[batch + 1] != step).flatten().nonzero()[:, 0]
         rows, targets = log.steps.of(step.flatten()[ends] + 1)
         queries, items = states.flatten(0, 1).index_select(0, ends).float(), self.encoder.embedding.weight[1:]

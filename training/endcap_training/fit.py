@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,20 @@ import torch
 from pydantic import ValidationError
 from rich.progress import Progress
 
+from endcap.arrays import Bools
 from endcap.errors import InputError
 from endcap_models.export import Export
+from endcap_models.interactions import Interactions
 from endcap_models.model import Config
 from endcap_models.registry import MODELS
 from endcap_training.dataset import Dataset
 from endcap_training.loop import FINISH, Trainer
-from endcap_training.split import changes, hold_out, people_repeat, timeline_of
+from endcap_training.split import REPEATS_FROM, changes, hold_out, repeat_share, timeline_of
 from endcap_training.tensors import components_of, interactions_of
 from endcap_training.validation import questions_of
 
 STOPPING_DEPTH = 50  # NDCG this deep is steadier than NDCG@10
-UNVALIDATED_EPOCHS = 30
+UNVALIDATED_EPOCHS, UNVALIDATED_STEPS = 30, 100  # a log too small to validate gets whichever is more
 HALF_LIVES = (7, 30, 120, math.inf)  # days
 
 
@@ -31,7 +34,7 @@ class Fitted:
     export: Export  # on the CPU, in float32
     settings: dict[str, Any]
     scores: dict[str, float]  # NDCG@10 for each route; empty if the log is too small to validate
-    curve: list[dict[str, float]]  # the epoch, seconds, loss and score of each validation
+    curve: list[dict[str, float]]  # epoch, seconds and loss as training went on, and the score where there was one
     seconds: float
 
 
@@ -39,14 +42,23 @@ class Split:
     """A dataset in the forms that fitting needs."""
 
     def __init__(self, dataset: Dataset, seed: int) -> None:
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        timeline = timeline_of(dataset, seed)
-        held = hold_out(timeline, dataset.order == "timestamp", seed)
-        self.questions = questions_of(timeline, held, not people_repeat(dataset), self.device)
-        self.older = timeline[~held]
-        components = components_of(dataset)
-        self.everything = interactions_of(timeline, dataset, components, self.device)
-        self.training = interactions_of(self.older, dataset, components, self.device)
+        self.dataset, self.device = dataset, torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.timeline = timeline_of(dataset, seed)
+        held = hold_out(self.timeline, dataset.order == "timestamp", seed)
+        self.older = self.timeline[~held]
+        self.questions = questions_of(self.timeline, held, repeat_share(self.timeline) < REPEATS_FROM, self.device)
+
+    @cached_property
+    def components(self) -> Bools:
+        return components_of(self.dataset)
+
+    @cached_property
+    def training(self) -> Interactions:
+        return interactions_of(self.older, self.dataset, self.components, self.device)
+
+    @cached_property
+    def everything(self) -> Interactions:
+        return interactions_of(self.timeline, self.dataset, self.components, self.device)
 
     def scores(self, export: Export) -> dict[str, float]:
         return {route: questions.ndcg(export, 10) for route, questions in self.questions.items()}
@@ -97,30 +109,30 @@ def fit(name: str, config: Config, split: Split, deadline: float, progress: Prog
     trainer = Trainer(
         model, deadline, lambda done, note: progress.update(task, completed=done, description=f"{name}: {note}")
     )
-    scores = {}
+    scores, epoch = {}, trainer.epoch_steps
     if validated:
         trainer.explore(lambda export: split.questions[model.route].ndcg(export, STOPPING_DEPTH))
         scores = split.scores(trainer.export())
-        trainer.run(max(round(FINISH * trainer.steps), trainer.epoch_steps), decay=True, log=split.everything)
+        trainer.run(max(round(FINISH * trainer.steps), epoch), decay=True, log=split.everything)
     elif config.early_stopping:
-        trainer.run(
-            min(config.epochs * trainer.epoch_steps, max(UNVALIDATED_EPOCHS * trainer.epoch_steps, 100)), decay=True
-        )
+        trainer.run(min(config.epochs * epoch, max(UNVALIDATED_EPOCHS * epoch, UNVALIDATED_STEPS)), decay=True)
     else:
-        trainer.run(config.epochs * trainer.epoch_steps, decay=False)
+        trainer.run(config.epochs * epoch, decay=False)
     progress.update(task, completed=1, description=name)
     export = on_cpu(trainer.export())
     return Fitted(export, config.model_dump(mode="json"), scores, trainer.curve, time.monotonic() - start)
 
 
 def on_cpu(export: Export) -> Export:
-    tensors = {name: value.detach().cpu() for name, value in vars(export).items() if isinstance(value, torch.Tensor)}
+    tensors: dict[str, Any] = {
+        name: value.detach().cpu() for name, value in vars(export).items() if torch.is_tensor(value)
+    }
     network = export.network and export.network.cpu().eval().requires_grad_(False)
     return replace(export, network=network, **tensors)
 
 
 def bestseller_scores(dataset: Dataset, seed: int) -> dict[str, float]:
-    """What a bestseller list scores on the models' held-out events. Where there are times, the best half-life counts."""
+    """What bestsellers score on the models' held-out events. Where there are times, the best half-life counts."""
     split = Split(dataset, seed)
     events = split.older.events[split.older.liked]
     days = (events.time.max(initial=0) - events.time) / 86400

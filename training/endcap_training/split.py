@@ -21,6 +21,8 @@ class Timeline:
     step: Ints  # numbered from 0 through the whole log
 
     def __getitem__(self, rows: Bools) -> "Timeline":
+        if rows.all():
+            return self
         return Timeline(self.events[rows], np.cumsum(changes(self.step[rows])) - 1)
 
     @property
@@ -43,15 +45,18 @@ def rows_after(owner: Ints) -> Ints:
 def timeline_of(dataset: Dataset, seed: int) -> Timeline:
     """Group the events into steps, and keep only the last events of an owner who has far more than others."""
     events, random = dataset.events, np.random.default_rng(seed)
-    # The rows come sorted by item within a time. That order means nothing, so no model may see it.
-    lot = random.random(len(events))
-    time = (lot if dataset.order == "none" else events.time).astype(float)
+    ordered, rows = dataset.order != "none", np.arange(len(events))
+    # A step is named after its first row. The lines of one order may have different times.
+    first = np.maximum.accumulate(rows * changes(events.owner, events.time, events.basket)) if ordered else rows
     lines = np.flatnonzero(events.basket >= 0)
-    _, first, order = np.unique(events.basket[lines] * np.int64(dataset.owners) + events.owner[lines], True, True)
-    time[lines] = time[lines[first]][order]
-    rows = np.lexsort((lot, events.basket, time, events.owner))
+    orders = np.unique_all(events.basket[lines] * np.int64(dataset.owners) + events.owner[lines])
+    first[lines] = lines[orders.indices[orders.inverse_indices]]
+    # Rows of one time come sorted by item. That order means nothing, so no model may see it.
+    rows = random.permutation(len(events))
+    place = first if ordered else events.owner * np.int64(len(events)) + random.permutation(len(events))[first]
+    rows = rows[place[rows].argsort(kind="stable")]
     events = events[rows]
-    timeline = Timeline(events, np.cumsum(changes(events.owner, time[rows], events.basket)) - 1)
+    timeline = Timeline(events, np.cumsum(changes(first[rows])) - 1)
 
     keep = np.ones(len(events), bool)
     # Counted apart, so that a flood of impressions can't push out what was liked.
@@ -62,21 +67,20 @@ def timeline_of(dataset: Dataset, seed: int) -> Timeline:
     return timeline[keep]
 
 
-def repeat_share(dataset: Dataset) -> float:
-    """The share of liked events that repeat an earlier step's item and type. A view and then a purchase is no repeat."""
-    timeline = timeline_of(dataset, seed=0)
+def repeat_share(timeline: Timeline) -> float:
+    """The share of liked events that repeat an earlier step's item and type. A view, then a purchase, is none."""
     timeline = timeline[timeline.liked]
     events = timeline.events
     if not len(events):
         return 0.0
-    what = events.item * np.int64(len(dataset.event_types)) + events.kind
+    what = events.item * np.int64(events.kind.max() + 1) + events.kind
     rows = np.argsort(what, kind="stable")
     return float(1 - changes(what[rows], events.owner[rows]).sum() / changes(what[rows], timeline.step[rows]).sum())
 
 
 def people_repeat(dataset: Dataset) -> bool:
     """Whether people come back for the same items, so that what they have seen should still be recommended."""
-    return repeat_share(dataset) >= REPEATS_FROM
+    return repeat_share(timeline_of(dataset, seed=0)) >= REPEATS_FROM
 
 
 def hold_out(timeline: Timeline, timed: bool, seed: int) -> Bools:

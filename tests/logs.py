@@ -1,0 +1,67 @@
+"""Small numbered logs, and models fitted to them, for the tests of the models and of training."""
+
+import numpy as np
+import torch
+from rich.progress import Progress
+
+from endcap_models.registry import MODELS
+from endcap_training.dataset import Dataset, Events
+from endcap_training.fit import Split, fit_models
+from endcap_training.loop import Trainer
+
+
+def dataset_of(histories, order="position", items=None, ratings=None, attributes=None):
+    """A history is a list of steps: an item, or a list of items for an order. `ratings` is keyed by user and item."""
+    steps = [(user, time, step) for user, history in enumerate(histories) for time, step in enumerate(history)]
+    rows = sorted(
+        (user, 0 if order == "none" else time, number if isinstance(step, list) else -1, item)
+        for number, (user, time, step) in enumerate(steps)
+        for item in (step if isinstance(step, list) else [step])
+    )
+    owner, time, basket, item = np.array(rows, np.int32).T
+    rating = np.array([(ratings or {}).get(pair, np.nan) for pair in zip(owner, item, strict=True)], np.float32)
+    zeros = np.zeros(len(rows), np.int16)
+    events = Events(owner, item, time * 86400.0, basket, zeros, rating, np.where(rating < 4, 0.0, 1.0), zeros)
+    user_ids, item_ids = ([f"{n:06}" for n in range(size)] for size in (len(histories), items or item.max() + 1))
+    return Dataset(events, user_ids, item_ids, len(histories), ["event"], order, attributes=attributes or {})
+
+
+def tastes(users=200, groups=4, shelf=20, length=8, seed=0):
+    """User `u` keeps to the shelf of group `u % groups`, and favours its first items."""
+    random, odds = np.random.default_rng(seed), 1 / np.arange(3, shelf + 3)
+    return [
+        (user % groups * shelf + random.choice(shelf, length, replace=False, p=odds / odds.sum())).tolist()
+        for user in range(users)
+    ]
+
+
+def log_of(histories, **options):
+    return Split(dataset_of(histories, **options), seed=0).everything
+
+
+def model_of(name, log, steps=0, **settings):
+    torch.manual_seed(0)
+    model = MODELS[name](MODELS[name].configure(log, settings), log)
+    if steps:
+        Trainer(model, np.inf, lambda done, note: None).run(steps, decay=True)
+    return model.eval()
+
+
+def fitted(name, dataset, seed=0, budget=None, **settings):
+    progress = Progress(disable=True)
+    return fit_models(dataset, [name], seed=seed, budget=budget, settings={name: settings}, progress=progress)[name]
+
+
+def dense_propagation(log, nodes, layers):
+    adjacency = torch.zeros(len(nodes), len(nodes))
+    adjacency[log.user, log.users + log.item] = adjacency[log.users + log.item, log.user] = 1
+    scale = adjacency.sum(1).clamp(min=1) ** -0.5
+    normalised = scale[:, None] * adjacency * scale
+    return sum(normalised.matrix_power(layer) @ nodes for layer in range(layers + 1)) / (layers + 1)
+
+
+def user_vectors(export, log):
+    """The formula in `Export`'s docstring."""
+    liked = torch.zeros(log.users, log.items)
+    liked[log.user, log.item] = 1
+    return export.users + liked @ export.fold / liked.sum(1, keepdim=True).clamp(min=1).sqrt()

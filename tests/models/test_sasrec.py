@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from endcap_models import sasrec
+from logs import log_of, model_of, tastes
+
+
+@pytest.fixture(scope="module")
+def encoder():
+    return model_of("sasrec", log_of(tastes()), steps=5).encoder
+
+
+def test_padding_changes_nothing_and_alone_gives_no_nan(encoder):
+    assert_close(encoder(torch.tensor([[0, 0, 3, 9]])), encoder(torch.tensor([[3, 9]])))
+    assert encoder(torch.zeros(2, 4, dtype=torch.long)).isfinite().all()
+
+
+def test_a_packed_position_sees_only_its_own_users_past_as_in_serving(encoder):
+    packed, users = torch.tensor([[5, 6, 7, 3, 9, 4]]), torch.tensor([[0, 0, 0, 1, 1, 1]])
+    states = encoder.encode(packed, users[:, :, None] == users[:, None], last=False)
+    served = encoder(torch.tensor([[0, 0, 5], [0, 5, 6], [5, 6, 7], [0, 0, 3], [0, 3, 9], [3, 9, 4]]))
+    assert_close(states[0], served)
+
+
+def test_an_order_predicts_the_next_one_and_never_itself(monkeypatch):
+    calls = []
+    monkeypatch.setattr(sasrec, "softmax_loss", lambda *arguments: calls.append(arguments))
+    model = model_of("sasrec", log_of([[[0, 1, 2], [3, 4], 5], [[6, 7]]]))
+    (batch,) = model.batches()
+    model.loss(batch)
+    ((queries, _, rows, targets, *_),) = calls
+    assert sorted(zip(rows.tolist(), targets.tolist(), strict=True)) == [(0, 3), (0, 4), (1, 5)]
+    assert_close(queries[0], model.encoder(model.log.item[None, :3] + 1)[0], atol=0.1, rtol=0)
+
+
+def test_a_batch_inside_one_long_order_teaches_nothing():
+    model = model_of("sasrec", log_of([[list(range(20)), 20]]), max_history=4, batch_size=4)
+    assert sorted(model.loss(batch).item() > 0 for batch in model.batches()) == [False] * 4 + [True]
+
+
+def test_learns_what_follows_from_the_item_before_last():
+    starts = np.random.default_rng(0).integers(10, size=(400, 2)).tolist()
+    log = log_of([[first, 10 + second, 20 + first] for first, second in starts])
+    export = model_of("sasrec", log, steps=60, softmax_size=10).export()
+    history = torch.cartesian_prod(torch.arange(10), torch.arange(10, 20))
+    assert (export.network(history + 1) @ export.items.T).argmax(1).equal(history[:, 0] + 20)

@@ -1,0 +1,115 @@
+import itertools
+import json
+import math
+from types import SimpleNamespace
+
+import pytest
+import torch
+from rich.progress import Progress
+
+from endcap.errors import InputError
+from endcap_models.lightgcn import LightGCN
+from endcap_models.registry import MODELS
+from endcap_training import fit, loop
+from endcap_training.fit import Split, bestseller_scores, fit_models, models_for
+from logs import dataset_of, fitted, log_of, model_of, tastes, user_vectors
+
+ODD_LOGS = {
+    "one event": dataset_of([[0]]),
+    "one item": dataset_of([[0, 0]] * 120, "timestamp"),
+    "one order each": dataset_of([[[0, 1, 2]], [[1, 3]]], "timestamp", items=6),
+    "a user who likes nothing": dataset_of([[0, 1], [1, 2]], ratings={(0, 0): 1, (0, 1): 2}),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_beats_bestsellers_on_the_same_events_and_repeats_under_a_seed(name):
+    dataset = dataset_of(tastes(), "timestamp")
+    first, again, other = (fitted(name, dataset, seed, epochs=8) for seed in (1, 1, 2))
+    for route, baseline in bestseller_scores(dataset, 1).items():
+        assert first.scores[route] > 1.5 * baseline > 0
+    assert first.export.items.equal(again.export.items)
+    assert not first.export.items.equal(other.export.items)
+    assert json.loads(json.dumps(first.settings))["epochs"] == 8
+
+
+@pytest.mark.parametrize("case", ODD_LOGS)
+def test_an_odd_log_gives_finite_vectors(case):
+    for name in models_for(ODD_LOGS[case]):
+        export = fitted(name, ODD_LOGS[case], epochs=3).export
+        assert all(part.isfinite().all() for part in (export.items, export.users, export.fold) if part is not None)
+
+
+def test_a_log_too_small_to_validate_is_learnt_without_scores():
+    histories = tastes(users=60)
+    result = fitted("lightgcn", dataset_of(histories))
+    best = (user_vectors(result.export, log_of(histories)) @ result.export.items.T).topk(10).indices
+    assert (best // 20 == torch.arange(60)[:, None] % 4).float().mean() > 0.95
+    assert result.scores == bestseller_scores(dataset_of(histories), 0) == {}
+
+
+def test_a_model_is_offered_only_what_it_needs():
+    unordered = [name for name in MODELS if name != "sasrec"]
+    assert models_for(dataset_of([[0, 1]])) == list(MODELS)
+    assert models_for(dataset_of([[0, 1]], "none")) == models_for(ODD_LOGS["one order each"]) == unordered
+    assert models_for(dataset_of([[0]], ratings={(0, 0): 1})) == []
+
+
+def test_held_out_events_reach_the_final_model():
+    dataset = dataset_of([[*history, 80] for history in tastes()])
+    split = Split(dataset, 0)
+    assert split.training.counts[80] == 100
+    lengths = fitted("lightgcn", dataset, epochs=2, popularity=1).export.items.norm(dim=1)
+    assert lengths[80] == pytest.approx(200)
+
+
+def test_stops_when_the_score_stalls_and_keeps_the_best_weights():
+    trainer = loop.Trainer(model_of("lightgcn", log_of(tastes())), math.inf, lambda done, note: None)
+    scores, exports = iter([0.1, 0.3, 0.2, 0.29, 0.2, 0.9]), []
+    trainer.explore(lambda export: exports.append(export.items) or next(scores))
+    assert len(exports) == 5
+    assert trainer.export().items.equal(exports[1])
+
+
+def test_the_models_share_one_budget(monkeypatch):
+    clock = SimpleNamespace(now=0)
+    step = loop.Trainer.step
+
+    def step_a_second(*arguments):
+        clock.now += 1
+        step(*arguments)
+
+    monkeypatch.setattr(loop.Trainer, "step", step_a_second)
+    for module in (fit, loop):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    settings = {"lightgcn": {"epochs": 3}, "sasrec": {"early_stopping": False}}
+    results = fit_models(
+        dataset_of(tastes()), MODELS, seed=0, budget=64, settings=settings, progress=Progress(disable=True)
+    )
+    assert [result.seconds for result in results.values()] == [4, 20, 20, 20]
+
+
+def test_a_budget_that_has_run_out_still_gives_a_scored_model():
+    assert fitted("lightgcn", dataset_of(tastes()), budget=0).scores["recommend"] > 0
+
+
+def test_stops_on_a_loss_that_is_not_finite(monkeypatch):
+    factors, loss = itertools.chain([1, 1], itertools.repeat(math.nan)), LightGCN.loss
+    monkeypatch.setattr(LightGCN, "loss", lambda *arguments: loss(*arguments) * next(factors))
+    with pytest.raises(InputError, match="learning_rate"):
+        fitted("lightgcn", dataset_of(tastes()))
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "words"),
+    [
+        ("lightgcn", {"layer": 2}, "layer: Extra"),
+        ("lightgcn", {"recipe": "best"}, "'reference'"),
+        ("sasrec", {"dropout": 1}, "dropout"),
+        ("sasrec", {"heads": 3}, "multiple of heads"),
+        ("edgrec", {"fan_out": [4]}, "bpr"),
+    ],
+)
+def test_a_wrong_setting_is_named(name, settings, words):
+    with pytest.raises(InputError, match=f"settings of {name}.*{words}"):
+        fitted(name, dataset_of([[0, 1]]), **settings)
