@@ -105,21 +105,16 @@ def _repeat(work: Callable[[], object], interval: float) -> None:
 
 
 def summary(manifest: "Manifest") -> Iterator[str]:
+    from endcap_training.report.verdict import PATHS, verdict
+
     if live := manifest.summary.get("live_events"):
         yield f"Added {live:,} live events from the store."
-    scored = {name: entry.scores for name, entry in manifest.sources.items() if entry.scores}
-    if scored:
-        yield f"{'NDCG@10 on held-out events':28}{'/recommend':>12}{'/next-item':>12}"
+    if scored := {name: entry.scores for name, entry in manifest.sources.items() if entry.scores.keys() & PATHS}:
+        yield f"{'NDCG@10 on held-out events':28}" + "".join(f"{path:>12}" for path in PATHS.values())
         for name, scores in scored.items():
-            yield f"  {name:26}{scores['recommend']:12.4f}{scores['next_item']:12.4f}"
-    else:
-        yield "No model was scored: there are too few events to hold any out, or no model was trained."
-    defaults = manifest.defaults
-    yield f"/recommend answers from {defaults['recommend'][0]}, and /next-item from {defaults['next_item'][0]}."
-    yield {
-        "hide": "Lists leave out what a user has already seen (seen=hide).",
-        "allow": "Lists may repeat what a user has already had (seen=allow), as suits shops that people come back to.",
-    }[manifest.seen]
+            yield f"  {name:26}" + "".join(f"{scores[route]:12.4f}" if route in scores else " " * 12 for route in PATHS)
+    yield from verdict(manifest)
+    yield f"The report is releases/{manifest.id}/report.html."
     if manifest.held_back:
         yield f"Release {manifest.id} is held back. {manifest.held_back} To serve it: endcap releases use {manifest.id}"
     else:

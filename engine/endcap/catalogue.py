@@ -15,7 +15,7 @@ from endcap.columns import Column, open_column, type_of, write_column
 from endcap.errors import InputError
 from endcap.filters import parse_filter
 from endcap.likeness import Likeness
-from endcap.manifest import AttributeType, Manifest
+from endcap.manifest import AttributeType
 from endcap.selection import Eligible, Selection
 from endcap.vocabulary import Vocabulary
 
@@ -42,16 +42,16 @@ class Catalogue:
     No model knows a new item, so each has a stand-in: the most alike of the items that had events.
     """
 
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
+    def __init__(self, folder: Path, attributes: Mapping[str, AttributeType], items_saved: float = 0) -> None:
         self._ids = Vocabulary(folder / "catalogue/0/texts")
         self.released = self.size = len(self._ids)
         self._new_ids: list[str] = []
         self._new: dict[str, int] = {}
         self.columns = {
             name: open_column(kind, self.size, folder / f"catalogue/{number}")
-            for number, (name, kind) in enumerate(manifest.attributes.items())
+            for number, (name, kind) in enumerate(attributes.items())
         }
-        self._items_saved = manifest.items_saved
+        self._items_saved = items_saved
         self.likeness = Likeness(folder / "likeness") if (folder / "likeness").exists() else None
         self.counts: Ints = mapped(folder / "catalogue/counts.npy")  # of the people who liked each item in training
         self._stand_ins: Ints = np.zeros(0, np.int64)
@@ -89,8 +89,10 @@ class Catalogue:
         return np.where(items < self.released, items, self._stand_ins.take(items - self.released, mode="clip"))
 
     def vectors(self, items: Ints) -> Floats:
-        """[n, width] unit vectors of the items' attributes; the width is 0 without a likeness."""
-        vectors = np.zeros((len(items), self._new_vectors.shape[1]), np.float32)
+        """[..., width] unit vectors of the items' attributes; the width is 0 without a likeness."""
+        if self.likeness and self.size == self.released:
+            return self.likeness.index.vectors.take(items, axis=0)
+        vectors = np.zeros((*items.shape, self._new_vectors.shape[1]), np.float32)
         if self.likeness:
             old = items < self.released
             vectors[old] = self.likeness.index.vectors[items[old]]

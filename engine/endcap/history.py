@@ -3,7 +3,7 @@
 import struct
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +23,8 @@ from endcap.vocabulary import Vocabulary
 RECORD = np.dtype(
     [("time", "<f8"), ("item", "<i4"), ("weight", "<f4"), ("rating", "<f4"), ("kind", "<u2"), ("live", "<u2")]
 )
+DAY = 24 * 3600
+STALE = 30 * DAY
 _pack = struct.Struct("<diffHH").pack
 
 
@@ -39,27 +41,58 @@ class Histories:
     """A batch's events laid end to end: `events[i]` belongs to query `rows[i]`."""
 
     catalogue: Catalogue
+    route: str
     users: Ints  # [queries] rows of the release; -1 where it doesn't know the user
+    now: Floats  # [queries] when each is asked
     rows: Ints
     events: NDArray[np.void]
+    lag: float = 0  # how much newer than their times the release's events are taken to be
+    unlearnt: Ints | None = None  # [queries] an item to take out of each trained user vector, or -1
 
     def __len__(self) -> int:
         return len(self.users)
 
+    def only(self, row: int) -> "Histories":
+        one, events = slice(row, row + 1), self.events[self.rows == row]
+        return replace(
+            self, users=self.users[one], now=self.now[one], rows=np.zeros(len(events), np.int64), events=events
+        )
+
+    @cached_property
+    def liked_places(self) -> Ints:
+        """Where the events of `liked` are in `events`."""
+        return self._with_stand_ins(np.flatnonzero(self.events["weight"] > 0))
+
     @cached_property
     def liked(self) -> Liked:
-        return self._liked(np.flatnonzero(self.events["weight"] > 0))
+        return self._liked(self.liked_places)
 
     @cached_property
     def liked_live(self) -> Liked:
         live = np.flatnonzero(self.events["live"] > 0)
-        return self._liked(live[self.events["weight"][live] > 0])
+        return self._liked(self._with_stand_ins(live[self.events["weight"][live] > 0]))
 
-    def _liked(self, where: Ints) -> Liked:
-        items = self.catalogue.as_released(self.events["item"][where])
-        if self.catalogue.size > self.catalogue.released:
-            where, items = where[items >= 0], items[items >= 0]
-        return Liked(self.rows[where], items, self.events["weight"][where])
+    @cached_property
+    def steps_back(self) -> Ints:
+        """For each event of `liked`, how many later times its history has. An order's lines share one."""
+        rows, times = self.liked.rows, self.events["time"][self.liked_places]
+        steps = np.cumsum(np.diff(times, prepend=times[:1]) != 0)
+        return steps[np.searchsorted(rows, rows, "right") - 1] - steps
+
+    @cached_property
+    def days_ago(self) -> Floats:
+        """For each of `events`."""
+        seconds: Floats = self.now[self.rows] - self.events["time"] - self.lag * (self.events["live"] == 0)
+        return seconds.clip(0) / DAY
+
+    def _with_stand_ins(self, places: Ints) -> Ints:
+        if self.catalogue.size == self.catalogue.released:
+            return places
+        return places[self.catalogue.as_released(self.events["item"][places]) >= 0]
+
+    def _liked(self, places: Ints) -> Liked:
+        items = self.catalogue.as_released(self.events["item"][places])
+        return Liked(self.rows[places], items, self.events["weight"][places])
 
     def recent(self, window: int) -> Ints:
         """[queries, 1 to window] the last liked items, as item + 1, padded on the left with 0."""
@@ -81,6 +114,8 @@ class Archive:
         self._bytes = self._events.view(np.uint8).data
         self._keys = mapped(folder / "keys.npy") if (folder / "keys.npy").exists() else None
         self.kinds = {name: kind for kind, name in enumerate(manifest.event_types)}
+        # A log that ended long before its training, as a demo's does, is taken to have ended just then.
+        self._lag = lag if (lag := manifest.created - manifest.last_event) > STALE else 0
         self.impression = self.kind_of(IMPRESSION)
 
     def kind_of(self, event_type: str) -> int:
@@ -95,7 +130,7 @@ class Archive:
 
     def histories(self, queries: Sequence[Query], pasts: Sequence[Past]) -> Histories:
         """Joined as bytes, which is many times faster than `np.concatenate` on records."""
-        users, parts = [], []
+        users, parts, now = [], [], time.time()
         for query, past in zip(queries, pasts, strict=True):
             user = -1 if query.user_id is None or past.erased else self.users.find(query.user_id)
             users.append(user)
@@ -106,13 +141,15 @@ class Archive:
                 part = self._with_live(part, user, past.events)
             if query.item_ids:
                 given = (
-                    Event(0, time.time(), "", item_id, DEFAULT_EVENT_TYPE, None, None, None, None)
-                    for item_id in query.item_ids
+                    Event(0, now + place / 1e3, "", item_id, DEFAULT_EVENT_TYPE, None, None, None, None)
+                    for place, item_id in enumerate(query.item_ids)
                 )
                 part = b"".join((part, self._packed(given)))
             parts.append(part)
         rows = np.repeat(np.arange(len(parts)), [len(part) // RECORD.itemsize for part in parts])
-        return Histories(self._catalogue, np.array(users), rows, np.frombuffer(b"".join(parts), RECORD))
+        # To the hour, so that a list doesn't drift from one call to the next.
+        hour, events = np.full(len(users), now // 3600 * 3600), np.frombuffer(b"".join(parts), RECORD)
+        return Histories(self._catalogue, queries[0].rules.route, np.array(users), hour, rows, events, self._lag)
 
     def untrained(self, user: int, live: Sequence[Event]) -> Sequence[Event]:
         """The live events that weren't also in a file: by `event_id`, or else by item, type and time."""

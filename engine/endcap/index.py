@@ -15,6 +15,11 @@ EXACT_ITEMS = 50_000
 USUAL_K = 50
 
 
+def products(queries: Floats, vectors: Floats) -> Floats:
+    """[queries, n] for vectors that are [n, width] or [queries, n, width]."""
+    return queries @ vectors.T if vectors.ndim == 2 else (vectors @ queries[:, :, None])[:, :, 0]
+
+
 class ItemIndex:
     def __init__(self, folder: Path) -> None:
         self.vectors: Floats = mapped(folder / "items.npy")
@@ -22,8 +27,7 @@ class ItemIndex:
 
     def scores(self, queries: Floats, items: Ints) -> Floats:
         """[queries, n] for `items`, which are [n] or [queries, n]."""
-        vectors = self.vectors.take(items, axis=0)
-        return queries @ vectors.T if items.ndim == 1 else (vectors @ queries[:, :, None])[:, :, 0]
+        return products(queries, self.vectors.take(items, axis=0))
 
     def top(self, queries: Floats, k: int, eligible: Eligible) -> Top:
         selection, size = eligible.selection, len(self.vectors)

@@ -23,6 +23,14 @@ class SourceEntry(BaseModel, frozen=True):
     seconds: float = 0
 
 
+class Gain(BaseModel, frozen=True):
+    """How much higher a route's NDCG@10 is than a baseline's, on the held-out events."""
+
+    baseline: float
+    mean: float
+    margin: float  # half the width of the 95% interval
+
+
 class LogEntry(BaseModel, frozen=True):
     """Which store's log a training read, and how far."""
 
@@ -46,6 +54,7 @@ class Manifest(BaseModel, frozen=True):
     items_saved: float  # when the items file was written; later catalogue changes win over it
     sources: dict[str, SourceEntry]
     defaults: dict[str, list[str]]  # for each route, the source that answers and then those that fill its list
+    gains: dict[str, dict[str, Gain]] = {}  # for each route and baseline
     columns: dict[str, str]
     summary: dict[str, Any]
     lineage: str = ""  # the id of the first release in its folder

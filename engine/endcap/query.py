@@ -34,6 +34,7 @@ class Rules(NamedTuple):
     shares: tuple[tuple[str, float], ...] = ()  # how much of each part of a model's score to keep
     among: tuple[str, ...] | None = None  # reorder these items, instead of choosing from the catalogue
     fields: tuple[str, ...] = ()
+    reasons: bool = False
     layout: Layout | None = None  # answer with groups of the items
 
 

@@ -39,6 +39,9 @@ def rank(
             )
             picks = _ranked(release, rules, group, retrieval)
             lists = _described(release.catalogue, rules, picks)
+            for row, query in enumerate(group) if rules.reasons else ():
+                for entry, reason in zip(lists[row], retrieval.reasons(row, query, picks[row]), strict=False):
+                    entry["reason"] = reason
             if rules.layout and release.explainer:
                 lists = list(map(release.explainer.groups, group, picks, lists))
             for place, items in zip(places, lists, strict=True):

@@ -65,7 +65,7 @@ class Recommender:
             try:
                 async with asyncio.timeout(self._timeout):
                     histories = await self.read(owners)
-                    if any(query.rules.route == "trending" or query.rules.model == "trending" for query in queries):
+                    if any(query.rules.route == "trending" for query in queries):
                         await self._follow_trend()
             except (StoreError, TimeoutError) as error:
                 self._lose_store(error)

@@ -11,6 +11,7 @@ from endcap.home import verified
 from endcap.item_sets.explainer import Explainer
 from endcap.item_sets.substitutes import Substitutes
 from endcap.query import Rules
+from endcap.ranker import Ranker
 from endcap.sources import KINDS
 from endcap.sources.counts import Trending
 
@@ -18,16 +19,19 @@ from endcap.sources.counts import Trending
 class Release:
     def __init__(self, folder: Path) -> None:
         self.manifest = manifest = verified(folder)
-        if unknown := {entry.kind for entry in manifest.sources.values()} - KINDS.keys():
+        if unknown := {entry.kind for entry in manifest.sources.values()} - {*KINDS, "ranker"}:
             raise ReleaseError(f"Release {manifest.id} has a source of kind {min(unknown)}; upgrade Endcap to use it.")
         self.id = manifest.id
         self.carried = Changes.read(folder / CHANGES)
-        self.catalogue = Catalogue(folder, manifest)
+        self.catalogue = Catalogue(folder, manifest.attributes, manifest.items_saved)
         self.archive = Archive(folder / "history", manifest, self.catalogue)
         self.sources = {
             name: KINDS[entry.kind](folder / "sources" / name, **entry.serving)
             for name, entry in manifest.sources.items()
+            if entry.kind != "ranker"
         }
+        routes = manifest.sources["auto"].serving if "auto" in manifest.sources else {}
+        self.rankers = {route: Ranker(folder / "sources/auto", route, **serving) for route, serving in routes.items()}
         self.trending = cast(Trending, self.sources["trending"])
         self.explainer = Explainer(folder / "sources/ex3", self.catalogue) if "ex3" in self.sources else None
         self.substitutes = Substitutes(folder / "sources/together") if "together" in self.sources else None

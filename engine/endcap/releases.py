@@ -50,7 +50,9 @@ class Releases:
     def _open(self, release_id: str) -> Release:
         """Every source is run once, so that no request pays for loading it."""
         release = Release(self._home.folder(release_id))
-        queries = [Query(Rules(model=name), item_ids=[release.catalogue.id_of(0)]) for name in release.sources]
+        queries = [
+            Query(Rules(model=name), item_ids=[release.catalogue.id_of(0)]) for name in ("auto", *release.sources)
+        ]
         rank(release, queries, [Past()] * len(queries))
         return release
 

@@ -2,15 +2,18 @@
 
 import time
 from collections.abc import Sequence
-from itertools import repeat
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from endcap.arrays import Ints
+from endcap.arrays import Floats, Ints
 from endcap.errors import InputError
+from endcap.features import PROPOSALS
 from endcap.history import Histories
 from endcap.interest import STRENGTHS
 from endcap.query import Pick, Query, Rules
+from endcap.reasons import reasons_for
 from endcap.release import Release
 from endcap.selection import Eligible, Selection, Top, best_of
 from endcap.sources.base import Scores
@@ -49,7 +52,8 @@ class Retrieval:
 
     def _hidden(self, queries: Sequence[Query]) -> tuple[Ints, Ints]:
         release, rules, events = self._release, self._rules, self._histories.events
-        seen = rules.seen or ("hide" if rules.hide or rules.hide_days or rules.repeatable else release.manifest.seen)
+        usual = "allow" if rules.model == "repeat" else release.manifest.seen
+        seen = rules.seen or ("hide" if rules.hide or rules.hide_days or rules.repeatable else usual)
         if seen == "allow":
             hides = np.zeros(len(events), bool)
         elif rules.hide:
@@ -76,11 +80,30 @@ class Retrieval:
         pairs = np.array(named)
         return np.concatenate((rows, pairs[:, 0])), np.concatenate((items, pairs[:, 1]))
 
-    def _top(self, name: str, k: int, eligible: Eligible) -> Top:
+    def reasons(self, row: int, query: Query, picks: list[Pick]) -> list[dict[str, Any]]:
+        """For one query's picks. Each suspected cause is left out in turn, and the list is scored again."""
+
+        def rescore(histories: Histories, picks: list[Pick]) -> tuple[Floats, Floats]:
+            again = Retrieval(self._release, self._rules, [query] * len(histories), histories)
+            lists = again.picks(max(query.k, PROPOSALS), self._rules.filters)
+            found = [{item: score for item, score, source in each if source != "popular"} for each in lists]
+            items = np.array([item for item, _, _ in picks])
+            by_source = {source: again._scores_of(source).of(items) for source in {source for _, _, source in picks}}
+            sourced = np.column_stack([by_source[source][:, place] for place, (_, _, source) in enumerate(picks)])
+            if self.chain[0] != "auto":
+                return sourced, sourced
+            return np.array([[each.get(item, -np.inf) for item in items.tolist()] for each in found]), sourced
+
+        return reasons_for(self._release, self._histories.only(row), picks, rescore)
+
+    def _scores_of(self, name: str) -> Scores:
         if name not in self._scores:
             shares = dict(self._rules.shares) if name == self.chain[0] else {}
             self._scores[name] = self._release.sources[name].ask(self._histories, shares)
-        scores, new = self._scores[name], eligible.selection.new
+        return self._scores[name]
+
+    def _top(self, eligible: Eligible, name: str, k: int) -> Top:
+        scores, new = self._scores_of(name), eligible.selection.new
         top = scores.top(k, eligible)
         if not len(new):
             return top
@@ -88,13 +111,15 @@ class Retrieval:
         return best_of(np.hstack((top.items, more.items)), np.hstack((top.scores, more.scores)), k)
 
     def _listed(self, name: str, k: int, eligible: Eligible) -> list[list[Pick]]:
-        items, scores = self._top(name, k, eligible)
+        if name == "auto":
+            ranker = self._release.rankers[self._rules.route]
+            (items, scores), origins = ranker.top(self._histories, k, self._scores_of, partial(self._top, eligible))
+            sources = np.array([*ranker.sources, "popular"], object)[origins].tolist()
+        else:
+            (items, scores), sources = self._top(eligible, name, k), [[name] * k] * len(self._histories)
         found = (scores > -np.inf).sum(axis=1).tolist()
-        rounded = scores.astype(np.float64).round(6).tolist()
-        return [
-            list(zip(*row, repeat(name, count), strict=False))
-            for *row, count in zip(items.tolist(), rounded, found, strict=True)
-        ]
+        rows = zip(items.tolist(), scores.astype(np.float64).round(6).tolist(), sources, strict=True)
+        return [list(zip(*row, strict=True))[:count] for row, count in zip(rows, found, strict=True)]
 
 
 def _following(picks: list[Pick], more: list[Pick]) -> list[Pick]:

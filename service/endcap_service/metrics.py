@@ -18,7 +18,7 @@ REQUESTS = Histogram("endcap_request_seconds", "Time to answer.", ["route"], buc
 ERRORS = Counter("endcap_errors", "Requests that got a problem document.", ["route", "status"])
 BATCHES = Histogram("endcap_batch_size", "Requests a batch.", ["kind"], buckets=(1, 2, 4, 8, 16, 32, 64, 256))
 LISTS = Counter("endcap_lists", "Lists answered.")
-FALLBACKS = Counter("endcap_fallback_lists", "Lists that the model left empty, or to another source to start.")
+FALLBACKS = Counter("endcap_fallback_lists", "Lists that the model left empty, or to bestsellers to start.")
 DEGRADED = Counter("endcap_degraded_lists", "Lists answered without the store.")
 STORE_ERRORS = Counter("endcap_store_errors", "Store calls that failed or were late.")
 SHED = Counter("endcap_shed_requests", "Requests turned away because of overload.")
@@ -35,7 +35,7 @@ class RouteMetrics:
 def count_lists(results: Sequence[Answer | EndcapError]) -> None:
     answers = [answer for answer in results if isinstance(answer, Answer)]
     LISTS.inc(len(answers))
-    if fallbacks := sum(not items or items[0].get("source", model) != model for items, model, _, _ in answers):
+    if fallbacks := sum(not items or items[0].get("source") == "popular" != model for items, model, _, _ in answers):
         FALLBACKS.inc(fallbacks)
     if answers and answers[0].degraded:
         DEGRADED.inc(len(answers))

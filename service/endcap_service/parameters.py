@@ -52,6 +52,7 @@ class Visiting(BaseModel, extra="forbid"):
 
 class Personal(Visiting):
     model: Id | None = Field(None, description="Answer from this source. The default is the release's best.")
+    reasons: bool = Field(False, description="Say why each item is there. It costs about as much as 20 lists.")
     conformity: Share | None = Field(None, description="For `edgrec`: how much of its conformity score to keep.")
     context: Share | None = Field(None, description="For `edgrec`: how much of its context score to keep.")
 
@@ -120,7 +121,7 @@ def rules_of(route: Route, parameters: Choosing, filters: tuple[str, ...] = ()) 
 
 
 SHARES = ("conformity", "context")
-PASSED_ON = {"model", "seen", "hide_days", "diversity", "variants"}
+PASSED_ON = {"model", "seen", "hide_days", "diversity", "variants", "reasons"}
 REWORDED = {"filter", "repeatable", "fields", "hide", "boost", "pin", *SHARES}
 
 

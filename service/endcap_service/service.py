@@ -34,7 +34,9 @@ class Service:
         self.recommender = Recommender(home, self.store, settings.store_timeout, settings.releases, STORE_ERRORS.inc)
         self.experiments = Experiments(settings.experiments, self.store)
         # Up to 64 short lists or 2,000 events a batch: more would gain little, and hold up the event loop.
-        self.reads = Batcher[Query, Answer]("lists", self._answer, lambda query: max(query.k, 20), 64 * 20)
+        self.reads = Batcher[Query, Answer](
+            "lists", self._answer, lambda query: max(query.k, 20) * (1 + 15 * query.rules.reasons), 64 * 20
+        )
         self.writes = Batcher[list[Event], list[bool]]("events", self._record, len, 2000)
         self.changes = Batcher[list[Change], None]("items", self._change, len, 2000)
         self._claimed_at = -math.inf

@@ -1,29 +1,40 @@
 """From a dataset to a release's folder."""
 
+import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 from rich.progress import Progress
 
-from endcap.catalogue import write_catalogue
+from endcap.catalogue import Catalogue, write_catalogue
 from endcap.changes import CHANGES, Changes
 from endcap.errors import InputError
 from endcap.home import new_release_id
 from endcap.manifest import Manifest, Seen, SourceEntry
+from endcap.query import Route
 from endcap_models.registry import MODELS
 from endcap_training import export
+from endcap_training.auto.contest import Contest, contest
+from endcap_training.auto.ranker import write_ranker
+from endcap_training.auto.rehearsal import ROUTES, Rehearsal
+from endcap_training.auto.tuning import write_neighbours
 from endcap_training.dataset import Dataset
-from endcap_training.fit import bestseller_scores, fit_models, models_for
+from endcap_training.fit import Fitted, fit_models, models_for
 from endcap_training.item_sets.writing import write_item_sets
+from endcap_training.report.page import write_report
 from endcap_training.split import people_repeat
 
-ALWAYS = ("popular", "trending", "content")  # they cost next to nothing
-EXPORT_SECONDS = 4  # kept back from the budget for each model
-EX3_SHARE = 0.2  # of the budget, if other models are trained too
+FITTED = (*MODELS, "neighbours")
+FREE = ("popular", "trending", "content", "repeat")  # every release has them
+# Shares of the budget: the most for ex3 and for the search of neighbours, and the least kept back for the rankers.
+EX3_SHARE, NEIGHBOURS_SHARE, RANKER_SHARE = 0.2, 0.1, 0.15
+EXPORT_SECONDS = 3  # kept back for each neural model
+MOST_RANKER_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -35,9 +46,24 @@ class Plan:
     seen: Seen | None = None  # None leaves it to the data
 
     def __post_init__(self) -> None:
-        names = [*MODELS, *ALWAYS, "ex3", "auto"]
+        names = [*FITTED, *FREE, "ex3", "auto"]
         if unknown := [name for name in (*(self.models or ()), *self.settings) if name not in names]:
             raise InputError(f"There is no model {unknown[0]!r}. The models are {', '.join(names)}.")
+
+    def personal(self, possible: Sequence[str]) -> list[str]:
+        """Who may answer `/recommend` and `/next-item`, given the neural models that the data allows.
+
+        `auto` combines the models that are named with it or, if there are none, all of them.
+        """
+        named = ["auto"] if self.models is None else self.models
+        possible = [*possible, "neighbours"] if possible else []
+        if impossible := [name for name in named if name in FITTED and name not in possible]:
+            need = "a timestamp or position column, and users with several events" if possible else "liked events"
+            raise InputError(f"{impossible[0]} can't be trained on this data: it needs {need}.")
+        chosen = [name for name in possible if name in named]
+        if "auto" in named and possible:
+            return [*(chosen or possible), "repeat", "content", "auto"]
+        return chosen + [name for name in ("repeat", "content") if name in named]
 
 
 def build_release(
@@ -49,33 +75,41 @@ def build_release(
     items_saved: float = 0,
 ) -> Manifest:
     """Fit the plan's models and write everything but the manifest, which `Home.publish` adds."""
-    started, now = time.monotonic(), time.time()
-    names = _neural_models(dataset, plan)
+    now, deadline = time.time(), time.monotonic() + (plan.budget or math.inf)
+    possible = models_for(dataset)
+    personal = plan.personal(possible)
+    seen = plan.seen or ("allow" if people_repeat(dataset) else "hide")
     (changes or Changes()).write(folder / CHANGES)
     counts = np.bincount(export.liked_matrix(dataset).indices, minlength=len(dataset.item_ids))
     attributes = write_catalogue(folder, dataset.item_ids, dataset.attributes, counts)
     export.write_history(folder / "history", dataset)
+    sources = _free_sources(folder, dataset, plan, now) | _item_sets(folder, dataset, plan, bool(personal), progress)
 
-    baseline = bestseller_scores(dataset, plan.seed) if names else {}
-    sources = {
-        "popular": export.write_popular(folder / "sources/popular", dataset, baseline),
-        "trending": export.write_trending(folder / "sources/trending", dataset, now),
-    }
-    if (folder / "likeness").exists():
-        sources["content"] = SourceEntry(kind="content")
-    elif "content" in (plan.models or ()):
-        raise InputError("content needs items with attributes. Give a catalogue with --items.")
-    if plan.models is None or "ex3" in plan.models:
-        seconds = plan.budget and plan.budget * (EX3_SHARE if names else 1)
-        sources |= write_item_sets(folder, dataset, plan.settings.get("ex3", {}), plan.seed, seconds, progress)
-        if plan.models and "ex3" not in sources:
-            raise InputError("ex3 needs something that relates items: attributes, links, or users with several items.")
-    if names:
-        budget = plan.budget and max(1, plan.budget - (time.monotonic() - started) - EXPORT_SECONDS * len(names))
-        fitted = fit_models(dataset, names, seed=plan.seed, budget=budget, settings=plan.settings, progress=progress)
-        for name in progress.track(fitted, description="exporting"):
+    with TemporaryDirectory(prefix="endcap-") as scratch:
+        rehearsal = Rehearsal(Path(scratch), dataset, Catalogue(folder, attributes), seen == "hide", plan.seed)
+        for name in ("content", "repeat"):
+            if name in sources:
+                rehearsal.add(name, sources[name], folder / "sources" / name)
+        if "neighbours" in personal:
+            task = progress.add_task("neighbours", total=1)
+            seconds, sequential = (plan.budget or math.inf) * NEIGHBOURS_SHARE, "sasrec" in possible
+            sources["neighbours"] = write_neighbours(
+                folder / "sources/neighbours", rehearsal, sequential, time.monotonic() + seconds
+            )
+            progress.advance(task)
+        fitted = _fit(dataset, plan, personal, deadline, progress)
+        for name in progress.track(fitted, description="exporting") if fitted else ():
             sources[name] = export.write_neural(folder / "sources" / name, dataset, fitted[name])
-    return Manifest(
+            if before_finish := fitted[name].validated:
+                rehearsal.add_neural(name, before_finish)
+        routes = progress.track(rehearsal.questions, description="ranking") if rehearsal.questions and personal else ()
+        contests = {route: contest(rehearsal, route, personal, plan.seed) for route in routes}
+
+    if rankers := {route: each.ranker for route, each in contests.items() if each.ranker}:
+        for route, ranker in rankers.items():
+            write_ranker(folder / "sources/auto", route, ranker, dataset)
+        sources["auto"] = SourceEntry(kind="ranker", serving={route: each.serving for route, each in rankers.items()})
+    manifest = Manifest(
         id=new_release_id(),
         created=now,
         seed=plan.seed,
@@ -84,38 +118,72 @@ def build_release(
         event_types=list(dataset.event_types),
         liked_from=dataset.liked_from,
         usual_strength=export.usual_strength(dataset),
-        seen=plan.seen or ("allow" if people_repeat(dataset) else "hide"),
+        seen=seen,
         attributes=attributes,
         items_saved=min(items_saved, now),
-        sources=sources,
-        defaults=_defaults(sources, names),
+        sources={name: _scored(entry, name, contests) for name, entry in sources.items()},
+        defaults=_defaults(sources, personal, contests),
+        gains={route: each.gains() for route, each in contests.items()},
         columns=dataset.columns,
         summary=dataset.summary,
     )
+    write_report(folder, manifest, dataset, counts, contests, {name: each.curve for name, each in fitted.items()})
+    return manifest
 
 
-def _neural_models(dataset: Dataset, plan: Plan) -> list[str]:
-    possible = models_for(dataset)
-    if plan.models is None or "auto" in plan.models:
-        return possible
-    for name in plan.models:
-        if name in MODELS and name not in possible:
-            need = "a timestamp or position column, and users with several events" if possible else "liked events"
-            raise InputError(f"{name} can't be trained on this data: it needs {need}.")
-    return [name for name in possible if name in plan.models]
+def _free_sources(folder: Path, dataset: Dataset, plan: Plan, now: float) -> dict[str, SourceEntry]:
+    sources = {
+        "popular": export.write_popular(folder / "sources/popular", dataset),
+        "trending": export.write_trending(folder / "sources/trending", dataset, now),
+        "repeat": SourceEntry(kind="repeat", serving={"timed": dataset.order == "timestamp"}),
+    }
+    if (folder / "likeness").exists():
+        sources["content"] = SourceEntry(kind="content")
+    elif "content" in (plan.models or ()):
+        raise InputError("content needs items with attributes. Give a catalogue with --items.")
+    return sources
 
 
-def _defaults(sources: Mapping[str, SourceEntry], models: Sequence[str]) -> dict[str, list[str]]:
-    """The model with the best validation score answers. Without scores, the one that was made for the route does."""
+def _item_sets(folder: Path, dataset: Dataset, plan: Plan, shared: bool, progress: Progress) -> dict[str, SourceEntry]:
+    if plan.models is not None and "ex3" not in plan.models:
+        return {}
+    seconds = plan.budget and plan.budget * (EX3_SHARE if shared else 1)
+    sources = write_item_sets(folder, dataset, plan.settings.get("ex3", {}), plan.seed, seconds, progress)
+    if plan.models and "ex3" not in sources:
+        raise InputError("ex3 needs something that relates items: attributes, links, or users with several items.")
+    return sources
 
-    def chain(route: str) -> list[str]:
-        ranked = sorted(models, key=lambda name: (-sources[name].scores.get(route, 0), MODELS[name].route != route))
-        return [*(ranked[:1] or sources.keys() & {"content"}), "popular"]
+
+def _fit(
+    dataset: Dataset, plan: Plan, personal: Sequence[str], deadline: float, progress: Progress
+) -> dict[str, Fitted]:
+    """The neural models get what is left of the budget, less the time to export and rank them."""
+    if not (names := [name for name in personal if name in MODELS]):
+        return {}
+    ranking = min((plan.budget or 0) * RANKER_SHARE, MOST_RANKER_SECONDS) if "auto" in personal else 0
+    budget = plan.budget and max(1, deadline - time.monotonic() - EXPORT_SECONDS * len(names) - ranking)
+    return fit_models(dataset, names, seed=plan.seed, budget=budget, settings=plan.settings, progress=progress)
+
+
+def _scored(entry: SourceEntry, name: str, contests: Mapping[Route, Contest]) -> SourceEntry:
+    scores = {route: each.score(name) for route, each in contests.items() if name in each.lists}
+    return entry.model_copy(update={"scores": scores}) if scores else entry
+
+
+def _defaults(
+    sources: Mapping[str, SourceEntry], personal: Sequence[str], contests: Mapping[Route, Contest]
+) -> dict[str, list[str]]:
+    """The winner on the held-out events answers. Without one, a model that was made for the route does."""
+
+    def chain(route: Route) -> list[str]:
+        if route in contests and contests[route].winner != "popular":
+            return [contests[route].winner, "popular"]
+        usable = [name for name in (*personal, "content") if name in sources]
+        return [*sorted(usable, key=lambda name: name not in MODELS or MODELS[name].route != route)[:1], "popular"]
 
     alike = [name for name in ("ex3", "content") if name in sources]
     return {
-        "recommend": chain("recommend"),
-        "next_item": chain("next_item"),
+        **{route: chain(route) for route in ROUTES},
         "trending": ["trending"],
         "explain": alike,
         "similar": [*alike, "popular"] if alike else chain("recommend"),

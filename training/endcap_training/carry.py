@@ -19,7 +19,7 @@ from endcap_training.dataset import Dataset, Events
 def released_dataset(home: Home) -> Dataset:
     """What the current release was trained on."""
     manifest = verified(folder := home.folder(home.require_current()))
-    history, catalogue = folder / "history", Catalogue(folder, manifest)
+    history, catalogue = folder / "history", Catalogue(folder, manifest.attributes)
     records, sizes = mapped(history / "events.npy"), np.diff(mapped(history / "offsets.npy"))
     items = range(catalogue.released)
     return Dataset(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
@@ -15,7 +16,7 @@ from endcap.manifest import SourceEntry
 from endcap.sources.counts import TREND_HALF_LIFE
 from endcap.vocabulary import Vocabulary
 from endcap_models.export import Export
-from endcap_training.dataset import Dataset
+from endcap_training.dataset import Dataset, Events
 from endcap_training.fit import Fitted
 from endcap_training.graphs import write_graph
 
@@ -49,14 +50,14 @@ def faded_counts(dataset: Dataset, half_life: float) -> Floats:
     return liked_matrix(dataset, half_life).log1p().sum(axis=0) / math.log(2)
 
 
-def write_popular(folder: Path, dataset: Dataset, scores: dict[str, float]) -> SourceEntry:
+def write_popular(folder: Path, dataset: Dataset) -> SourceEntry:
     times = np.sort(dataset.events.time[dataset.events.strength > 0])[-STEADY_EVENTS:]
     half_life = max(SHORTEST_HALF_LIFE, float(np.ptp(times)) if len(times) else 0)
     counts = faded_counts(dataset, half_life)
     folder.mkdir(parents=True)
     np.save(folder / "scores.npy", (counts / (counts.max() or 1)).astype(np.float32))
     settings = {"half_life_days": half_life / 86400} if dataset.order == "timestamp" else {}
-    return SourceEntry(kind="popular", settings=settings, scores=scores)
+    return SourceEntry(kind="popular", settings=settings)
 
 
 def write_trending(folder: Path, dataset: Dataset, now: float) -> SourceEntry:
@@ -68,15 +69,19 @@ def write_trending(folder: Path, dataset: Dataset, now: float) -> SourceEntry:
     return SourceEntry(kind="trending", serving={"since": min(last_event(dataset), now), "as_of": now})
 
 
-def write_history(folder: Path, dataset: Dataset) -> None:
-    """Every event and link, guests' too, so that a later training can go on from the release alone."""
-    events = dataset.events
+def records_of(events: Events, dataset: Dataset) -> NDArray[np.void]:
     records = np.zeros(len(events), RECORD)
     records["time"], records["item"], records["kind"] = events.time, events.item, events.kind
     records["weight"], records["rating"] = events.strength / usual_strength(dataset), events.rating
+    return records
+
+
+def write_history(folder: Path, dataset: Dataset) -> None:
+    """Every event and link, guests' too, so that a later training can go on from the release alone."""
+    events = dataset.events
     Vocabulary.write(folder / "users", dataset.user_ids)
     Vocabulary.write(folder / "sessions", dataset.session_ids)
-    np.save(folder / "events.npy", records)
+    np.save(folder / "events.npy", records_of(events, dataset))
     np.save(folder / "offsets.npy", offsets_of(np.bincount(events.owner, minlength=dataset.owners)))
     np.save(folder / "baskets.npy", events.basket)
     if events.key.any():
@@ -85,8 +90,7 @@ def write_history(folder: Path, dataset: Dataset) -> None:
         np.save(folder / f"related-{relation}.npy", links)
 
 
-def write_neural(folder: Path, dataset: Dataset, fitted: Fitted) -> SourceEntry:
-    export = fitted.export
+def write_tables(folder: Path, dataset: Dataset, export: Export) -> None:
     ItemIndex.write(folder, export.items.numpy())
     if export.users is not None:
         users = len(dataset.user_ids)
@@ -97,6 +101,10 @@ def write_neural(folder: Path, dataset: Dataset, fitted: Fitted) -> SourceEntry:
             tables["sums"] = edges @ export.fold.numpy()
         for name, table in tables.items():
             np.save(folder / f"{name}.npy", np.concatenate([table, np.zeros((1, *table.shape[1:]))], dtype=np.float32))
+
+
+def write_neural(folder: Path, dataset: Dataset, fitted: Fitted) -> SourceEntry:
+    write_tables(folder, dataset, export := fitted.export)
     if export.network is not None:
         shapes = [(3, max(2, export.window)), (1, 1), (5, max(1, export.window // 2))]
         trials = [_inputs(export, queries, length) for queries, length in shapes]

@@ -3,11 +3,11 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 from pydantic import ValidationError
 from rich.progress import Progress
@@ -36,6 +36,7 @@ class Fitted:
     scores: dict[str, float]  # NDCG@10 for each route; empty if the log is too small to validate
     curve: list[dict[str, float]]  # epoch, seconds and loss as training went on, and the score where there was one
     seconds: float
+    validated: Export | None  # as it was before it learnt from the held-out events
 
 
 class Split:
@@ -120,7 +121,9 @@ def fit(name: str, config: Config, split: Split, deadline: float, progress: Prog
         trainer.run(config.epochs * epoch, decay=False)
     progress.update(task, completed=1, description=name)
     export = on_cpu(trainer.export())
-    return Fitted(export, config.model_dump(mode="json"), scores, trainer.curve, time.monotonic() - start)
+    return Fitted(
+        export, config.model_dump(mode="json"), scores, trainer.curve, time.monotonic() - start, before_finish
+    )
 
 
 def on_cpu(export: Export) -> Export:

@@ -58,9 +58,8 @@ def objection(new: Release, current: Release, trials: Sequence[Trial], changes: 
 
 
 def _loses_to_bestsellers(manifest: Manifest) -> bool:
-    baseline = manifest.sources["popular"].scores
-    ours = {route: manifest.sources[manifest.defaults[route][0]].scores.get(route, 0) for route in baseline}
-    return bool(baseline) and all(ours[route] <= score for route, score in baseline.items())
+    gains = [each["popular"].mean for each in manifest.gains.values() if "popular" in each]
+    return bool(gains) and max(gains) <= 0
 
 
 def _ndcg(release: Release, trials: Sequence[Trial], changes: Changes) -> Floats:

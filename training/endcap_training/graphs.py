@@ -18,7 +18,7 @@ OPSET = 20
 
 
 def write_graph(
-    path: Path, network: nn.Module, trials: Sequence[Mapping[str, Tensor]], dynamic: Mapping[str, Sequence[str]]
+    path: Path, network: nn.Module, trials: Sequence[Mapping[str, Tensor]], dynamic: Mapping[str, Sequence[str | None]]
 ) -> None:
     """Export a network, and refuse the graph unless it agrees with the network on every trial input.
 
@@ -26,7 +26,7 @@ def write_graph(
     none of those may be 1 in it, or the exporter freezes it.
     """
     example = trials[0]
-    shapes = tuple(dict(enumerate(dynamic[name])) for name in example)
+    shapes = tuple({axis: label for axis, label in enumerate(dynamic[name]) if label} for name in example)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(sys.stderr):
         program = torch.onnx.export(

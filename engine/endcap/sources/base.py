@@ -18,7 +18,7 @@ class Scores(Protocol):
         """Each query's best among the release's items."""
 
     def of(self, items: Ints) -> Floats:
-        """[queries, n] for any n items, new ones included."""
+        """[queries, n] for items that are [n] or [queries, n], new ones included."""
 
 
 class Source(Protocol):

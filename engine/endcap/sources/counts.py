@@ -35,7 +35,7 @@ class SharedScores:
 
     def of(self, items: Ints) -> Floats:
         scores = np.where(items < len(self.scores), self.scores.take(items, mode="clip"), 0)
-        return np.tile(scores.astype(np.float32), (self.queries, 1))
+        return np.tile(scores.astype(np.float32), (self.queries if items.ndim == 1 else 1, 1))
 
 
 class Popular:
@@ -51,8 +51,10 @@ class Trending:
 
     def __init__(self, folder: Path, since: float, as_of: float) -> None:
         self._counts = np.array(mapped(folder / "scores.npy"), np.float64)
+        self._trained = (self._counts / (self._counts.max() or 1)).astype(np.float32)
         self._since, self._as_of = since, as_of
         self._counted: dict[int, None] = {}
+        self._scores: Floats | None = None
         self.places: dict[int, int] = {}  # how far the store's log has been read
 
     def add(self, events: Iterable[Event], catalogue: Catalogue, archive: Archive) -> None:
@@ -67,9 +69,14 @@ class Trending:
             if item >= 0 and event.time > self._since and self._counted.keys().isdisjoint(people):
                 growth = 2 ** ((min(event.time, now) - self._as_of) / TREND_HALF_LIFE)
                 self._counts[item] += archive.weight_of(event.event_type, event.rating) * growth
+                self._scores = None
             self._counted.update(dict.fromkeys(people))
         if len(self._counted) > 2 * REMEMBERED_EVENTS:
             self._counted = dict.fromkeys(list(self._counted)[-REMEMBERED_EVENTS:])
 
     def ask(self, histories: Histories, shares: Mapping[str, float]) -> SharedScores:
-        return SharedScores(self._counts / (self._counts.max() or 1), len(histories))
+        if histories.route != "trending":  # the log is followed for that route alone, and workers must agree
+            return SharedScores(self._trained, len(histories))
+        if self._scores is None:
+            self._scores = self._counts / (self._counts.max() or 1)
+        return SharedScores(self._scores, len(histories))

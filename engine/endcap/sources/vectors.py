@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from endcap.arrays import Bools, Floats, Ints, mapped, sum_rows
 from endcap.catalogue import Catalogue
 from endcap.history import Histories, Liked
-from endcap.index import ItemIndex
+from endcap.index import ItemIndex, products
 from endcap.selection import Eligible, Top
 from endcap.sources.base import open_graph
 
@@ -50,7 +51,7 @@ class Neural:
     def __init__(self, folder: Path, window: int, shares: dict[str, tuple[int, int]]) -> None:
         self.index, self._window, self._shares = ItemIndex(folder), window, shares
         self._tables = {path.stem: mapped(path) for path in folder.glob("*.npy")}
-        self._network = open_graph(folder / "encoder.onnx") if (folder / "encoder.onnx").exists() else None
+        self.network: Any = open_graph(folder / "encoder.onnx") if (folder / "encoder.onnx").exists() else None
 
     def ask(self, histories: Histories, shares: Mapping[str, float]) -> VectorScores:
         inputs: dict[str, Floats | Ints] = {}
@@ -64,7 +65,7 @@ class Neural:
             if "fold" in self._tables:
                 users += self._folded(histories, degrees)
             known |= degrees > 0
-        queries = self._network.run(None, inputs)[0] if self._network else users
+        queries = self.network.run(None, inputs)[0] if self.network else users
         for name, share in shares.items():
             queries[:, slice(*self._shares[name])] *= share
         return VectorScores(self.index, histories.catalogue, queries, known)
@@ -73,6 +74,9 @@ class Neural:
         """What propagation would add to each user, live events included. It adds them to `degrees` too."""
         sums: Floats = self._tables["sums"][histories.users]
         rows, items, weights = strongest(histories.liked_live)
+        if histories.unlearnt is not None:
+            sums -= self._tables["fold"][histories.unlearnt] * (histories.unlearnt >= 0)[:, None]
+            degrees -= histories.unlearnt >= 0
         if len(rows):
             sums += sum_rows(self._tables["fold"][items] * weights[:, None], rows, len(histories))
             degrees += np.bincount(rows, weights, len(histories))
@@ -101,4 +105,4 @@ class Content:
 class ContentScores(VectorScores):
     def of(self, items: Ints) -> Floats:
         """A new item has a vector of its own here, and needs no stand-in."""
-        return np.where(self.known[:, None], self.queries @ self.catalogue.vectors(items).T, -np.inf)
+        return np.where(self.known[:, None], products(self.queries, self.catalogue.vectors(items)), -np.inf)

@@ -1,6 +1,6 @@
 """The routes that answer with a ranked list."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import fastapi
 from pydantic import BaseModel, Field
@@ -28,11 +28,18 @@ from endcap_service.service import Service
 IN_QUERY = fastapi.Query()
 
 
+class Reason(BaseModel):
+    kind: Literal["item", "repeat", "taste", "popular", "trending"]
+    text: str = Field(examples=["Because you bought Tent", "You buy this about every 3 weeks"])
+    item_id: str | None = Field(description="The cause, without which the item would score lower.")
+
+
 class ListItem(BaseModel):
     item_id: str
     score: float = Field(description="Compares within one reply.")
     source: str = Field(description="Where the item came from.")
     attributes: dict[str, Value] = Field(default={}, description="Those that `fields` names.")
+    reason: Reason | None = None
 
 
 class ItemList(BaseModel):

@@ -17,13 +17,12 @@ from endcap.release import Release
 from endcap_training.build import Plan, build_release
 from endcap_training.dataset import Dataset
 from endcap_training.evaluation import costs, metrics
-from endcap_training.evaluation.buy_again import BUY_AGAIN, add_buy_again
 from endcap_training.evaluation.exam import Exam
 from endcap_training.evaluation.holdout import Holdout
 from endcap_training.evaluation.metrics import Estimate
 from endcap_training.split import people_repeat
 
-BASELINES = {"popular": "recent bestsellers", BUY_AGAIN: "buy-again"}
+BASELINES = {"popular": "recent bestsellers", "repeat": "buy-again"}
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,6 @@ def evaluate(holdout: Holdout, plan: Plan, k: int, progress: Progress) -> Evalua
     exam = Exam(holdout, seen)  # before training, so that a split with nothing to ask fails at once
     with trial_release(train, replace(plan, models=plan.models or ["auto"], seen=seen), progress) as release:
         memory_of, megabytes = costs.peak_memory()
-        add_buy_again(release)
         names = _contenders(release, plan, seen)
         ranking = progress.track(names, description="ranking")
         lists = {name: exam.lists(release, Rules(model=name), k) for name in ranking}

@@ -1,0 +1,144 @@
+"""Item-to-item weights in closed form: ridge regressions from a history to each item.
+
+For what is liked together this is EASE (Steck, WWW 2019), with heavy users counting less and a penalty that grows with
+an item's popularity. For what comes next, each step is regressed on the faded steps before it. A large catalogue is
+solved a block of similar items at a time, each from only the items that are most related to the block.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import faiss
+import numpy as np
+import torch
+from scipy import sparse
+
+from endcap.arrays import Floats, Ints
+from endcap.sources.sparse import FAINTEST
+from endcap_training.split import Timeline, changes
+
+WHOLE = 6000  # up to this many items are solved at once
+BLOCK, SUPPORT, SMALL_SUPPORT = 600, 3000, 1200  # items solved for, and from; fewer above 100,000 items
+KEPT = 200  # weights an item
+LONGEST_STEP = 100  # of a larger order, only so many lines count
+MOST_STEP_LINES = 8_000_000
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Predict `outputs` from `inputs`, both [examples, items]. Where they are one matrix, no item predicts itself."""
+
+    inputs: sparse.csc_array
+    outputs: sparse.csc_array
+
+
+def liked_together(timeline: Timeline, items: int) -> Problem:
+    events = timeline.events[timeline.liked]
+    matrix = sparse.csr_array(
+        (np.ones(len(events), np.float32), (events.owner, events.item)), (events.owner.max() + 1, items)
+    )
+    sizes = np.diff(matrix.indptr)
+    matrix.data = np.repeat(np.maximum(sizes, 1) ** -0.25, sizes).astype(np.float32)
+    columns = matrix.tocsc()
+    return Problem(columns, columns)
+
+
+def what_follows(timeline: Timeline, items: int, fade: float) -> Problem:
+    liked = timeline[timeline.liked]
+    step, starts = liked.step, np.flatnonzero(changes(liked.step))
+    lines = np.flatnonzero(np.arange(len(step)) - starts[step] < LONGEST_STEP)
+    baskets = sparse.csr_array(
+        (np.ones(len(lines), np.float32), (step[lines], liked.events.item[lines])), (len(starts), items)
+    )
+    owner = liked.events.owner[starts]
+    depth = int(np.log(FAINTEST) / np.log(fade)) + 1
+    targets = np.flatnonzero(~changes(owner))
+    most = int(MOST_STEP_LINES / depth / (len(lines) / len(starts)))
+    targets = targets[:: 1 + len(targets) // most]
+    earlier = targets[:, None] - 1 - np.arange(depth)
+    rows, backs = np.nonzero((earlier >= 0) & (owner[earlier.clip(0)] == owner[targets, None]))
+    fading = sparse.csr_array(
+        ((fade**backs).astype(np.float32), (rows, earlier[rows, backs])), (len(targets), len(starts))
+    )
+    # A large order would otherwise count as the square of its lines.
+    inputs, outputs = fading @ baskets, baskets[targets]
+    scale = sparse.diags_array(np.maximum(inputs.sum(axis=1), 1) ** -0.25)
+    return Problem((scale @ inputs).tocsc(), (scale @ outputs).tocsc())
+
+
+def _blocks(problem: Problem) -> Iterator[tuple[Ints, Ints]]:
+    """The items to solve for, and the items to solve them from, which start with the former."""
+    used = np.flatnonzero(np.diff(problem.inputs.indptr) + np.diff(problem.outputs.indptr))
+    if len(used) <= WHOLE:
+        yield used, used
+        return
+    inputs, outputs = problem.inputs.tocsr(), problem.outputs.tocsr()
+    strength = np.sqrt(inputs.power(2).sum(axis=0)).clip(1e-6)
+    # Noise, smoothed over who liked what, comes out alike for related items.
+    sketch = np.random.default_rng(0).standard_normal((inputs.shape[1], 32), np.float32)
+    both = inputs + outputs
+    for _ in range(4):
+        sketch = both.T @ (both @ sketch / both.sum(axis=1).clip(1e-6)[:, None]) / both.sum(axis=0).clip(1e-6)[:, None]
+        sketch -= sketch[used].mean(axis=0)
+        sketch /= np.linalg.norm(sketch, axis=1, keepdims=True).clip(1e-9)
+    means = faiss.Kmeans(32, len(used) // BLOCK, niter=10, spherical=True, min_points_per_centroid=1)
+    means.train(sketch[used])
+    clusters = means.assign(sketch[used])[1]
+    order = np.argsort(clusters, kind="stable")
+    support = SUPPORT if len(used) < 100_000 else SMALL_SUPPORT
+    for cluster in np.split(used[order], np.flatnonzero(np.diff(clusters[order])) + 1):
+        for block in np.array_split(cluster, 1 + len(cluster) * 2 // (3 * BLOCK)):
+            examples = sparse.csr_array(problem.outputs[:, block].sum(axis=1)[None])
+            related = (examples @ inputs).toarray()[0] / strength
+            related[block] = 0
+            others = np.flatnonzero(related)
+            yield block, np.concatenate([block, others[np.argsort(-related[others])[: support - len(block)]]])
+
+
+def solve(problem: Problem, penalties: list[float]) -> list[sparse.csr_array]:
+    """[items, items] pruned weights for each penalty."""
+    items = problem.inputs.shape[1]
+    parts: list[list[tuple[Floats, Ints, Ints]]] = [[] for _ in penalties]
+    for block, support in _blocks(problem):
+        inputs = problem.inputs[:, support]
+        gram = torch.from_numpy((inputs.T @ inputs).toarray())
+        usual = gram.diagonal().sqrt() + 1e-3
+        cross = (
+            None
+            if problem.outputs is problem.inputs
+            else torch.from_numpy((inputs.T @ problem.outputs[:, block]).toarray())
+        )
+        for part, penalty in zip(parts, penalties, strict=True):
+            factor = torch.linalg.cholesky(gram + torch.diag(penalty * usual))
+            if cross is None:
+                inverse = torch.cholesky_solve(torch.eye(len(support), len(block)), factor)
+                weights = (-inverse / inverse.diagonal()).fill_diagonal_(0)
+            else:
+                weights = torch.cholesky_solve(cross, factor)
+            places = weights.abs().topk(min(KEPT, len(block)), dim=1).indices
+            part.append(
+                (
+                    weights.gather(1, places).numpy().ravel(),
+                    support.repeat(places.shape[1]),
+                    block[places.numpy().ravel()],
+                )
+            )
+    return [_pruned(part, items) for part in parts]
+
+
+def _pruned(parts: list[tuple[Floats, Ints, Ints]], items: int) -> sparse.csr_array:
+    """Each item keeps its largest weights, of all the blocks."""
+    weights, rows, columns = map(np.concatenate, zip(*parts, strict=True))
+    order = np.lexsort((-np.abs(weights), rows))
+    order = order[np.arange(len(order)) - np.searchsorted(rows[order], rows[order]) < KEPT]
+    order = order[weights[order] != 0]
+    return sparse.csr_array(
+        (weights[order], (rows[order].astype(np.int32), columns[order].astype(np.int32))), (items, items)
+    )
+
+
+def write_weights(folder: Path, route: str, weights: sparse.csr_array) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for part in ("data", "indices", "indptr"):
+        np.save(folder / f"{route}-{part}.npy", getattr(weights, part))

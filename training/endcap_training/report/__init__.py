@@ -1,0 +1,1 @@
+"""What a training says of its result: a few plain lines, and a page."""

@@ -1,0 +1,111 @@
+"""A release's `report.html`: one file, with no script, and no user's id."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from endcap.arrays import Bools, Ints
+from endcap.manifest import Manifest
+from endcap.query import Route
+from endcap_training.auto.contest import Contest
+from endcap_training.dataset import Dataset
+from endcap_training.evaluation.metrics import Estimate, average_popularity, coverage
+from endcap_training.report.verdict import BASELINES, PATHS, verdict
+
+REPORT = "report.html"
+SAMPLES, SHOWN = 3, 6
+
+Curve = Sequence[Mapping[str, float]]
+
+
+def write_report(
+    folder: Path,
+    manifest: Manifest,
+    dataset: Dataset,
+    counts: Ints,
+    contests: Mapping[Route, Contest],
+    curves: Mapping[str, Curve],
+) -> None:
+    templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
+    page = templates.get_template(REPORT).render(
+        manifest=manifest,
+        verdict=list(verdict(manifest)),
+        baselines=BASELINES,
+        routes={PATHS[route]: _route(each, dataset, counts) for route, each in contests.items()},
+        curves={
+            name: points
+            for name, curve in curves.items()
+            if len(points := [(p["epoch"], p["score"]) for p in curve if "score" in p]) > 1
+        },
+    )
+    (folder / REPORT).write_text(page, "utf-8")
+
+
+def _route(contest: Contest, dataset: Dataset, counts: Ints) -> dict[str, Any]:
+    questions = contest.questions
+    names = sorted(contest.lists, key=contest.score, reverse=True)
+    real = ~questions.is_visit
+    middle = int(np.median(questions.lengths[real]))
+    lists = {name: contest.lists[name][real] for name in names}
+    people = {
+        f"Light users, up to {middle:,} events": questions.lengths <= middle,
+        "Heavy users": questions.lengths > middle,
+    }
+    answers = {"Items new to the user": ~questions.repeats, "Items that they had before": questions.repeats}
+    charts = {
+        "All held-out events: NDCG@10": {name: Estimate.of(contest.by_person(name)) for name in names},
+        **{
+            f"{title}: NDCG@10": {name: Estimate.of(contest.by_person(name, among)) for name in names}
+            for title, among in people.items()
+            if (among & real).any()
+        },
+        **{
+            f"{title}: share found": {name: _found(contest, name, among) for name in names}
+            for title, among in answers.items()
+            if (among & real[questions.rows]).any()
+        },
+        "Share of the catalogue shown": {name: coverage(lists[name], len(counts)) for name in names},
+        "Popularity: people who liked the average item shown": {
+            name: average_popularity(lists[name], counts) for name in names
+        },
+    }
+    return {
+        "winner": contest.winner,
+        "people": len(contest.by_person(names[0])),
+        "charts": charts,
+        "samples": _samples(contest, dataset),
+    }
+
+
+def _found(contest: Contest, name: str, among: Bools) -> Estimate:
+    """The share of these wanted items that were in the top ten."""
+    questions = contest.questions
+    among = among & ~questions.is_visit[questions.rows]
+    return Estimate(
+        float((contest.lists[name][questions.rows[among]] == questions.items[among, None]).any(axis=1).mean())
+    )
+
+
+def _samples(contest: Contest, dataset: Dataset) -> list[dict[str, list[tuple[str, bool]]]]:
+    """Drawn by lot, not for how well they came out. Each entry is a title, and whether the person went on to it."""
+    questions, titles = contest.questions, dataset.attributes.get("title")
+    samples = []
+    for row in np.random.default_rng(0).permutation(np.flatnonzero(~questions.is_visit))[:SAMPLES]:
+        wanted = questions.items[questions.rows == row]
+        columns = {
+            "Their latest items": questions.latest(row),
+            **{name: contest.lists[name][row] for name in (contest.winner, "popular")},
+        }
+        samples.append(
+            {
+                heading: [
+                    (str((titles and titles[item]) or dataset.item_ids[item]), number > 0 and item in wanted)
+                    for item in items[items >= 0][:SHOWN]
+                ]
+                for number, (heading, items) in enumerate(columns.items())
+            }
+        )
+    return samples
