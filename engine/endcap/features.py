@@ -5,8 +5,10 @@ source has been trained on more events.
 """
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from endcap.arrays import Floats, Ints
 from endcap.history import Histories
@@ -31,7 +33,7 @@ def candidates_of(tops: Iterable[Top]) -> Ints:
     return items[:, ::-1][:, : max(1, np.count_nonzero(items >= 0, axis=1).max())]
 
 
-def source_features(scores: Floats, candidates: Ints) -> list[Floats]:
+def source_features(scores: Floats, candidates: Ints) -> list[NDArray[Any]]:
     """The standard score among the candidates, the rank among them, and whether the source has a view at all."""
     known = (scores > -np.inf) & (candidates >= 0)
     count = np.maximum(known.sum(axis=1, keepdims=True, dtype=np.float32), 1)
@@ -102,8 +104,9 @@ def features_of(
     groups = {
         name: source_features(each.of(candidates), candidates) for name, each in scores.items() if name not in COUNTS
     }
-    rest = [np.log(scores[name].of(candidates) + 1e-4) for name in COUNTS]
-    rest += list(np.moveaxis(traits[histories.catalogue.as_released(candidates)], 2, 0))
+    released = histories.catalogue.as_released(candidates)
+    rest = [np.log(scores[name].of(released) * (released >= 0) + 1e-4) for name in COUNTS]
+    rest += list(np.moveaxis(traits[released], 2, 0))
     rest += query_features(histories, repeats)
     return groups | {"": rest + (own_features(histories, candidates, timed) if repeats else [])}
 

@@ -76,14 +76,14 @@ class Histories:
     def steps_back(self) -> Ints:
         """For each event of `liked`, how many later times its history has. An order's lines share one."""
         rows, times = self.liked.rows, self.events["time"][self.liked_places]
-        steps = np.cumsum(np.diff(times, prepend=times[:1]) != 0)
+        steps: Ints = np.cumsum(np.diff(times, prepend=times[:1]) != 0)
         return steps[np.searchsorted(rows, rows, "right") - 1] - steps
 
     @cached_property
     def days_ago(self) -> Floats:
         """For each of `events`."""
         seconds: Floats = self.now[self.rows] - self.events["time"] - self.lag * (self.events["live"] == 0)
-        return seconds.clip(0) / DAY
+        return np.maximum(seconds, 0) / DAY
 
     def _with_stand_ins(self, places: Ints) -> Ints:
         if self.catalogue.size == self.catalogue.released:
@@ -94,9 +94,18 @@ class Histories:
         items = self.catalogue.as_released(self.events["item"][places])
         return Liked(self.rows[places], items, self.events["weight"][places])
 
-    def recent(self, window: int) -> Ints:
-        """[queries, 1 to window] the last liked items, as item + 1, padded on the left with 0."""
-        rows, items, _ = self.liked
+    def recent(self, window: int, weighed: bool = False) -> Ints:
+        """[queries, 1 to window] the last liked items, as item + 1, padded on the left with 0.
+
+        `weighed` is for a model that takes them as a set: a live purchase then stands three times to a view's once.
+        """
+        rows, items, weights = self.liked
+        if weighed and len(live := self.liked_live.weights) and live.min() < live.max():
+            is_live = self.events["live"][self.liked_places] > 0
+            weakest = np.full(len(self), np.inf)
+            np.minimum.at(weakest, rows[is_live], weights[is_live])
+            times = np.where(is_live, (weights / weakest[rows]).round(), 1).astype(np.int64)
+            rows, items = rows.repeat(times), items.repeat(times)
         bounds = np.searchsorted(rows, np.arange(len(self) + 1))
         length = min(window, max(1, np.diff(bounds).max()))
         places = bounds[1:, None] + np.arange(-length, 0)

@@ -45,8 +45,10 @@ def linear_loss(features: Tensor, targets: Tensor) -> float:
 
 
 class RankerNetwork(nn.Module):
-    def __init__(self, mean: Tensor, scale: Tensor) -> None:
+    def __init__(self, features: Tensor, targets: Tensor) -> None:
         super().__init__()
+        mean, scale = moments(features, targets)
+        self.low, self.high = map(nn.Buffer, features[:, targets >= 0].aminmax(dim=1, keepdim=True))
         self.mean, self.scale = nn.Buffer(mean), nn.Buffer(scale)
         self.linear = nn.Parameter(torch.zeros(1, len(mean)))
         self.hidden = nn.Parameter(torch.randn(HIDDEN, len(mean)) * 0.3 / len(mean) ** 0.5)
@@ -54,15 +56,15 @@ class RankerNetwork(nn.Module):
         self.output = nn.Parameter(torch.randn(1, HIDDEN) * 0.1)
 
     def forward(self, features: Tensor) -> Tensor:
-        # Clamped, so that a history unlike any in training can't send a score far off.
-        table = ((features.flatten(1) - self.mean) * self.scale).clamp(-10, 10)
+        # Held to the range of the training, so that an unusual history or item can't send a score far off.
+        table = (features.flatten(1).maximum(self.low).minimum(self.high) - self.mean) * self.scale
         merit = self.linear @ table + self.output @ (self.hidden @ table + self.bias).relu()
         return merit.view(features.shape[1:])
 
     @classmethod
     def fitted(cls, features: Tensor, targets: Tensor) -> Self:
         answered = (targets > 0).any(dim=1).nonzero()[:, 0]
-        network = cls(*moments(features[:, answered], targets[answered]))
+        network = cls(features, targets)
         penalty = PENALTY / max(1, int((targets > 0).sum()))
         steps = min(max(EPOCHS * len(answered) // BATCH, FEWEST_STEPS), MOST_STEPS) if len(answered) else 0
         optimizer = torch.optim.Adam(network.parameters(), fused=True)

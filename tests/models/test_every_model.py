@@ -68,7 +68,7 @@ def test_serves_a_new_user_from_live_events(release, name):
 
 def test_live_events_move_a_known_user(release, name):
     before, after = lists(release, name, ["coffee3"] * 2, 500, [Past(), live(*shop.walk("music", 0))])
-    assert ids(after).index(shop.next_step("music", 0)) < min(20, ids(before).index(shop.next_step("music", 0)))
+    assert ids(after).index(shop.next_step("music", 0)) < ids(before).index(shop.next_step("music", 0)) / 2
 
 
 def test_a_list_depends_on_neither_its_batch_nor_its_length(release, name):

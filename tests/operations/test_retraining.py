@@ -8,7 +8,7 @@ import numpy as np
 
 import shop
 from endcap.home import Home
-from endcap.manifest import Manifest
+from endcap.manifest import Gain, Manifest
 from endcap.stores import open_store
 from endcap_training import train
 from endcap_training.carry import released_dataset
@@ -141,15 +141,8 @@ def test_a_release_that_is_no_better_than_bestsellers_is_held_back(home, monkeyp
     build = train.build_release
 
     def built_badly(*arguments):
-        made = build(*arguments)
-        return made.model_copy(
-            update={
-                "sources": {
-                    name: entry.model_copy(update={"scores": dict.fromkeys(entry.scores, 0.1)})
-                    for name, entry in made.sources.items()
-                }
-            }
-        )
+        worse = {"popular": Gain(baseline=0.2, mean=-0.1, margin=0.01)}
+        return build(*arguments).model_copy(update={"gains": {"recommend": worse, "next_item": worse}})
 
     monkeypatch.setattr(train, "build_release", built_badly)
     bad = shop.retrained(home, None, models=["lightgcn"], force=False)

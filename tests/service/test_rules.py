@@ -8,6 +8,7 @@ import shop
 from harness import serving
 
 USER = "/recommend/coffee3"
+ONE = {"model": "lightgcn"}  # `auto` orders its candidates against each other, so a deeper list may start otherwise
 
 
 def test_pages_repeat_nothing_through_an_event_and_a_new_release(client, home, store_url):
@@ -52,18 +53,18 @@ def test_the_caller_chooses_what_hides_an_item(client):
 
 
 def test_a_boost_divides_the_rank(shared_client):
-    plain = shared_client.items(USER, k=150)
-    assert shared_client.items(USER, k=20, boost=f"item_id = '{plain[19]}' => 2").index(plain[19]) == 9
-    assert shared_client.items(USER, boost=f"item_id = '{plain[149]}' => 150")[0] == plain[149]
-    assert shared_client.items(USER, boost=f"item_id = '{plain[0]}' => 0.25").index(plain[0]) == 3
+    plain = shared_client.items(USER, **ONE, k=150)
+    assert shared_client.items(USER, **ONE, k=20, boost=f"item_id = '{plain[19]}' => 2").index(plain[19]) == 9
+    assert shared_client.items(USER, **ONE, boost=f"item_id = '{plain[149]}' => 150")[0] == plain[149]
+    assert shared_client.items(USER, **ONE, boost=f"item_id = '{plain[0]}' => 0.25").index(plain[0]) == 3
 
 
 def test_a_pin_gives_its_place_to_the_best_eligible_match(shared_client):
-    plain, music = shared_client.items(USER), shared_client.items(USER, filter="aisle = 'music'")
-    reply = shared_client.ok("GET", USER, pin=["aisle = 'music' => 4", "aisle = 'music' => 1", "price < 0 => 2"])
+    plain, music = shared_client.items(USER, **ONE), shared_client.items(USER, **ONE, filter="aisle = 'music'")
+    reply = shared_client.ok("GET", USER, **ONE, pin=["aisle = 'music' => 4", "aisle = 'music' => 1", "price < 0 => 2"])
     assert [entry["item_id"] for entry in reply["items"]] == [music[0], *plain[:2], music[1], *plain[2:8]]
     assert [entry["score"] for entry in reply["items"]] == sorted((e["score"] for e in reply["items"]), reverse=True)
-    assert shared_client.items(USER, pin=f"item_id = '{music[0]}' => 1", exclude=music[0]) == plain
+    assert shared_client.items(USER, **ONE, pin=f"item_id = '{music[0]}' => 1", exclude=music[0]) == plain
 
 
 def test_diversity_spreads_a_list_and_keeps_its_best_item(shared_client):
@@ -74,11 +75,11 @@ def test_diversity_spreads_a_list_and_keeps_its_best_item(shared_client):
 
 def test_one_variant_of_a_product_is_shown_even_across_pages(client):
     client.change(*({"item_id": f"coffee-{n}", "attributes": {"group_id": "one coffee"}} for n in range(shop.SHELF)))
-    every = client.items(USER, k=500, variants="all")
+    every = client.items(USER, k=500, variants="all", **ONE)
     first = next(item for item in every if item.startswith("coffee"))
     wanted = [item for item in every if item == first or not item.startswith("coffee")]
-    page = client.ok("GET", USER, cursor="start")
-    assert [entry["item_id"] for entry in page["items"]] + client.items(USER, cursor=page["next_cursor"]) == wanted[:20]
+    page = client.ok("GET", USER, cursor="start", **ONE)
+    assert [entry["item_id"] for entry in page["items"]] + client.items(USER, cursor=page["next_cursor"], **ONE) == wanted[:20]
 
 
 def test_rank_reorders_the_callers_list_and_loses_nothing(client):

@@ -57,7 +57,7 @@ class Neural:
         inputs: dict[str, Floats | Ints] = {}
         known = np.zeros(len(histories), bool)
         if self._window:
-            inputs["history"] = histories.recent(self._window)
+            inputs["history"] = histories.recent(self._window, weighed="users" in self._tables)
             known |= inputs["history"][:, -1] > 0
         if "users" in self._tables:
             inputs["user"] = users = self._tables["users"][histories.users]

@@ -34,7 +34,7 @@ class Contest:
 
     def gains(self) -> dict[str, Gain]:
         """The winner's, over bestsellers and buy-again."""
-        gains = {}
+        gains: dict[str, Gain] = {}
         for baseline in ("popular", "repeat"):
             if baseline in self.lists and baseline != self.winner:
                 gain = Estimate.of(self.by_person(self.winner) - self.by_person(baseline))

@@ -33,13 +33,19 @@ class Problem:
     outputs: sparse.csc_array
 
 
+def _tempered(sizes: Ints | Floats) -> Floats:
+    """Factors for examples of these sizes. A large one would otherwise count as the square of its size."""
+    factors: Floats = ((sizes / sizes[sizes > 0].mean()).clip(1e-3) ** -0.25).astype(np.float32)
+    return factors
+
+
 def liked_together(timeline: Timeline, items: int) -> Problem:
     events = timeline.events[timeline.liked]
     matrix = sparse.csr_array(
         (np.ones(len(events), np.float32), (events.owner, events.item)), (events.owner.max() + 1, items)
     )
     sizes = np.diff(matrix.indptr)
-    matrix.data = np.repeat(np.maximum(sizes, 1) ** -0.25, sizes).astype(np.float32)
+    matrix.data = np.repeat(_tempered(sizes), sizes).astype(np.float32)
     columns = matrix.tocsc()
     return Problem(columns, columns)
 
@@ -61,9 +67,8 @@ def what_follows(timeline: Timeline, items: int, fade: float) -> Problem:
     fading = sparse.csr_array(
         ((fade**backs).astype(np.float32), (rows, earlier[rows, backs])), (len(targets), len(starts))
     )
-    # A large order would otherwise count as the square of its lines.
     inputs, outputs = fading @ baskets, baskets[targets]
-    scale = sparse.diags_array(np.maximum(inputs.sum(axis=1), 1) ** -0.25)
+    scale = sparse.diags_array(_tempered(inputs.sum(axis=1)))
     return Problem((scale @ inputs).tocsc(), (scale @ outputs).tocsc())
 
 

@@ -56,7 +56,8 @@ def traits_of(dataset: Dataset) -> Floats:
 
 def _shrunk(items: Ints, values: np.ndarray, count: int) -> Floats:
     """Each item's mean, pulled towards everyone's as if by five more events."""
-    return (np.bincount(items, values, count) + 5 * values.mean()) / (np.bincount(items, minlength=count) + 5)
+    means: Floats = (np.bincount(items, values, count) + 5 * values.mean()) / (np.bincount(items, minlength=count) + 5)
+    return means
 
 
 def examples_of(

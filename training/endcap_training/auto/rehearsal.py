@@ -24,7 +24,7 @@ from endcap_training.split import hold_out, timeline_of
 
 ROUTES: tuple[Route, ...] = ("recommend", "next_item")
 K = 10
-MOMENTS = 8  # the bestsellers are counted afresh at this many times
+MOST_MOMENTS, MOST_COUNTED = 48, 30_000_000  # the bestsellers are counted afresh up to so often, and so many events in all
 
 
 class InTorch:
@@ -52,10 +52,10 @@ class Rehearsal:
         self.questions = {each.route: each for each in asked} if all(not each.is_visit.all() for each in asked) else {}
         self.sources: dict[str, Source] = {}
         self._counts: dict[float, dict[str, Source]] = {}
-        times = self.questions["recommend"].times if self.questions and dataset.order == "timestamp" else None
-        self._moments = (
-            np.array([np.inf]) if times is None else np.unique(np.quantile(times, np.arange(MOMENTS) / MOMENTS))
-        )
+        self._moments = np.array([np.inf])
+        if self.questions and dataset.order == "timestamp":
+            count = min(MOST_MOMENTS, 1 + MOST_COUNTED // len(dataset.events), 1 + len(self.questions["recommend"]) // 20)
+            self._moments = np.unique(np.quantile(self.questions["recommend"].times, np.arange(count) / count))
 
     def add(self, name: str, entry: SourceEntry, folder: Path) -> None:
         self.sources[name] = KINDS[entry.kind](folder, **entry.serving)

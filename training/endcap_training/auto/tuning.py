@@ -14,7 +14,7 @@ from endcap_training.auto.neighbours import Problem
 from endcap_training.auto.rehearsal import Rehearsal
 from endcap_training.split import Timeline
 
-PENALTIES = {"recommend": [3.0, 1.0, 9.0], "next_item": [10.0, 3.0, 30.0]}  # the usual one first
+PENALTIES = {"recommend": [12.0, 3.0, 48.0], "next_item": [20.0, 5.0, 80.0]}  # the usual one first
 FADES = (1.0, 0.98, 0.9, 0.7)
 NEXT_FADE = 0.75
 DEPTH = 30  # NDCG this deep is steadier than NDCG@10
