@@ -79,7 +79,9 @@ def test_one_variant_of_a_product_is_shown_even_across_pages(client):
     first = next(item for item in every if item.startswith("coffee"))
     wanted = [item for item in every if item == first or not item.startswith("coffee")]
     page = client.ok("GET", USER, cursor="start", **ONE)
-    assert [entry["item_id"] for entry in page["items"]] + client.items(USER, cursor=page["next_cursor"], **ONE) == wanted[:20]
+    assert [entry["item_id"] for entry in page["items"]] + client.items(
+        USER, cursor=page["next_cursor"], **ONE
+    ) == wanted[:20]
 
 
 def test_rank_reorders_the_callers_list_and_loses_nothing(client):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import count
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from endcap.query import Past, Query
 from endcap.ranking import rank
 from endcap.release import Release
 from endcap.stores.base import Store
+from endcap_training.evaluation.metrics import Estimate, accuracy
 
 FEWEST_PEOPLE, MOST_PEOPLE = 100, 5000
 K = 10
@@ -45,8 +47,8 @@ def objection(new: Release, current: Release, trials: Sequence[Trial], changes: 
     """Why the new release should be held back, if it should."""
     if len(trials) >= FEWEST_PEOPLE:
         ours, theirs = (_ndcg(release, trials, changes) for release in (new, current))
-        gain = ours - theirs
-        if gain.mean() + 2 * gain.std(ddof=1) / np.sqrt(len(gain)) < 0:
+        gain = Estimate.of(ours - theirs)
+        if gain.mean + (gain.margin or 0) < 0:
             return (
                 f"On the newest events of {len(trials):,} people its NDCG@{K} is {ours.mean():.4f}, "
                 f"clearly below the current release's {theirs.mean():.4f}."
@@ -64,13 +66,13 @@ def _loses_to_bestsellers(manifest: Manifest) -> bool:
 
 def _ndcg(release: Release, trials: Sequence[Trial], changes: Changes) -> Floats:
     release.catalogue.apply(changes.latest.values())
-    discounts = 1 / np.log2(np.arange(2, K + 2))
-    scores = []
+    lists = np.full((len(trials), K), -1)
+    numbers: dict[str, int] = defaultdict(count().__next__)  # of items, known to it or not
     for start in range(0, len(trials), 64):
-        queries, pasts, wanted = zip(*trials[start : start + 64], strict=True)
-        for answer, liked in zip(rank(release, queries, pasts), wanted, strict=True):
+        queries, pasts, _ = zip(*trials[start : start + 64], strict=True)
+        for row, answer in enumerate(rank(release, queries, pasts), start):
             if isinstance(answer, EndcapError):
                 raise answer
-            hits = [place for place, entry in enumerate(answer.items) if entry["item_id"] in liked]
-            scores.append(discounts[hits].sum() / discounts[: len(liked)].sum())
-    return np.array(scores)
+            lists[row, : len(answer.items)] = [numbers[entry["item_id"]] for entry in answer.items]
+    wanted = np.array([(row, numbers[item_id]) for row, (_, _, liked) in enumerate(trials) for item_id in liked])
+    return accuracy(lists, wanted[:, 0], wanted[:, 1])["ndcg"]

@@ -24,7 +24,10 @@ from endcap_training.split import hold_out, timeline_of
 
 ROUTES: tuple[Route, ...] = ("recommend", "next_item")
 K = 10
-MOST_MOMENTS, MOST_COUNTED = 48, 30_000_000  # the bestsellers are counted afresh up to so often, and so many events in all
+MOST_MOMENTS, MOST_COUNTED = (
+    48,
+    30_000_000,
+)  # the bestsellers are counted afresh up to so often, and so many events in all
 
 
 class InTorch:
@@ -54,7 +57,9 @@ class Rehearsal:
         self._counts: dict[float, dict[str, Source]] = {}
         self._moments = np.array([np.inf])
         if self.questions and dataset.order == "timestamp":
-            count = min(MOST_MOMENTS, 1 + MOST_COUNTED // len(dataset.events), 1 + len(self.questions["recommend"]) // 20)
+            count = min(
+                MOST_MOMENTS, 1 + MOST_COUNTED // len(dataset.events), 1 + len(self.questions["recommend"]) // 20
+            )
             self._moments = np.unique(np.quantile(self.questions["recommend"].times, np.arange(count) / count))
 
     def add(self, name: str, entry: SourceEntry, folder: Path) -> None:
