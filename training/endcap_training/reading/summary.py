@@ -89,9 +89,14 @@ def _obstacles(dataset: Dataset) -> dict[str, str | None]:
     described = dataset.attributes.keys() - {"available", "image"}
     return {
         "popular": None,
-        **dict.fromkeys(["lightgcn", "edgrec", "acf"], None if len(owner) else "needs liked events"),
+        **dict.fromkeys(
+            ["auto", "repeat", "neighbours", "lightgcn", "edgrec", "acf"], None if len(owner) else "needs liked events"
+        ),
         "sasrec": "needs a timestamp or a position" if dataset.order == "none" else sequences,
         "content": None if described else "needs an items file with attributes",
+        "ex3": None
+        if described or dataset.related or (owner[1:] == owner[:-1]).any()
+        else "needs attributes, links, or users with several items",
     }
 
 
