@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from pydantic import ValidationError
 from rich.progress import Progress
@@ -110,10 +111,10 @@ def fit(name: str, config: Config, split: Split, deadline: float, progress: Prog
     trainer = Trainer(
         model, deadline, lambda done, note: progress.update(task, completed=done, description=f"{name}: {note}")
     )
-    scores, epoch = {}, trainer.epoch_steps
+    scores, before_finish, epoch = {}, None, trainer.epoch_steps
     if validated:
         trainer.explore(lambda export: split.questions[model.route].ndcg(export, STOPPING_DEPTH))
-        scores = split.scores(trainer.export())
+        scores, before_finish = split.scores(trainer.export()), on_cpu(deepcopy(trainer.export()))
         trainer.run(max(round(FINISH * trainer.steps), epoch), decay=True, log=split.everything)
     elif config.early_stopping:
         trainer.run(min(config.epochs * epoch, max(UNVALIDATED_EPOCHS * epoch, UNVALIDATED_STEPS)), decay=True)
