@@ -15,6 +15,8 @@ SUSPECTS = 16  # a history's latest items are tried as causes, and so is the rec
 EXPLAINED = 50  # later places get the reason of their source alone
 VERBS = {"purchase": "bought", "view": "viewed", "click": "viewed", "like": "liked", "rating": "liked"}
 GENERAL = {"popular": ("popular", "A bestseller"), "trending": ("trending", "Trending now")}
+# For an item that no single event accounts for.
+BROAD = {"repeat": ("repeat", "One of your usual items"), "content": ("taste", "Like the items that you chose")}
 TASTE = ("taste", "Liked by people with your taste")
 
 # From histories and one query's picks to two [histories, picks] tables: the list's scores, and each pick's source's.
@@ -24,7 +26,8 @@ Rescore = Callable[[Histories, list[Pick]], tuple[Floats, Floats]]
 def reasons_for(release: Release, history: Histories, picks: list[Pick], rescore: Rescore) -> list[dict[str, Any]]:
     """`history` is of one query."""
     reasons = [
-        dict(zip(("kind", "text"), GENERAL.get(source, TASTE), strict=True), item_id=None) for _, _, source in picks
+        dict(zip(("kind", "text"), (GENERAL | BROAD).get(source, TASTE), strict=True), item_id=None)
+        for _, _, source in picks
     ]
     liked = history.events["item"][history.liked_places].tolist()
     picks = picks[:EXPLAINED]

@@ -20,6 +20,7 @@ from endcap_training.dataset import Dataset, Events
 from endcap_training.fit import Fitted
 from endcap_training.graphs import write_graph
 
+MOST_VOTES = 3  # of one owner for one item
 SHORTEST_HALF_LIFE = 14 * 24 * 3600
 STEADY_EVENTS = 10_000  # a half-life spans at least this many, or a quiet shop's bestsellers would be noise
 
@@ -47,7 +48,9 @@ def liked_matrix(dataset: Dataset, half_life: float = math.inf) -> sparse.csr_ar
 
 def faded_counts(dataset: Dataset, half_life: float) -> Floats:
     """One owner's repeats count less and less, so that no bot can make a bestseller."""
-    return liked_matrix(dataset, half_life).log1p().sum(axis=0) / math.log(2)
+    liked = liked_matrix(dataset, half_life)
+    liked.data = np.log2(1 + liked.data).clip(max=MOST_VOTES)
+    return liked.sum(axis=0)
 
 
 def write_popular(folder: Path, dataset: Dataset) -> SourceEntry:
