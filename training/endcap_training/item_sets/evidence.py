@@ -81,12 +81,12 @@ class Evidence:
         distance = self._squares[pivots] + self._squares[items] - 2 * dots(self._vectors, pivots, items)
         shared = at(signals.shared, pivots, items)
         parts = [
-            (0.3, signals.likeness(pivots, items).clip(0)),
-            (0.25, signals.table.kinship(pivots, items)),
-            (0.1, signals.table.kinship(pivots, items, level=1)),
-            (0.2, shared / self._closest[pivots]),
-            (0.05, dots(signals.tastes, pivots, items).clip(0)),
-            (0.1, 1 / (1 + distance.clip(0))),
+            (0.4, signals.likeness(pivots, items).clip(0)),
+            (0.2, np.sign(signals.table.kinship(pivots, items))),  # likeness already says how far two lists agree
+            (0.05, np.sign(signals.table.kinship(pivots, items, level=1))),
+            (0.15, shared / self._closest[pivots]),
+            (0.15, dots(signals.tastes, pivots, items).clip(0)),
+            (0.05, 1 / (1 + distance.clip(0))),
         ]
         blend = np.array([weight * part for weight, part in parts], np.float32).sum(axis=0)
         return blend, [shared, *(part for _, part in parts)]

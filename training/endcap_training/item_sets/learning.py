@@ -23,7 +23,7 @@ from endcap_training.item_sets.pairs import Pairs
 FEWEST_STEPS, MOST_STEPS = 100, 500  # the networks are small and see no ids, so more data needs no more steps
 STEPS_ANYWAY = 20  # however short the budget
 PIVOTS, SET_SIZE = 128, 5  # of Extract's batches
-CONTRASTS, PAIRS = 256, 2048  # pairs a batch, for Expect and for relevance
+CONTRASTS, PAIRS = 256, 4096  # pairs a batch, for Expect and for relevance
 
 
 @dataclass

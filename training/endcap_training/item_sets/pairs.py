@@ -21,12 +21,11 @@ DOUBT = 3  # groups added to each item's count, so that one coincidence makes no
 def matrix(rows: Ints, columns: Ints, values: Floats | float, shape: tuple[int, int]) -> Pairs:
     """Repeated entries add up."""
     data = np.broadcast_to(np.asarray(values, np.float32), rows.shape)
-    # scipy-stubs takes a matrix that is built from coordinates for a vector.
-    return Pairs((data, (rows.astype(np.int32), columns.astype(np.int32))), shape)  # type: ignore[return-value]
+    return Pairs((data, (rows.astype(np.int32), columns.astype(np.int32))), shape)
 
 
 def nothing(size: int) -> Pairs:
-    return Pairs((size, size), dtype=np.float32)
+    return matrix(np.arange(0), np.arange(0), 0, (size, size))
 
 
 def itself(size: int) -> Pairs:
