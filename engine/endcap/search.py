@@ -1,6 +1,6 @@
 """Finds items by title or id, with no index to build: the release's texts are scanned where they are mapped."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
@@ -20,11 +20,11 @@ def search(release: Release, folder: Path, changes: Iterable[Change], text: str,
 
     Items that were added or renamed since the release come first, and then the most liked. It may run in a thread.
     """
-    catalogue, words = release.catalogue, text.lower().split()
+    catalogue, words = release.catalogue, text.split()
 
     def holds(value: Value) -> bool:
-        lowered = " ".join(as_texts(value)).lower()
-        return all(word in lowered for word in words)
+        folded = " ".join(as_texts(value)).casefold()
+        return all(word.casefold() in folded for word in words)
 
     renamed = (catalogue.find(each.subject) for each in changes if each.field == "title" and holds(each.value))
     added = (item for item in range(catalogue.released, catalogue.size) if holds(catalogue.id_of(item)))
@@ -57,14 +57,19 @@ def _places(letters: Ints, word: str) -> Ints:
 
     In NumPy, because a regular expression would hold the interpreter's lock, and so the event loop, throughout.
     """
-    capitals = (each.upper() if len(each.upper().encode()) == len(each.encode()) else each for each in word)
-    (small, capital), *rest = zip(word.encode(), "".join(capitals).encode(), strict=True)
+    (small, capital), *rest = zip(_recased(word, str.lower), _recased(word, str.upper), strict=True)
     first = letters[: max(0, len(letters) - len(rest))]
     places = np.flatnonzero((first == small) | (first == capital))
     for step, (small, capital) in enumerate(rest, 1):
         found = letters[step:][places]
         places = places[(found == small) | (found == capital)]
     return places
+
+
+def _recased(word: str, case: Callable[[str], str]) -> bytes:
+    """The few letters whose other case has another length stay as they are."""
+    pairs = ((letter.encode(), case(letter).encode()) for letter in word)
+    return b"".join(new if len(new) == len(old) else old for old, new in pairs)
 
 
 def _most_liked(matching: Bools, counts: Ints) -> Ints:

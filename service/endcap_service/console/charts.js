@@ -11,11 +11,16 @@ export const interval = (text, { rate, low, high }, largest) =>
   h(
     "span.measure.interval",
     h("b", text),
-    h("span.track", h("i", { "--from": low / largest, "--to": high / largest }), h("i.point", { "--from": rate / largest })),
+    h(
+      "span.track",
+      h("i", { "--from": low / largest, "--to": high / largest }),
+      h("i.point", { "--from": rate / largest }),
+    ),
   );
 
-/** The values up to the right edge, with room for `length` of them. A missing one is drawn as zero. */
-export function sparkline(values, length) {
+/** The newest value is at the right edge. A missing one is drawn as zero. */
+export function sparkline(values) {
+  const length = Math.max(values.length, 10);
   const largest = Math.max(...values.filter(Number.isFinite), Number.MIN_VALUE);
   const start = length - values.length;
   const points = values.map((value, at) => `${start + at},${39 - (36 * (value || 0)) / largest}`).join(" ");

@@ -9,7 +9,11 @@ const formatter = (options) => {
 const decimals = (digits) => ({ minimumFractionDigits: digits, maximumFractionDigits: digits });
 
 export const count = formatter({ maximumFractionDigits: 0 });
-export const rounded = formatter({ maximumSignificantDigits: 3, maximumFractionDigits: 1, roundingPriority: "lessPrecision" });
+export const rounded = formatter({
+  maximumSignificantDigits: 3,
+  maximumFractionDigits: 1,
+  roundingPriority: "lessPrecision",
+});
 export const percent = formatter({ style: "percent", ...decimals(1) });
 export const change = formatter({ style: "percent", signDisplay: "exceptZero" });
 export const score = formatter(decimals(3));
@@ -17,7 +21,8 @@ export const price = formatter(decimals(2));
 
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
-export const moment = (seconds) => new Date(seconds * 1000).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" });
+export const moment = (seconds) =>
+  new Date(seconds * 1000).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" });
 export const day = (seconds) => new Date(seconds * 1000).toLocaleDateString("en", { dateStyle: "medium" });
 
 export const words = (name) => name.replaceAll("_", " ");

@@ -14,38 +14,46 @@ const RECENT = 5; // readings behind a figure
 
 const milliseconds = (time) => (Number.isFinite(time) ? `${format.rounded(time)} ms` : format.rounded(time));
 
+const STORE_AWAY = "The store is away. Lists come from the release alone, and writes are refused.";
+
 const GAUGES = [
-  ["Requests a second", "rate", format.rounded, ({ requests }) => `${format.counted(requests, "request")} in all`],
-  ["Median latency", "median", milliseconds, ({ slowest }) => `99th percentile in all: ${milliseconds(slowest)}`],
-  ["Fallback lists", "fallbacks", format.percent, ({ fallbacks }) => `${format.percent(fallbacks)} of all lists`],
-  ["Errors", "errors", format.percent, ({ failures }) => `${format.count(failures)} in all were the service's fault`],
+  ["Requests a second", "rate", format.rounded, ({ requests }) => `${format.count(requests)} since the start`],
+  ["Median latency", "median", milliseconds, ({ slowest }) => `99% within ${milliseconds(slowest)} since the start`],
+  ["Fallback lists", "fallbacks", format.percent, ({ fallbacks }) => `${format.percent(fallbacks)} since the start`],
+  ["Errors", "errors", format.percent, ({ failures }) => `${format.counted(failures, "server error")} since the start`],
 ];
 
 export function live(_, __, signal) {
   const metrics = new Call("metrics");
   const experiments = adminCall("experiments");
-  const [store, top, routes, tests] = [h("div"), h("div", skeleton("gauges", 4)), h("div"), h("div", skeleton("rows", 2))];
+  const top = h("div.slot", skeleton("gauges", 4));
+  const routes = h("div", skeleton("rows", 2));
+  const tests = h("div", skeleton("rows", 2));
   const readings = [];
 
   poll(metrics, top, signal, (text) => {
     const series = parse(text);
     readings.push({ series, time: performance.now() });
     readings.splice(0, readings.length - KEPT - 1);
-    const isUp = series.get("endcap_store_up").value;
-    fill(store, h(`span.badge.${isUp ? "good" : "bad"}`, isUp ? "The store is up" : "The store is away"));
     fill(routes, routeTable(byRoute(since(series))));
-    return gauges(readings);
+    return [!series.get("endcap_store_up").value && h("p.warning", STORE_AWAY), gauges(readings)];
   });
   poll(experiments, tests, signal, (reply) =>
     reply.experiments.length
       ? reply.experiments.map(experimentTable)
-      : empty("No A/B test is set up", "Give one its arms under [experiments] in endcap.toml, and restart the service."),
+      : empty(
+          "No A/B test is set up",
+          "Give one its arms under [experiments] in endcap.toml, and restart the service.",
+        ),
   );
   return [
-    heading("Live", "The last ten seconds of all this service's workers, charted while you watch.", store),
+    heading("Live", "The last ten seconds of all this service's workers, charted while you watch."),
     top,
+    h(
+      "div.card",
+      section({ title: "A/B tests", note: "Shares of people, with 95% intervals", call: experiments }, tests),
+    ),
     h("div.card", section({ title: "Routes", note: "Since the service started", call: metrics }, routes)),
-    h("div.card", section({ title: "A/B tests", note: "Shares of people, with 95% intervals", call: experiments }, tests)),
   ];
 }
 
@@ -79,9 +87,9 @@ function gauges(readings) {
         "section.card.gauge",
         { "aria-label": title },
         h("h2", title),
-        h("b", written(recent[name])),
+        Number.isFinite(recent[name]) ? h("b", written(recent[name])) : h("b.idle", steps.length ? "Idle" : "…"),
         h("small", note(overall)),
-        sparkline(steps.map((step) => step[name]), KEPT),
+        sparkline(steps.map((step) => step[name])),
       ),
     ),
   );

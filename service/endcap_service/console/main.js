@@ -18,14 +18,19 @@ let showing = new AbortController();
 async function show(event) {
   showing.abort();
   const { signal } = (showing = new AbortController());
-  const address = new URL(location.hash.slice(1), "endcap:/");
-  const name = address.pathname.slice(1) || "storefront";
+  const [, name = "storefront", query] = location.hash.match(/^#?\/?([^?]+)?(.*)/);
+  document.querySelector("dialog")?.close();
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
   main.ariaBusy = true;
-  const content = await new Call("release").send().then((served) => {
-    document.querySelector("#served").textContent = served.release;
-    return !signal.aborted && (VIEWS.get(name) ?? nowhere)(served, Object.fromEntries(address.searchParams), signal);
-  }).catch((error) => (error.status === 401 ? door() : failure(error, redraw)));
+  const content = await new Call("release")
+    .send()
+    .then((served) => {
+      document.querySelector("#served").textContent = served.release;
+      return (
+        !signal.aborted && (VIEWS.get(name) ?? nowhere)(served, Object.fromEntries(new URLSearchParams(query)), signal)
+      );
+    })
+    .catch((error) => (error.status === 401 ? door() : failure(error, redraw)));
   if (signal.aborted) return;
   fill(main, content).ariaBusy = false;
   forget.hidden = !key.get();

@@ -5,10 +5,12 @@ const OWN_ROUTES = ["GET /metrics", "GET /experiments"];
 
 /** A map from each series, as Prometheus spells it, to its name, labels and value. */
 export function parse(text) {
-  const samples = [...text.matchAll(/^(endcap_(\w+)(?:\{(.*)\})?) (\S+)$/gm)].map(([, series, name, labels = "", value]) => {
-    const pairs = [...labels.matchAll(/(\w+)="([^"]*)"/g)].map(([, label, content]) => [label, content]);
-    return [series, { ...Object.fromEntries(pairs), name, value: Number(value) }];
-  });
+  const samples = [...text.matchAll(/^(endcap_(\w+)(?:\{(.*)\})?) (\S+)$/gm)].map(
+    ([, series, name, labels = "", value]) => {
+      const pairs = [...labels.matchAll(/(\w+)="([^"]*)"/g)].map(([, label, content]) => [label, content]);
+      return [series, { ...Object.fromEntries(pairs), name, value: Number(value) }];
+    },
+  );
   return new Map(samples.filter(([, sample]) => !OWN_ROUTES.includes(sample.route)));
 }
 
@@ -24,7 +26,11 @@ const sum = (samples) => samples.reduce((total, sample) => total + sample.value,
 
 export function summarise(samples) {
   const total = (name) => sum(named(samples, name));
-  const buckets = [...Map.groupBy(named(samples, "request_seconds_bucket"), (sample) => parseFloat(sample.le.replace("+Inf", "Infinity")))]
+  const buckets = [
+    ...Map.groupBy(named(samples, "request_seconds_bucket"), (sample) =>
+      parseFloat(sample.le.replace("+Inf", "Infinity")),
+    ),
+  ]
     .map(([bound, series]) => ({ bound, count: sum(series) }))
     .sort((one, other) => one.bound - other.bound);
   const requests = total("request_seconds_count");
@@ -33,7 +39,6 @@ export function summarise(samples) {
     median: 1000 * quantile(buckets, 0.5),
     slowest: 1000 * quantile(buckets, 0.99),
     fallbacks: total("fallback_lists_total") / total("lists_total"),
-    degraded: total("degraded_lists_total") / total("lists_total"),
     errors: total("errors_total") / requests,
     failures: sum(named(samples, "errors_total").filter((sample) => sample.status === "5xx")),
   };

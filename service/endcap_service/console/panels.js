@@ -20,7 +20,10 @@ export function panel(options, placeholder, render) {
     options,
     loading(placeholder, async () => {
       const reply = await options.call.send();
-      return [reply.degraded && h("p.warning", "The store is away, so this knows nothing of live events."), await render(reply)];
+      return [
+        reply.degraded && h("p.warning", "The store is away, so this knows nothing of live events."),
+        await render(reply),
+      ];
     }),
   );
 }
@@ -32,7 +35,10 @@ function curlButton(call, title) {
     copy.addEventListener("click", async () => {
       getSelection().selectAllChildren(command);
       // Browsers keep the clipboard from pages on plain HTTP, except on loopback.
-      const copied = await navigator.clipboard?.writeText(call.curl()).then(() => true, () => false);
+      const copied = await navigator.clipboard?.writeText(call.curl()).then(
+        () => true,
+        () => false,
+      );
       copy.textContent = copied ? "Copied" : "Selected: press Ctrl+C";
     });
     dialog(title, command, h("button", "Close"), copy);
@@ -42,7 +48,13 @@ function curlButton(call, title) {
 
 /** Resolves to the value of the button that closed it. */
 function dialog(title, content, ...buttons) {
-  const element = h("dialog", { "aria-label": title }, h("h2", title), content, h("form", { method: "dialog" }, buttons));
+  const element = h(
+    "dialog",
+    { "aria-label": title },
+    h("h2", title),
+    content,
+    h("form", { method: "dialog" }, buttons),
+  );
   document.body.appendChild(element).showModal();
   return new Promise((resolve) =>
     element.addEventListener("close", () => {
@@ -58,12 +70,22 @@ export const confirmed = (question, consequence, action) =>
 export const table = (headers, rows) =>
   h(
     "table",
-    h("thead", h("tr", headers.map((header) => h("th", { scope: "col" }, header)))),
+    h(
+      "thead",
+      h(
+        "tr",
+        headers.map((header) => h("th", { scope: "col" }, header)),
+      ),
+    ),
     h(
       "tbody",
       // On a phone each row becomes a card, whose cells carry their own labels.
       rows.map(([name, ...cells]) =>
-        h("tr", h("th", { scope: "row" }, name), cells.map((cell, at) => h("td", { "data-label": headers[at + 1] }, cell))),
+        h(
+          "tr",
+          h("th", { scope: "row" }, name),
+          cells.map((cell, at) => h("td", { "data-label": headers[at + 1] }, cell)),
+        ),
       ),
     ),
   );

@@ -78,10 +78,17 @@ const overview = (releases, current, chosen, serve) =>
       const { release, created, events, users, items, held_back, defaults } = summary;
       return [
         [
-          h("a", { href: linkTo("releases", { release }), "aria-current": summary === chosen && "true" }, h("code", release)),
+          h(
+            "a",
+            { href: linkTo("releases", { release }), "aria-current": summary === chosen && "true" },
+            h("code", release),
+          ),
           h("small", format.moment(created), held_back && release !== current && h("span.badge.bad", "Held back")),
         ],
-        [format.counted(events, "event"), h("small", `${format.counted(users, "user")}, ${format.counted(items, "item")}`)],
+        [
+          format.counted(events, "event"),
+          h("small", `${format.counted(users, "user")}, ${format.counted(items, "item")}`),
+        ],
         ...Object.keys(ROUTES).map((route) => scoreBar(summary, route, defaults[route], best(releases, route))),
         release === current ? h("span.badge.good", "Current") : serve(release),
       ];
@@ -99,14 +106,17 @@ function details(summary) {
     h(
       "div.card",
       section(
-        { title: "Models", note: [h("code", release), " answers from the ones in colour"] },
+        { title: "Models", note: [h("code", release), models.length > 0 && " answers from the ones in colour"] },
         held_back && h("p.warning", `Its training held it back. ${held_back}`),
         models.length
           ? table(["Model", ...Object.values(ROUTES)], models.map(row))
           : empty("No model was scored", "There were too few events to hold any out, or no model was trained."),
       ),
     ),
-    h("div.card", has_report ? report(release) : section({ title: REPORT }, empty("No report", "This release came without one."))),
+    h(
+      "div.card",
+      has_report ? report(release) : section({ title: REPORT }, empty("No report", "This release came without one.")),
+    ),
   ];
 }
 

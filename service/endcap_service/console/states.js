@@ -8,7 +8,11 @@ export const notice = (title, ...more) => h("div.notice", h("strong", title), mo
 export const empty = (title, advice) => notice(title, h("p", advice));
 
 export const skeleton = (shape, length = 6) =>
-  h(`div.skeleton.${shape}`, { role: "img", "aria-label": "Loading" }, Array.from({ length }, () => h("div")));
+  h(
+    `div.skeleton.${shape}`,
+    { role: "img", "aria-label": "Loading" },
+    Array.from({ length }, () => h("div")),
+  );
 
 /** An element that shows the placeholder until `load()` gives its content, or fails. */
 export function loading(placeholder, load) {
@@ -40,7 +44,14 @@ const ADMIN_ONLY = "The key that you gave is too weak. Enter the value of ENDCAP
 
 export function keyForm() {
   // A header can hold nothing but ASCII.
-  const input = h("input", { type: "password", required: true, pattern: "[ -~]+", placeholder: "Key", "aria-label": "Key" });
+  const input = h("input", {
+    type: "password",
+    required: true,
+    autocomplete: "current-password",
+    pattern: "[ -~]+",
+    placeholder: "Key",
+    "aria-label": "Key",
+  });
   function onsubmit(event) {
     event.preventDefault();
     key.set(input.value.trim());

@@ -50,13 +50,15 @@ function searchBox(value, onsearch) {
 const results = (q) =>
   panel({ title: `Results for “${q}”`, call: new Call("search", { q, k: RESULTS }) }, skeleton("shelf"), ({ items }) =>
     items.length
-      ? h("div.wrapped", shelf(items))
+      ? wrapped(items)
       : empty("No item matches", "Every word must be in the title or the id. Try fewer, or shorter ones."),
   );
 
-const shelfPanel = (title, note, call) =>
+const wrapped = (items) => h("div.wrapped", shelf(items));
+
+const shelfPanel = (title, note, call, layout = shelf) =>
   panel({ title, note, call }, skeleton("shelf"), ({ items }) =>
-    items.length ? shelf(items) : empty("This shelf is empty", "No available item belongs here."),
+    items.length ? layout(items) : empty("This shelf is empty", "No available item belongs here."),
   );
 
 function frontPage(served) {
@@ -65,7 +67,12 @@ function frontPage(served) {
     lead: heading("Storefront", "Shop as a guest would. Every shelf is one call to the API."),
     shelves: () => [
       shelfPanel("Trending now", "What sells, live events included", new Call("trending", query)),
-      shelfPanel("A bit of everything", "Popular, but unlike each other", new Call("recommend", { ...query, diversity: 0.8 })),
+      shelfPanel(
+        "A bit of everything",
+        "Popular, but unlike each other",
+        new Call("recommend", { ...query, diversity: 0.8 }),
+        wrapped,
+      ),
     ],
   };
 }
@@ -84,8 +91,16 @@ async function itemPage(served, itemId) {
     lead: details(item),
     shelves: () => [
       comparisons(new Call("explain", { pivot: itemId, size: 6, fields })),
-      shelfPanel("Bought together", "What completes the cart", new Call("bought-together", { item_id: itemId, k: SHELF, fields })),
-      shelfPanel("Similar items", "The likeliest substitute first", new Call(pathTo("similar", itemId), { k: SHELF, fields })),
+      shelfPanel(
+        "Bought together",
+        "What completes the cart",
+        new Call("bought-together", { item_id: itemId, k: SHELF, fields }),
+      ),
+      shelfPanel(
+        "Similar items",
+        "The likeliest substitute first",
+        new Call(pathTo("similar", itemId), { k: SHELF, fields }),
+      ),
     ],
   };
 }

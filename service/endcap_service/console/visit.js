@@ -32,7 +32,10 @@ export function visit(served) {
 const UNRECORDED = "You are a guest. Your clicks stay in this tab, and nothing is trained on them.";
 
 const unstarted = () =>
-  section({ title: TITLE }, empty("Open any item", "This list follows your clicks, and says why it picks what it does."));
+  section(
+    { title: TITLE },
+    empty("Open any item", "This list follows your clicks, and says why it picks what it does."),
+  );
 
 function suggestions(served) {
   const item_id = trail().map((item) => item.item_id);

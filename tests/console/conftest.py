@@ -1,0 +1,97 @@
+import os
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import shop
+from endcap.home import Home, seal
+from endcap.manifest import Manifest
+from harness import serving
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
+EXPERIMENT = '[experiments.shelf]\ncontrol = { model = "popular" }\nlikeness = { model = "content" }'
+REPORT = (
+    "<!doctype html><style>h1 { color: rgb(1, 2, 3) }</style><h1>Beats bestsellers</h1>"
+    "<img src='data:,' onerror='document.body.remove()'><script>document.body.remove()</script>"
+)
+
+expect.set_options(timeout=30_000)
+
+
+def add_release(home, release_id, days_earlier, report=None, **changes):
+    """A copy of the current release, as if it had been trained earlier."""
+    folder = shutil.copytree(home.folder(home.current()), home.folder(release_id))
+    (folder / "report.html").unlink(missing_ok=True)
+    if report:
+        (folder / "report.html").write_text(report)
+    manifest = Manifest.read(folder)
+    created = manifest.created - days_earlier * 24 * 3600
+    seal(folder, manifest.model_copy(update={"id": release_id, "created": created, **changes}))
+
+
+@pytest.fixture(scope="session")
+def three_releases(tmp_path_factory):
+    """The shop's `older`, `held` and current releases. Don't serve or change it."""
+    titles = {"hit-0": "<script>document.body.remove()</script>", "hit-1": "İzmir Café ÉCLAIR"}
+    items = [item | {"title": titles.get(item["item_id"], item["title"])} for item in shop.items()]
+    items.append({"item_id": "a/b?c#d'é", "title": "Odd one", "aisle": "front", "price": 1})
+    folder = shop.trained(tmp_path_factory.mktemp("console"), shop.events(), items, ["lightgcn", "ex3"])
+    add_release(Home(folder), "older", 2, REPORT)
+    add_release(Home(folder), "held", 1, held_back="It lost to bestsellers.")
+    (folder / "endcap.toml").write_text(EXPERIMENT)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def served_copy(three_releases, tmp_path_factory):
+    @contextmanager
+    def serve(**variables):
+        folder = shutil.copytree(three_releases, tmp_path_factory.mktemp("served") / "home")
+        with serving(folder, **variables) as client:
+            client.home = Home(folder)
+            yield client
+
+    return serve
+
+
+@pytest.fixture(scope="session")
+def service(served_copy):
+    """Without keys, and shared: a test that leaves an item or the current release changed takes `own_service`."""
+    with served_copy() as client:
+        yield client
+
+
+@pytest.fixture
+def own_service(served_copy):
+    with served_copy() as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def locked_service(served_copy):
+    with served_copy(ENDCAP_READ_KEY="r-secret", ENDCAP_ADMIN_KEY="a-secret") as client:
+        yield client
+
+
+# For one module only, because Playwright keeps an event loop running, beside which `asyncio.run` fails.
+@pytest.fixture(scope="module")
+def browser(three_releases):
+    if not (chromium := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no chromium on the PATH")
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=QUIET) as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser, service):
+    """It fails its test if a script throws, breaks the content policy, or calls another host."""
+    faults = []
+    with browser.new_context(base_url=str(service.base_url), permissions=["clipboard-read", "clipboard-write"]) as tab:
+        page = tab.new_page()
+        page.on("pageerror", faults.append)
+        page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
+        page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
+        yield page
+    assert not faults
