@@ -23,7 +23,14 @@ Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Models = Annotated[
     str | None, Option(metavar="A,B", envvar="ENDCAP_MODELS", help="The default is all that the data allows.")
 ]
-Budget = Annotated[str | None, Option(metavar="10m", envvar="ENDCAP_BUDGET", help="The most time to train for.")]
+Budget = Annotated[
+    str | None,
+    Option(
+        metavar="10m",
+        envvar="ENDCAP_BUDGET",
+        help="The most time to train for. With auto, the default is 9m for each million events.",
+    ),
+]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, envvar="ENDCAP_SEED")]
 
 

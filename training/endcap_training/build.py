@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -35,6 +35,7 @@ FREE = ("popular", "trending", "content", "repeat")  # every release has them
 EX3_SHARE, NEIGHBOURS_SHARE, RANKER_SHARE = 0.2, 0.1, 0.15
 EXPORT_SECONDS = 3  # kept back for each neural model
 MOST_RANKER_SECONDS = 60
+USUAL_BUDGET = 9 * 60  # for each million events, when `auto` is trained and no budget is given
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,11 @@ def build_release(
     items_saved: float = 0,
 ) -> Manifest:
     """Fit the plan's models and write everything but the manifest, which `Home.publish` adds."""
-    now, deadline = time.time(), time.monotonic() + (plan.budget or math.inf)
-    possible = models_for(dataset)
-    personal = plan.personal(possible)
+    now, started = time.time(), time.monotonic()
+    personal = plan.personal(possible := models_for(dataset))
+    if plan.budget is None and "auto" in personal:
+        plan = replace(plan, budget=USUAL_BUDGET * max(1, len(dataset.events) / 1e6))
+    deadline = started + (plan.budget or math.inf)
     seen = plan.seen or ("allow" if people_repeat(dataset) else "hide")
     (changes or Changes()).write(folder / CHANGES)
     counts = np.bincount(export.liked_matrix(dataset).indices, minlength=len(dataset.item_ids))

@@ -1,0 +1,104 @@
+"""A small HTTP load generator for loopback. Every run ends by itself."""
+
+import asyncio
+import itertools
+import json
+import time
+from collections import Counter, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from urllib.parse import urlencode
+
+import httptools
+import numpy as np
+
+HOST = "127.0.0.1"
+
+Requests = Callable[[int], bytes]  # from a request's number
+
+
+def get(path: str, **query: object) -> bytes:
+    return f"GET {path}?{urlencode(query, doseq=True)} HTTP/1.1\r\nhost: {HOST}\r\n\r\n".encode()
+
+
+def send(method: str, path: str, body: object) -> bytes:
+    text = json.dumps(body)
+    return f"{method} {path} HTTP/1.1\r\nhost: {HOST}\r\ncontent-length: {len(text)}\r\n\r\n{text}".encode()
+
+
+@dataclass
+class Tally:
+    statuses: Counter[int] = field(default_factory=Counter)  # 0 is a connection that was lost
+    waits: list[float] = field(default_factory=list)  # seconds, of the requests that succeeded
+    degraded: int = 0
+
+    @property
+    def errors(self) -> int:
+        return self.statuses.total() - len(self.waits)
+
+    def milliseconds(self, quantile: float) -> float:
+        return 1000 * float(np.quantile(self.waits, quantile))
+
+
+class Connection(asyncio.Protocol):
+    def __init__(self, tally: Tally, when_free: Callable[["Connection"], None]) -> None:
+        self._tally, self._when_free = tally, when_free
+        self._parser = httptools.HttpResponseParser(self)
+        self.sent_at: float | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport: asyncio.Transport = transport  # type: ignore[assignment]
+
+    def ask(self, request: bytes, due: float) -> None:
+        self.sent_at = due
+        self.transport.write(request)
+
+    def data_received(self, data: bytes) -> None:
+        self._tally.degraded += b'"degraded":true' in data
+        self._parser.feed_data(data)
+
+    def on_message_complete(self) -> None:
+        self._tally.statuses[status := self._parser.get_status_code()] += 1
+        if status == 200 and self.sent_at:
+            self._tally.waits.append(time.perf_counter() - self.sent_at)
+        self.sent_at = None
+        self._when_free(self)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._tally.statuses[0] += self.sent_at is not None
+
+
+async def load(port: int, requests: Requests, seconds: float, connections: int, rate: float | None = None) -> Tally:
+    """Without a rate, each connection asks again once it is answered.
+
+    With one, requests fall due on time whatever the service does, and their waits count from then. One that finds
+    every connection busy is never sent.
+    """
+    tally, numbers, loop = Tally(), itertools.count(), asyncio.get_running_loop()
+    free: deque[Connection] = deque()
+
+    def again(connection: Connection) -> None:
+        connection.ask(requests(next(numbers)), time.perf_counter())
+
+    for _ in range(connections):
+        _, connection = await loop.create_connection(
+            lambda: Connection(tally, free.append if rate else again), HOST, port
+        )
+        free.append(connection)
+    everyone, start = list(free), time.perf_counter()
+    if rate is None:
+        for connection in everyone:
+            again(connection)
+        await asyncio.sleep(seconds)
+    else:
+        for number in range(int(rate * seconds)):
+            if (early := (due := start + number / rate) - time.perf_counter()) > 0 or number % 64 == 0:
+                await asyncio.sleep(max(early, 0))
+            while free and free[0].transport.is_closing():
+                free.popleft()
+            if free:
+                free.popleft().ask(requests(number), min(due, time.perf_counter()))
+    for connection in everyone:
+        connection.sent_at = None
+        connection.transport.abort()
+    return tally
