@@ -1,4 +1,4 @@
-# `docker compose up` trains the demo once, and serves it on http://127.0.0.1:8000.
+# `docker compose up` trains the demo once, serves it on http://127.0.0.1:8000, and retrains it on live events.
 name: endcap
 
 x-locked-down: &locked-down
@@ -28,6 +28,20 @@ services:
     volumes: ["releases:/data"]
     depends_on:
       redis: {condition: service_healthy}
+
+  retrain:
+    <<: *locked-down
+    build: {context: ., target: train}
+    command: [train, --dir, /data]
+    environment:
+      ENDCAP_BUDGET: ${ENDCAP_BUDGET:-}
+      ENDCAP_EVERY: ${ENDCAP_EVERY:-6h}
+      ENDCAP_MODELS: ${ENDCAP_MODELS:-}
+      ENDCAP_STORE: *store
+    volumes: ["releases:/data"]
+    depends_on:
+      train: {condition: service_completed_successfully}
+    restart: unless-stopped
 
   serve:
     <<: *locked-down

@@ -1,20 +1,28 @@
 """Serve a throwaway copy of a release on 127.0.0.1 and send the shoppers to it. Any failure gives a non-zero exit."""
 
 import argparse
+import json
 import os
 import shutil
 import socket
 import subprocess
 import sys
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import psutil
+import redis
 
 from endcap.errors import EndcapError
 from endcap.home import Home
 from endcap.vocabulary import Vocabulary
 
 HOST = "127.0.0.1"
+ENDCAP = [sys.executable, "-m", "endcap_cli"]
 CUSTOMERS = 10_000
 
 
@@ -38,11 +46,35 @@ def wait_for(server: subprocess.Popen[bytes], port: int) -> None:
     sys.exit("The service didn't start.")
 
 
+@contextmanager
+def retraining(
+    home: Home, every: str, store: str, server: psutil.Process, environment: dict[str, str]
+) -> Iterator[None]:
+    """Train the cheap models again and again, and after each round print the memory of the service and of Redis."""
+
+    def report() -> None:
+        for line in trainer.stdout or ():
+            megabytes = sum(process.memory_info().rss for process in (server, *server.children())) / 1e6
+            held = f", Redis {redis.from_url(store).info('memory')['used_memory'] / 1e6:.1f} MB" if store else ""
+            print(f"Release {json.loads(line)['id']}: service {megabytes:.0f} MB{held}", flush=True)
+
+    train = ["train", "--dir", ".", "--store", store, "--every", every, "--keep", "2", "--force", "--json"]
+    command = [*ENDCAP, *train, "--models", "neighbours,ex3", "--budget", "3s"]
+    with subprocess.Popen(command, cwd=home.path, env=environment, stdout=subprocess.PIPE) as trainer:
+        threading.Thread(target=report, daemon=True).start()
+        try:
+            yield
+        finally:
+            trainer.terminate()
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to Locust.", allow_abbrev=False)
     parser.add_argument("--dir", type=Path, required=True, help="holds the release, and isn't changed")
     parser.add_argument("--store", default="", help="a Redis that may be written to; the default is a new SQLite file")
     parser.add_argument("--workers", default="1")
+    parser.add_argument("--session-life", default="24h")
+    parser.add_argument("--retrain-every", metavar="60s", help="retrain on the shoppers' events, and swap releases")
     given, for_locust = parser.parse_known_args()
     with socket.create_server((HOST, 0)) as probe:
         port = probe.getsockname()[1]
@@ -51,15 +83,18 @@ def main() -> int:
     with TemporaryDirectory() as scratch:
         customers = copy_release(Home(given.dir), Home(Path(scratch)))
         serve = ["serve", "--dir", scratch, "--port", str(port), "--store", given.store, "--workers", given.workers]
+        serve += ["--session-life", given.session_life]
         locust = [
             *["--locustfile", str(Path(__file__).with_name("locustfile.py")), "--customers", str(customers)],
             *["--headless", "--only-summary", "--users", "50", "--spawn-rate", "50", "--run-time", "30s"],
             *["--stop-timeout", "10", *for_locust, "--host", f"http://{HOST}:{port}"],
         ]
-        with subprocess.Popen([sys.executable, "-m", "endcap_cli", *serve], cwd=scratch, env=environment) as server:
+        with subprocess.Popen([*ENDCAP, *serve], cwd=scratch, env=environment) as server:
             try:
                 wait_for(server, port)
-                return subprocess.call([sys.executable, "-m", "locust", *locust], env=environment)
+                soak = Home(Path(scratch)), given.retrain_every, given.store, psutil.Process(server.pid), environment
+                with retraining(*soak) if given.retrain_every else nullcontext():
+                    return subprocess.call([sys.executable, "-m", "locust", *locust], env=environment)
             finally:
                 server.terminate()
 

@@ -62,7 +62,7 @@ def train(
     """
     from endcap.home import Home
     from endcap_training.build import Plan
-    from endcap_training.train import read_inputs, train
+    from endcap_training.train import previous_release, read_inputs, train
 
     home = Home(dir)
     limit = None if budget is None else options.seconds(budget, "--budget")
@@ -88,6 +88,8 @@ def train(
         return manifest
 
     if interval:
+        if not (events or items) and (previous := previous_release(home)):  # a restart is no reason to train early
+            time.sleep(min(interval, max(0, previous.created + interval - time.time())))
         _repeat(once, interval)
     elif once().held_back:
         sys.exit(HELD_BACK)

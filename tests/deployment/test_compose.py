@@ -1,6 +1,7 @@
 """The services of docker-compose.yml, as plain processes on loopback."""
 
 import csv
+import json
 import re
 import subprocess
 import sys
@@ -63,6 +64,13 @@ def test_the_services_train_once_and_serve_shoppers_without_a_failure(services, 
             done = subprocess.run(shoppers, cwd=tmp_path, env=environment(), capture_output=True, text=True)
             assert done.returncode == 0, done.stderr
             assert store.dbsize() > 0
+            often = environment(**variables("retrain") | {"ENDCAP_EVERY": "1s", "ENDCAP_MODELS": "popular"})
+            with subprocess.Popen(
+                [ENDCAP, *arguments("retrain"), "--json"], env=often, stdout=subprocess.PIPE
+            ) as retraining:
+                made = json.loads(retraining.stdout.readline())
+                retraining.terminate()
+            assert made["summary"]["live_events"] > 0
             assert store.config_get("appendonly", "maxmemory-policy") == {
                 "appendonly": "yes",
                 "maxmemory-policy": "noeviction",
