@@ -49,23 +49,25 @@ class Evidence:
             self._commonness[:, column] = np.log(counts[value])
 
     def pool(self, pivots: Ints, links: Sequence[Pairs] = ()) -> Pool:
-        """Each of `links` is a relation, as `voting` prepares it. The first is the substitutes."""
+        """`links` are none, or the substitutes and the co-purchases as `voting` prepares them."""
         rows, items, _ = entries(self._near[pivots])
         resemblance, _ = self._resemblance(pivots[rows], items)
         if not links:
             return Pool(rows, items, resemblance, np.zeros((len(rows), 0), np.float32))
 
-        def others(votes: Pairs) -> Pairs:
-            """A vote for the pivot itself would bring its own links in at the next step."""
-            return reweighted(votes, lambda rows, items, values: values * (items != pivots[rows]))
+        def votes_of(voters: Pairs, relation: Pairs) -> Pairs:
+            """What the voters link to. A vote for the pivot itself would bring its own links in at the next step."""
+            return reweighted(shares(voters) @ relation, lambda rows, items, values: values * (items != pivots[rows]))
 
         near = matrix(rows, items, resemblance, (len(pivots), self._signals.size))
-        voters = [strongest(near, VOTERS).power(4), self._signals.alike[pivots].power(4), self._shared[pivots].power(2)]
-        votes = [others(shares(some) @ relation) for some in voters for relation in links]
-        both = others(votes[0] * near.sign() * near + votes[0] * votes[len(links) * 2])
-        votes += [others(shares(strongest(some, VOTERS).power(2)) @ links[0]) for some in (votes[0], both)]
+        # The powers give the closest items most of the say.
+        voters = strongest(near, VOTERS).power(4), self._signals.alike[pivots].power(4), self._shared[pivots].power(2)
+        by_near, by_looks, by_buyers = ([votes_of(some, relation) for relation in links] for some in voters)
+        agreed = by_near[0] * (near + by_buyers[0])
+        second_hand = [votes_of(strongest(some, VOTERS).power(2), links[0]) for some in (by_near[0], agreed)]
+        votes = [*by_near, *by_looks, *by_buyers, *second_hand]
 
-        rows, items, _ = entries(near + strongest(votes[0] + votes[1] / 2 + votes[-2] / 2, VOTED))
+        rows, items, _ = entries(near + strongest(by_near[0] + (by_near[1] + second_hand[0]) / 2, VOTED))
         resemblance, columns = self._resemblance(pivots[rows], items)
         columns += [resemblance, *(np.sqrt(at(some, rows, items)) for some in votes)]
         columns += [values / _highest(rows, values) for values in columns]

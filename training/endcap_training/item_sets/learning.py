@@ -24,6 +24,7 @@ FEWEST_STEPS, MOST_STEPS = 100, 500  # the networks are small and see no ids, so
 STEPS_ANYWAY = 20  # however short the budget
 PIVOTS, SET_SIZE = 128, 5  # of Extract's batches
 CONTRASTS, PAIRS = 256, 4096  # pairs a batch, for Expect and for relevance
+PAIRS_AN_ITEM = 8  # in one of Expect's epochs; a small catalogue has many pairs, but little more to teach
 
 
 @dataclass
@@ -74,12 +75,18 @@ class Learner:
             facts = map(torch.tensor, (contrast.features(), contrast.present, labels[batch].astype(np.float32)))
             return network.loss(torch.tensor(vectors[pairs[batch]]), codes, *facts)
 
-        self._minimise(nn.ModuleList([values, network]), loss, len(labels), CONTRASTS)
+        epoch = min(len(labels), PAIRS_AN_ITEM * len(vectors))
+        self._minimise(nn.ModuleList([values, network]), loss, len(labels), CONTRASTS, epoch)
         return values, network
 
-    def _minimise(self, network: nn.Module, loss_of: Callable[[Ints], Tensor], examples: int, batch: int) -> None:
-        """Adam on random batches, at a rate that falls to 0 as the steps or the time run out."""
-        steps = min(max(self.config.epochs * examples // batch, FEWEST_STEPS), MOST_STEPS) if examples else 0
+    def _minimise(
+        self, network: nn.Module, loss_of: Callable[[Ints], Tensor], examples: int, batch: int, epoch: int = 0
+    ) -> None:
+        """Adam on random batches, at a rate that falls to 0 as the steps or the time run out.
+
+        An epoch is all the examples, unless `epoch` says how many.
+        """
+        steps = min(max(self.config.epochs * (epoch or examples) // batch, FEWEST_STEPS), MOST_STEPS) if examples else 0
         optimizer = torch.optim.AdamW(network.parameters(), fused=True)
         start = time.monotonic()
         seconds = max((self.deadline - start) / 3, 1e-9)
