@@ -69,12 +69,14 @@ class Caller(FastHttpUser):
 
 
 class Shopper(Caller):
+    visits = 0
+
     def wait_time(self) -> float:
         return random.uniform(0, 2 * self.environment.parsed_options.pause)
 
     @task
     def visit(self) -> None:
-        """A guest browses, signs up, buys, and asks to be forgotten."""
+        """A guest browses, signs up, buys and, now and then, asks to be forgotten."""
         session, user = f"loadtest-{uuid.uuid4()}", f"loadtest-{uuid.uuid4()}"
         items = self.full_list("GET", "/trending") + self.full_list("GET", "/recommend", session_id=session)
         viewed = []
@@ -86,7 +88,9 @@ class Shopper(Caller):
             self.product_page(viewed[-1])
         self.search(session, items)
         self.check_out(session, user, viewed)
-        self.leave(user, viewed)
+        if self.visits % 100 == 0:
+            self.leave(user, viewed)
+        self.visits += 1
         if customers:
             self.full_list("GET", "/recommend/{user_id}", random.choice(customers))
 
