@@ -17,6 +17,7 @@ from endcap_models.dropout import Dropout
 from endcap_models.export import Export
 from endcap_models.interactions import Interactions, Lists, shuffled
 from endcap_models.model import Config, Model, Share
+from endcap_models.muon import Muon
 from endcap_models.softmax import MASKED, fast_dtype, softmax_loss
 
 
@@ -129,7 +130,7 @@ class SASRec(Model):
         groups = [{"params": [table], "weight_decay": decay}, {"params": rest, "weight_decay": 0.0}]
         return [
             torch.optim.AdamW(groups, rate, betas=(0.9, 0.98), fused=True),
-            torch.optim.Muon(matrices, rate, weight_decay=decay, adjust_lr_fn="match_rms_adamw"),
+            Muon(matrices, rate, decay),
         ]
 
     def batches(self) -> Sequence[Tensor]:

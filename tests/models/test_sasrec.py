@@ -4,6 +4,7 @@ import torch
 from torch.testing import assert_close
 
 from endcap_models import sasrec
+from endcap_models.muon import Muon
 from logs import log_of, model_of, tastes
 
 
@@ -46,3 +47,15 @@ def test_learns_what_follows_from_the_item_before_last():
     export = model_of("sasrec", log, steps=60, softmax_size=10).export()
     history = torch.cartesian_prod(torch.arange(10), torch.arange(10, 20))
     assert (export.network(history + 1) @ export.items.T).argmax(1).equal(history[:, 0] + 20)
+
+
+@pytest.mark.parametrize("shape", [(8, 16), (16, 8)])
+def test_muon_steps_as_torchs_does(shape):
+    torch.manual_seed(0)
+    ours, theirs = torch.ones(shape), torch.ones(shape)
+    optimizers = Muon([ours], 0.1, 0.5), torch.optim.Muon([theirs], 0.1, 0.5, adjust_lr_fn="match_rms_adamw")
+    for _ in range(4):
+        ours.grad = theirs.grad = torch.randn(shape)
+        for optimizer in optimizers:
+            optimizer.step()
+    assert_close(ours, theirs, atol=0.005, rtol=0)
