@@ -5,10 +5,8 @@ source has been trained on more events.
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from endcap.arrays import Floats, Ints
 from endcap.history import Histories
@@ -33,13 +31,17 @@ def candidates_of(tops: Iterable[Top]) -> Ints:
     return items[:, ::-1][:, : max(1, np.count_nonzero(items >= 0, axis=1).max())]
 
 
-def source_features(scores: Floats, candidates: Ints) -> list[NDArray[Any]]:
-    """The standard score among the candidates, the rank among them, and whether the source has a view at all."""
+def source_features(scores: Floats, candidates: Ints) -> Floats:
+    """From [sources, queries, candidates] to [sources, 3, queries, candidates].
+
+    They are the standard score among the candidates, the rank among them, and whether the source has a view at all.
+    """
     known = (scores > -np.inf) & (candidates >= 0)
-    count = np.maximum(known.sum(axis=1, keepdims=True, dtype=np.float32), 1)
-    centred = np.where(known, scores - np.where(known, scores, 0).sum(axis=1, keepdims=True) / count, 0)
-    standard = centred / (np.sqrt((centred * centred).sum(axis=1, keepdims=True) / count) + 1e-12)
-    return [standard, np.where(known, -np.log1p(ranks_of(np.where(known, scores, -np.inf))), -5), known]
+    count = np.maximum(known.sum(axis=2, keepdims=True, dtype=np.float32), 1)
+    centred = np.where(known, scores - np.where(known, scores, 0).sum(axis=2, keepdims=True) / count, 0)
+    standard = centred / (np.sqrt((centred * centred).sum(axis=2, keepdims=True) / count) + 1e-12)
+    ranks = ranks_of(np.where(known, scores, -np.inf).reshape(-1, scores.shape[2])).reshape(scores.shape)
+    return np.stack([standard, np.where(known, -np.log1p(ranks), -5), known], axis=1)
 
 
 def ranks_of(scores: Floats) -> Floats:
@@ -90,7 +92,9 @@ def query_features(histories: Histories, repeats: bool) -> list[Floats]:
     sizes = np.bincount(rows, minlength=len(histories))
     features = [np.log1p(sizes), histories.users >= 0]
     if repeats:
-        features.append(np.bincount(np.unique(rows << 32 | items) >> 32, minlength=len(sizes)) / np.maximum(sizes, 1))
+        features.append(
+            np.bincount(rows, np.diff(np.sort(rows << 32 | items), prepend=-1) > 0, len(sizes)) / np.maximum(sizes, 1)
+        )
     return [feature[:, None] for feature in features]
 
 
@@ -101,12 +105,12 @@ def features_of(
 
     `traits` [items, n] are facts about each item from training, such as its mean rating.
     """
-    groups = {
-        name: source_features(each.of(candidates), candidates) for name, each in scores.items() if name not in COUNTS
-    }
+    names = [name for name in scores if name not in COUNTS]
+    views = source_features(np.array([scores[name].of(candidates) for name in names]), candidates)
+    groups = dict(zip(names, map(list, views), strict=True))
     released = histories.catalogue.as_released(candidates)
     rest = [np.log(scores[name].of(released) * (released >= 0) + 1e-4) for name in COUNTS]
-    rest += list(np.moveaxis(traits[released], 2, 0))
+    rest += list(traits[released].transpose(2, 0, 1))
     rest += query_features(histories, repeats)
     return groups | {"": rest + (own_features(histories, candidates, timed) if repeats else [])}
 

@@ -18,18 +18,24 @@ class Ranker:
         self._graph, self._traits = open_graph(folder / f"{route}.onnx"), mapped(folder / "traits.npy")
 
     def top(
-        self, histories: Histories, k: int, scores_of: Callable[[str], Scores], top_of: Callable[[str, int], Top]
+        self,
+        histories: Histories,
+        k: int,
+        choice: int,
+        scores_of: Callable[[str], Scores],
+        top_of: Callable[[str, int], Top],
     ) -> tuple[Top, Ints]:
         """Each query's best k and, for each of them, which of `sources` ranks it highest; -1 is `popular`.
 
+        `choice` is how many items are selected: if a source would propose them all, none is asked to.
         A query that no source knows anything of gets nothing, and so is left to the bestsellers.
         """
-        tops = [top_of(name, depth) for name, depth in proposals(self.sources, k)]
-        known = np.any([scores[:, 0] > -np.inf for _, scores in tops[:-1]], axis=0)
-        candidates = candidates_of(tops)
+        asked = proposals(self.sources, k) if choice > max(k, PROPOSALS) else [("popular", max(1, choice))]
+        candidates = candidates_of(top_of(name, depth) for name, depth in asked)
         scores = {name: scores_of(name) for name in (*self.sources, *COUNTS)}
         groups = features_of(histories, scores, candidates, self._traits, self._repeats, self._timed)
         (merit,) = self._graph.run(None, {"features": stacked(groups, candidates.shape)})
+        known = np.any([groups[name][2] for name in self.sources], axis=(0, 2))
         merit[(candidates < 0) | ~known[:, None]] = -np.inf
         columns, values = best(merit, k)
         rows = np.arange(len(histories))[:, None]

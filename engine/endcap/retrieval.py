@@ -113,7 +113,13 @@ class Retrieval:
     def _listed(self, name: str, k: int, eligible: Eligible) -> list[list[Pick]]:
         if name == "auto":
             ranker = self._release.rankers[self._rules.route]
-            (items, scores), origins = ranker.top(self._histories, k, self._scores_of, partial(self._top, eligible))
+            (items, scores), origins = ranker.top(
+                self._histories,
+                k,
+                eligible.selection.count + len(eligible.selection.new),
+                self._scores_of,
+                partial(self._top, eligible),
+            )
             sources = np.array([*ranker.sources, "popular"], object)[origins].tolist()
         else:
             (items, scores), sources = self._top(eligible, name, k), [[name] * k] * len(self._histories)

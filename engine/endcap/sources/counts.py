@@ -25,9 +25,9 @@ class SharedScores:
 
     def top(self, k: int, eligible: Eligible) -> Top:
         selection, depth = eligible.selection, 1 << (k + eligible.most_hidden()).bit_length()
-        leaders = selection.memo.get((self.name, depth))
+        leaders = selection.items if selection.count <= depth else selection.memo.get((self.name, depth))
         if leaders is None:
-            items, scores = best_of(selection.items, self.scores[None, selection.items], min(depth, selection.count))
+            items, scores = best_of(selection.items, self.scores[None, selection.items], depth)
             leaders = np.sort(items[scores > -np.inf])
             if self.name:
                 selection.memo[self.name, depth] = leaders

@@ -89,7 +89,8 @@ def _useful(examples: Examples, sources: list[str]) -> list[str]:
         return linear_loss(features[[name in (*kept, "") for name in examples.groups]], targets)
 
     lowest = loss(sources)
-    for name in list(sources):
+    # `repeat` stays: other features tell the same, but only it is sure to propose the user's own items.
+    for name in [name for name in sources if name != "repeat"]:
         rest = [other for other in sources if other != name]
         if set(rest) - {"repeat"} and (without := loss(rest)) < lowest + WORTH:
             sources, lowest = rest, without
