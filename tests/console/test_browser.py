@@ -57,13 +57,12 @@ def test_a_guest_shops_from_the_keyboard_and_leaves_no_trace(page, service):
     assert not any("session_id" in request.url or "user_id" in request.url for request in sent)
 
 
-def test_a_suggestion_shows_its_reason_or_else_its_source(page):
+def test_a_suggestion_shows_its_reason(page):
     with page.expect_response("**/next-item?*") as asked:
         page.goto("/#/storefront?item=coffee-3")
-    items = asked.value.json()["items"]
-    whys = [item["reason"]["text"] if item.get("reason") else f"From {item['source']}" for item in items]
+    whys = [item["reason"]["text"] for item in asked.value.json()["items"]]
     expect(region(page, "Next for you").locator("li small")).to_have_text(whys)
-    assert len(whys) == 6
+    assert any("coffee thing 3" in why for why in whys)
 
 
 def test_titles_and_ids_stay_text(page):

@@ -39,7 +39,7 @@ export function users(served, given) {
 const nobody = () => empty("Choose a user", "Type an id, or pick someone at random. An unknown id gets bestsellers.");
 
 function comparison(served, { user, route, filter, boost, pin, seen, diversity }) {
-  const query = { k: K, filter, boost, pin, seen, diversity, fields: fieldsOf(served), reasons: served.reasons };
+  const query = { k: K, filter, boost, pin, seen, diversity, fields: fieldsOf(served), reasons: true };
   const callOf = (model) =>
     route === "next-item"
       ? new Call(route, { user_id: user, model, ...query })
@@ -59,12 +59,8 @@ function comparison(served, { user, route, filter, boost, pin, seen, diversity }
   return h("div.comparison", h("div.card.history", past), lists);
 }
 
-function list({ items, model }) {
-  if (!items.length) return empty("No item passes", "Loosen the filter, or allow seen items.");
-  return rows(items, (item) =>
-    item.reason || item.source !== model ? reasonOf(item) : `Score ${format.score(item.score)}`,
-  );
-}
+const list = ({ items }) =>
+  items.length ? rows(items, reasonOf) : empty("No item passes", "Loosen the filter, or allow seen items.");
 
 async function timeline({ events }) {
   if (!events.length) return empty("No events", "Neither the release nor the store knows this id.");

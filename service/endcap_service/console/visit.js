@@ -39,7 +39,7 @@ const unstarted = () =>
 
 function suggestions(served) {
   const item_id = trail().map((item) => item.item_id);
-  const query = { item_id, k: 6, seen: "hide", fields: fieldsOf(served), reasons: served.reasons };
+  const query = { item_id, k: 6, seen: "hide", fields: fieldsOf(served), reasons: true };
   return panel({ title: TITLE, call: new Call("next-item", query) }, skeleton("rows"), ({ items }) =>
     items.length ? rows(items, reasonOf) : empty("Nothing is left", "You have seen every available item."),
   );

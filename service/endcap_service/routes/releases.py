@@ -12,7 +12,6 @@ from endcap_service.access import Role
 from endcap_service.api import API, Reply, Text
 from endcap_service.parameters import Id
 from endcap_service.problems import HTTPError
-from endcap_service.routes.lists import Recommend
 from endcap_service.service import Service
 
 REPORT = "report.html"
@@ -24,7 +23,6 @@ class ServedRelease(BaseModel):
     models: list[str] = Field(description="Those that make a list for a user, as `model` takes them.")
     attributes: dict[str, AttributeType] = Field(description="What `filter` and `fields` can name.")
     seen: Seen = Field(description="The default of `seen`.")
-    reasons: bool = Field(description="Whether its lists can give reasons.")
 
 
 class ReleaseSummary(BaseModel):
@@ -100,7 +98,6 @@ def add_routes(api: API, service: Service) -> None:
             "models": list(dict.fromkeys(name for name in ("auto", *release.sources) if name not in NOT_FOR_USERS)),
             "attributes": {name: column.kind for name, column in release.catalogue.columns.items()},
             "seen": release.manifest.seen,
-            "reasons": "reasons" in Recommend.model_fields,
         }
 
     @api.endpoint("GET", "/releases", Role.ADMIN, ReleaseList)
