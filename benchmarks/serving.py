@@ -70,7 +70,7 @@ class Bench:
     port: int
 
     def __post_init__(self) -> None:
-        random, catalogue, users = np.random.default_rng(0), self.release.catalogue, self.release.archive.users
+        random, catalogue, users = np.random.default_rng(0), self.release.catalogue, self.release.trained.users
         self._users = [users.text(row) for row in random.permutation(len(users))[:20_011].tolist()]
         self._items = [catalogue.id_of(row) for row in random.permutation(catalogue.size)[:20_011].tolist()]
 

@@ -3,6 +3,7 @@
 import signal
 import sys
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -103,6 +104,8 @@ def _repeat(work: Callable[[], object], interval: float) -> None:
             work()
         except (EndcapError, OSError) as error:
             print(reading.printable(f"Error: {error}"), file=sys.stderr)
+        except Exception:
+            traceback.print_exc()
         time.sleep(max(0, due - time.monotonic()))
 
 

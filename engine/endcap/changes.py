@@ -57,6 +57,11 @@ class Changes:
         stones = (self.latest.get((_digest(owner, key), ERASED)) for key in self.keys)
         return max((stone.time for stone in stones if stone), default=None)
 
+    def erases(self, owner: str, time: float) -> bool:
+        """Whether the owner was erased after this time."""
+        erased_at = self.erased_at(owner)
+        return erased_at is not None and time <= erased_at
+
     def write(self, path: Path) -> None:
         path.write_bytes(orjson.dumps(list(self.latest.values()), default=list))
 

@@ -1,7 +1,7 @@
 """One attribute of every item: memory-mapped from the release, with the live changes on top."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,18 @@ def as_texts(value: Value) -> list[str]:
     if isinstance(value, list):
         return value
     return [] if value is None else [value if isinstance(value, str) else str(value).lower().removesuffix(".0")]
+
+
+def as_type(value: Value, kind: AttributeType) -> Value:
+    """The value as a column of this type would hold it; None if it can't."""
+    if kind in ("text", "list"):
+        return (as_texts(value) if kind == "list" else ", ".join(as_texts(value))) or None
+    number = as_number(value)
+    return None if np.isnan(number) else bool(number) if kind == "flag" else number
+
+
+def column_type(values: Iterable[Value]) -> AttributeType:
+    return type_of(next((value for value in values if value is not None), ""))
 
 
 class NumberColumn:
@@ -141,7 +153,7 @@ def open_column(kind: AttributeType, size: int, folder: Path | None = None) -> C
 
 
 def write_column(folder: Path, values: Sequence[Value]) -> AttributeType:
-    kind = type_of(next((value for value in values if value is not None), ""))
+    kind = column_type(values)
     folder.mkdir(parents=True)
     if kind in ("number", "flag"):
         np.save(folder / "numbers.npy", np.array(values, np.float64))

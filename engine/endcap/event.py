@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
+MOST_AHEAD = 24 * 3600  # how far in the future an event may be dated
+
 
 class Event(NamedTuple):
     """Stored as a JSON array in this order, so a new field goes into `details`."""
@@ -17,7 +19,12 @@ class Event(NamedTuple):
     rating: float | None
     user_id: str | None
     session_id: str | None
-    details: dict[str, Any] | None  # `event_id`, `request_id`, `order_id` and `quantity`, where given
+    details: dict[str, Any] | None  # `event_id`, `request_id`, `order_id`, `quantity`; `received`, if before `time`
+
+    @property
+    def known_by(self) -> float:
+        """When it had surely happened. A caller's clock can be ahead, and that mustn't outlast an erasure."""
+        return float(self.details.get("received", self.time)) if self.details else self.time
 
     @property
     def owner(self) -> str:

@@ -14,6 +14,7 @@ from endcap.selection import Top
 from endcap.sources.base import Scores
 
 PROPOSALS = 50  # from each source, for any list up to this long, so that the shorter starts the longer
+TIE = 1e-4  # standard scores this close are equal: rounding, which differs by batch, mustn't order them
 COUNTS = ("popular", "trending")  # these say the same to everyone, and are features of every ranker
 
 
@@ -38,9 +39,10 @@ def source_features(scores: Floats, candidates: Ints) -> Floats:
     """
     known = (scores > -np.inf) & (candidates >= 0)
     count = np.maximum(known.sum(axis=2, keepdims=True, dtype=np.float32), 1)
-    centred = np.where(known, scores - np.where(known, scores, 0).sum(axis=2, keepdims=True) / count, 0)
-    standard = centred / (np.sqrt((centred * centred).sum(axis=2, keepdims=True) / count) + 1e-12)
-    ranks = ranks_of(np.where(known, scores, -np.inf).reshape(-1, scores.shape[2])).reshape(scores.shape)
+    mean = np.where(known, scores, 0).sum(axis=2, keepdims=True) / count
+    centred = np.where(known, scores - mean, 0)
+    standard = centred / (np.sqrt((centred * centred).sum(axis=2, keepdims=True) / count) + 0.01 * np.abs(mean) + 1e-30)
+    ranks = ranks_of(np.where(known, standard, -np.inf).reshape(-1, scores.shape[2])).reshape(scores.shape)
     return np.stack([standard, np.where(known, -np.log1p(ranks), -5), known], axis=1)
 
 
@@ -50,7 +52,7 @@ def ranks_of(scores: Floats) -> Floats:
     rows = np.arange(len(scores))[:, None]
     ordered = scores[rows, order]
     places = np.zeros(scores.shape, np.float32)
-    places[:, 1:] = np.where(ordered[:, 1:] < ordered[:, :-1], np.arange(1, scores.shape[1], dtype=np.float32), 0)
+    places[:, 1:] = np.where(ordered[:, 1:] < ordered[:, :-1] - TIE, np.arange(1, scores.shape[1], dtype=np.float32), 0)
     ranks = np.empty_like(places)
     ranks[rows, order] = np.maximum.accumulate(places, axis=1)
     return ranks

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from endcap.arrays import Floats, Ints, mapped
+from endcap.arrays import Bools, Floats, Ints, mapped
 from endcap.catalogue import Catalogue
 from endcap.event import Event
 from endcap.interest import DEFAULT_EVENT_TYPE, IMPRESSION, strength_of
@@ -26,6 +26,11 @@ RECORD = np.dtype(
 DAY = 24 * 3600
 STALE = 30 * DAY
 _pack = struct.Struct("<diffHH").pack
+
+
+def came_live(times: Floats, keys: Ints) -> Bools:
+    """In a log that has positions or no order, which events came through the API, and so have clock times."""
+    return np.logical_and(times > 1e9, keys != 0)
 
 
 class Liked(NamedTuple):
@@ -113,7 +118,7 @@ class Histories:
         return padded[np.where(places >= bounds[:-1, None], places, -1)].astype(np.int64) + 1
 
 
-class Archive:
+class TrainedEvents:
     """Every event that a release was trained on, owner by owner."""
 
     def __init__(self, folder: Path, manifest: Manifest, catalogue: Catalogue) -> None:
@@ -136,6 +141,13 @@ class Archive:
 
     def events_of(self, user: int) -> NDArray[np.void]:
         return self._events[self._offsets[user] : self._offsets[user + 1]]
+
+    def clocked(self, user: int) -> Bools:
+        """Which of a user's events have clock times."""
+        times = self.events_of(user)["time"]
+        if self._keys is None or self._manifest.order == "timestamp":
+            return np.full(len(times), self._manifest.order == "timestamp")
+        return came_live(times, self._keys[self._offsets[user] : self._offsets[user + 1]])
 
     def histories(self, queries: Sequence[Query], pasts: Sequence[Past]) -> Histories:
         """Joined as bytes, which is many times faster than `np.concatenate` on records."""
@@ -174,8 +186,8 @@ class Archive:
             live = [e for e in live if (find(e.item_id), self.kind_of(e.event_type), e.time) not in filed]
         return live
 
-    def _with_live(self, archived: bytes | memoryview, user: int, live: Sequence[Event]) -> bytes:
-        joined = b"".join((archived, self._packed(self.untrained(user, live))))
+    def _with_live(self, trained: bytes | memoryview, user: int, live: Sequence[Event]) -> bytes:
+        joined = b"".join((trained, self._packed(self.untrained(user, live))))
         if live[0].time > self._manifest.last_event:
             return joined
         events = np.frombuffer(joined, RECORD)

@@ -16,70 +16,73 @@ from endcap.release import Release
 from endcap.retrieval import Retrieval
 from endcap.sources.vectors import Neural
 
+PINNABLE = 50  # a pin chooses among so many, since the best may be placed already
+
+Entry = dict[str, Any]
+
 
 def rank(
     release: Release, queries: Sequence[Query], pasts: Sequence[Past], degraded: bool = False
 ) -> list[Answer | EndcapError]:
     """A query that can't be answered gets its error in its place, and leaves the others alone."""
-    groups: dict[Rules, list[int]] = defaultdict(list)
+    groups: dict[tuple[Rules, int], list[int]] = defaultdict(list)
     answers: dict[int, Answer | EndcapError] = {}
     for place, query in enumerate(queries):
         if query.rules.route in ITEM_ROUTES and (refused := refusal(release, query)):
             answers[place] = refused
         else:
-            groups[query.rules].append(place)
-    for rules, places in groups.items():
-        group = [queries[place] for place in places]
-        if rules.route in ITEM_ROUTES:  # the given items are on the page already, which rules out their variants too
-            group = [query._replace(shown=(*query.shown, *query.item_ids)) for query in group]
+            groups[query.rules, query.k].append(place)
+    # Grouped by k too, since it sets how many candidates `auto` compares: no list may depend on its batch.
+    for (rules, k), places in groups.items():
         try:
-            histories = release.archive.histories(group, [pasts[place] for place in places])
-            retrieval = (CartRetrieval if rules.route == "bought_together" else Retrieval)(
-                release, rules, group, histories
-            )
-            picks = _ranked(release, rules, group, retrieval)
-            lists = _described(release.catalogue, rules, picks)
-            for row, query in enumerate(group) if rules.reasons else ():
-                for entry, reason in zip(lists[row], retrieval.reasons(row, query, picks[row]), strict=False):
-                    entry["reason"] = reason
-            if rules.layout and release.explainer:
-                lists = list(map(release.explainer.groups, group, picks, lists))
-            for place, items in zip(places, lists, strict=True):
-                answers[place] = Answer(items, retrieval.chain[0], release.id, degraded)
+            model, lists = _lists(release, rules, k, [queries[n] for n in places], [pasts[n] for n in places])
+            answers.update(zip(places, (Answer(items, model, release.id, degraded) for items in lists), strict=True))
         except EndcapError as error:
             answers.update(dict.fromkeys(places, error))
     return [answers[place] for place in range(len(queries))]
 
 
-def _ranked(release: Release, rules: Rules, queries: Sequence[Query], retrieval: Retrieval) -> list[list[Pick]]:
-    catalogue, k = release.catalogue, max(query.k for query in queries)
-    reorders = rules.boosts or rules.pins or rules.diversity
-    if not reorders and not (rules.variants == "one" and "group_id" in catalogue.columns):
-        return [picks[: query.k] for picks, query in zip(retrieval.picks(k, rules.filters), queries, strict=True)]
+def _lists(
+    release: Release, rules: Rules, k: int, queries: list[Query], pasts: list[Past]
+) -> tuple[str, list[list[Entry]]]:
+    """The model that answered, and each query's entries."""
+    if rules.route in ITEM_ROUTES:  # the given items are on the page already, which rules out their variants too
+        queries = [query._replace(shown=(*query.shown, *query.item_ids)) for query in queries]
+    kind = CartRetrieval if rules.route == "bought_together" else Retrieval
+    retrieval = kind(release, rules, queries, release.trained.histories(queries, pasts))
+    picks = _ranked(release, rules, k, queries, retrieval)
+    lists = _described(release.catalogue, rules, picks)
+    for row, query in enumerate(queries) if rules.reasons else ():
+        for entry, reason in zip(lists[row], retrieval.reasons(row, query, picks[row]), strict=False):
+            entry["reason"] = reason
+    if rules.layout and release.explainer:
+        lists = list(map(release.explainer.groups, queries, picks, lists))
+    return retrieval.chain[0], lists
 
-    def arranged(row: int, query: Query) -> list[Pick] | None:
-        """None if variants took up so much of the pool that it must be drawn deeper."""
-        size = pool_size(rules, query.k) * deeper
-        picks = pools[row][:size]
+
+def _ranked(release: Release, rules: Rules, k: int, queries: Sequence[Query], retrieval: Retrieval) -> list[list[Pick]]:
+    catalogue, reorders = release.catalogue, rules.boosts or rules.pins or rules.diversity
+    if not reorders and not (rules.variants == "one" and "group_id" in catalogue.columns):
+        return retrieval.picks(k, rules.filters)
+
+    def page(row: int, picks: list[Pick], deeper: int) -> list[Pick]:
         if rules.boosts:
             picks = boosted(picks, rules.boosts, catalogue)
         if rules.diversity:
-            picks = varied(picks, rules.diversity, query.k * deeper, lambda items: _looks(release, items))
+            picks = varied(picks, rules.diversity, k * deeper, lambda items: _looks(release, items))
         pins = [(position, candidates[row]) for position, candidates in pinned]
-        page = Shelf(catalogue, rules, query.shown).arrange(picks, pins, query.k)
-        if len(page) < query.k and len(picks) == size:
-            return None
-        return scored_by_place(page) if reorders else page
+        arranged = Shelf(catalogue, rules, queries[row].shown).arrange(picks, pins, k)
+        return scored_by_place(arranged) if reorders else arranged
 
     by_position = sorted(rules.pins, key=lambda pin: pin[1])
-    pinned = [(position, retrieval.picks(50, (*rules.filters, filter))) for filter, position in by_position]
+    pinned = [(position, retrieval.picks(PINNABLE, (*rules.filters, filter))) for filter, position in by_position]
     pages: dict[int, list[Pick]] = {}
     deeper = 1 if reorders else 2
-    while len(pages) < len(queries):
-        pools = retrieval.picks(pool_size(rules, k) * deeper, rules.filters)
-        for row, query in enumerate(queries):
-            if row not in pages and (page := arranged(row, query)) is not None:
-                pages[row] = page
+    while len(pages) < len(queries):  # variants can take up so much of a pool that it must be drawn deeper
+        size = pool_size(rules, k) * deeper
+        for row, pool in enumerate(retrieval.picks(size, rules.filters)):
+            if row not in pages and (len(filled := page(row, pool, deeper)) == k or len(pool) < size):
+                pages[row] = filled
         deeper *= 4
     return [pages[row] for row in range(len(queries))]
 
@@ -95,10 +98,10 @@ def _looks(release: Release, items: Ints) -> Floats:
     return unit
 
 
-def _described(catalogue: Catalogue, rules: Rules, lists: list[list[Pick]]) -> list[list[dict[str, Any]]]:
+def _described(catalogue: Catalogue, rules: Rules, lists: list[list[Pick]]) -> list[list[Entry]]:
     id_of = catalogue.id_of
     columns = {name: catalogue.column(name) for name in rules.fields}
-    described: list[list[dict[str, Any]]] = [
+    described: list[list[Entry]] = [
         [{"item_id": id_of(item), "score": score, "source": source} for item, score, source in picks] for picks in lists
     ]
     for entries in described:
@@ -110,7 +113,7 @@ def _described(catalogue: Catalogue, rules: Rules, lists: list[list[Pick]]) -> l
     return described
 
 
-def _left_over(catalogue: Catalogue, among: Sequence[str], ranked: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _left_over(catalogue: Catalogue, among: Sequence[str], ranked: list[Entry]) -> list[Entry]:
     """The caller's items that weren't ranked, in the caller's order: those that rules ruled out, then the unknown,
     then the unavailable."""
     taken = {entry["item_id"] for entry in ranked}

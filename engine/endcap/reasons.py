@@ -12,6 +12,7 @@ from endcap.query import Pick
 from endcap.release import Release
 
 SUSPECTS = 16  # a history's latest items are tried as causes, and so is the recommended item itself
+LONGEST = 1000  # events; a history is scored again for each suspect, so a longer one is cut
 EXPLAINED = 50  # later places get the reason of their source alone
 VERBS = {"purchase": "bought", "view": "viewed", "click": "viewed", "like": "liked", "rating": "liked"}
 GENERAL = {"popular": ("popular", "A bestseller"), "trending": ("trending", "Trending now")}
@@ -29,6 +30,8 @@ def reasons_for(release: Release, history: Histories, picks: list[Pick], rescore
         dict(zip(("kind", "text"), (GENERAL | BROAD).get(source, TASTE), strict=True), item_id=None)
         for _, _, source in picks
     ]
+    if len(history.events) > LONGEST:
+        history = replace(history, rows=history.rows[-LONGEST:], events=history.events[-LONGEST:])
     liked = history.events["item"][history.liked_places].tolist()
     picks = picks[:EXPLAINED]
     if not liked or all(source in GENERAL for _, _, source in picks):
@@ -64,7 +67,7 @@ def _because(release: Release, history: Histories, item: int, cause: int) -> dic
     catalogue, places = release.catalogue, history.liked_places
     places = places[history.events["item"][places] == cause]
     events = history.events[places]
-    kind = list(release.archive.kinds)[events["kind"][events["weight"].argmax()]]
+    kind = list(release.trained.kinds)[events["kind"][events["weight"].argmax()]]
     verb = VERBS.get(kind, "chose" if np.isnan(events["rating"]).all() else "liked")
     if cause != item:
         title = catalogue.attributes(cause).get("title") or catalogue.id_of(cause)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 
@@ -99,9 +100,17 @@ class Recommender:
         return self.release.catalogue
 
     def unerased(self, owner: str, events: list[Event]) -> list[Event]:
-        """Events from before an erasure can arrive after it."""
-        erased_at = self.changes.erased_at(owner) if events else None
-        return events if erased_at is None else [event for event in events if event.time > erased_at]
+        """Events from before an erasure can arrive after it, and a session can outlive its user's history."""
+        erased = {
+            each: when for each in {owner, *(event.owner for event in events)} if (when := self.changes.erased_at(each))
+        }
+        if not erased:
+            return events
+        return [
+            event
+            for event in events
+            if event.known_by > max(erased.get(owner, -math.inf), erased.get(event.owner, -math.inf))
+        ]
 
     def erased_since_release(self, user_id: str, release: Release | None = None) -> bool:
         owner = user_owner(user_id)
@@ -148,7 +157,7 @@ class Recommender:
     async def _follow_trend(self) -> None:
         for release in self.releases.all():
             events = await self.store.tail(release.trending.places, TREND_SAMPLE)
-            release.trending.add(events, release.catalogue, release.archive)
+            release.trending.add(events, release.catalogue, release.trained)
 
 
 def _owners(query: Query) -> list[str]:

@@ -6,7 +6,7 @@ from typing import cast
 from endcap.catalogue import Catalogue
 from endcap.changes import CHANGES, Changes
 from endcap.errors import InputError, ReleaseError
-from endcap.history import Archive
+from endcap.history import TrainedEvents
 from endcap.home import verified
 from endcap.item_sets.explainer import Explainer
 from endcap.item_sets.substitutes import Substitutes
@@ -24,7 +24,7 @@ class Release:
         self.id = manifest.id
         self.carried = Changes.read(folder / CHANGES)
         self.catalogue = Catalogue(folder, manifest.attributes, manifest.items_saved)
-        self.archive = Archive(folder / "history", manifest, self.catalogue)
+        self.trained = TrainedEvents(folder / "history", manifest, self.catalogue)
         self.sources = {
             name: KINDS[entry.kind](folder / "sources" / name, **entry.serving)
             for name, entry in manifest.sources.items()
@@ -47,5 +47,5 @@ class Release:
             raise InputError(f"This release has no model {rules.model!r}. It has: auto, {', '.join(self.sources)}.")
         for name, _ in rules.shares:
             if name not in self.manifest.sources[chain[0]].serving.get("shares", ()):
-                raise InputError(f"The model {chain[0]} has no {name} share to turn down; edgrec has.")
+                raise InputError(f"The model {chain[0]} has no {name} share to turn down. Add model=edgrec.")
         return chain

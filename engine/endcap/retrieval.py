@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
@@ -57,11 +58,13 @@ class Retrieval:
         if seen == "allow":
             hides = np.zeros(len(events), bool)
         elif rules.hide:
-            if unknown := set(rules.hide) - STRENGTHS.keys() - release.archive.kinds.keys():
-                raise InputError(f"hide: No event has the type {min(unknown)!r}.")
-            hides = np.isin(events["kind"], [release.archive.kinds.get(name, -1) for name in rules.hide])
+            # Any type may be in some history, so only what looks like a slip is refused.
+            for name in set(rules.hide) - {*STRENGTHS, *release.manifest.event_types}:
+                if close := get_close_matches(name, STRENGTHS, 1, 0.85):
+                    raise InputError(f"hide: There is no event type {name!r}. Did you mean {close[0]!r}?")
+            hides = np.isin(events["kind"], [release.trained.kinds.get(name, -1) for name in rules.hide])
         else:
-            hides = events["kind"] != release.archive.impression
+            hides = events["kind"] != release.trained.impression
         if rules.hide_days:
             hides &= events["time"] > time.time() - rules.hide_days * 86400
         if rules.repeatable:

@@ -12,17 +12,21 @@ async def export_user(recommender: Recommender, user_id: str) -> list[dict[str, 
     await recommender.catalogue()
     stored = recommender.unerased(user_owner(user_id), await recommender.store.export(user_id))
     release = recommender.release
-    manifest, archive = release.manifest, release.archive
-    user = -1 if recommender.erased_since_release(user_id) else archive.users.find(user_id)
+    manifest, trained_events = release.manifest, release.trained
+    user = -1 if recommender.erased_since_release(user_id) else trained_events.users.find(user_id)
+    trained = (
+        zip(trained_events.events_of(user).tolist(), trained_events.clocked(user), strict=True) if user >= 0 else ()
+    )
     events = [
         {
             "item_id": release.catalogue.id_of(item),
             "event_type": manifest.event_types[kind],
             "origin": "release",
-            manifest.order: None if manifest.order == "none" else time,
+            "timestamp": time if clocked else None,
+            "position": time if manifest.order == "position" and not clocked else None,
             "rating": None if math.isnan(rating) else round(rating, 6),
         }
-        for time, item, _, rating, kind, _ in (archive.events_of(user).tolist() if user >= 0 else [])
+        for (time, item, _, rating, kind, _), clocked in trained
     ]
     events += [
         {
@@ -34,6 +38,6 @@ async def export_user(recommender: Recommender, user_id: str) -> list[dict[str, 
             "session_id": event.session_id,
             **(event.details or {}),
         }
-        for event in archive.untrained(user, stored)
+        for event in trained_events.untrained(user, stored)
     ]
     return [{name: value for name, value in event.items() if value is not None} for event in events]

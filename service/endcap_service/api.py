@@ -30,6 +30,7 @@ MAX_VALUES = 300_000
 MAX_PARAMETERS = 3000
 JSON = (b"content-type", b"application/json")
 PROBLEM = {"description": "A problem", "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}}
+NOT_HTTP = {"description": "Refused by the HTTP server, as a URL over 64 KB is", "content": {"text/plain": {}}}
 PUBLIC = frozenset({"/health", "/ready", "/docs", "/openapi.json"})
 
 Reply = dict[str, Any]
@@ -140,7 +141,7 @@ class API(FastAPI):
                 methods=[method],
                 response_model=reply,
                 response_class=JSONResponse if reply else PlainTextResponse,
-                responses={"4XX": PROBLEM, "503": PROBLEM},
+                responses={"400": NOT_HTTP, "4XX": PROBLEM, "503": PROBLEM},
                 operation_id=handler.__name__,
                 tags=[f"{role.name.lower()} key"],
                 openapi_extra={"security": [{"key": []}]},

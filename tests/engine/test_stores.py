@@ -96,6 +96,13 @@ async def test_a_login_joins_the_guests_events_to_that_user_alone(store):
 
 
 @on_a_store
+async def test_a_guests_event_joins_a_login_that_overtook_it(store):
+    await store.record([event("c", 3, "ann", "s"), event("b", 2, None, "s")])
+    await store.record([event("a", 1, None, "s"), event("d", 4, None, "s")])
+    assert await items(store, "uann") == ["a", "b", "c"]
+
+
+@on_a_store
 async def test_sessions_expire_and_users_stay(store, reopen):
     brief = reopen(session_seconds=0.05)
     await brief.record([event("a", 1, "ann", "s")])

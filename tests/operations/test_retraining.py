@@ -5,14 +5,16 @@ import time
 
 import duckdb
 import numpy as np
+import pytest
 
 import shop
+from endcap.errors import StoreError
 from endcap.home import Home
 from endcap.manifest import Gain, Manifest
 from endcap.stores import open_store
 from endcap_training import train
 from endcap_training.carry import released_dataset
-from endcap_training.reading import read_dataset
+from endcap_training.reading import ReadOptions, read_dataset
 from harness import endcap, serving, write_csv
 
 EVENTS = len(shop.events())
@@ -173,3 +175,90 @@ def test_a_release_that_is_clearly_worse_on_the_newest_events_is_held_back(clien
     assert Home(home).current() == good
     shop.retrained(home, store_url, models=["popular"], force=True)
     assert shop.retrained(home, store_url, models=["lightgcn"], force=False) == Home(home).current()
+
+
+def test_a_truncated_export_is_held_back(home):
+    good = Home(home).current()
+    bad = shop.retrained(
+        home, None, [write_csv(home / "cut.csv", shop.events()[:31])], models=["neighbours"], force=False
+    )
+    assert "too few events" in manifest(home, bad).held_back
+    assert Home(home).current() == good
+
+
+def rounds(client, home, *files):
+    """Retrain until only the release holds the events."""
+    for _ in range(2):
+        release = shop.retrained(home, None, files)
+        Home(home).prune(1)
+    client.await_release(release)
+
+
+def exported(client, user):
+    return [event["item_id"] for event in client.ok("GET", f"/users/{user}")["events"]]
+
+
+def test_events_stay_their_users_through_a_late_login_and_a_shared_event_id(home):
+    with serving(home) as client:
+        client.record({"session_id": "s", "item_id": "music-1"})
+        client.record(*({"user_id": user, "item_id": "music-3", "event_id": "1"} for user in ("ann", "bob")))
+        rounds(client, home)
+        client.record({"session_id": "s", "user_id": "ann", "item_id": "music-2"})
+        rounds(client, home)
+        assert (exported(client, "ann"), exported(client, "bob")) == (["music-1", "music-3", "music-2"], ["music-3"])
+    assert manifest(home, Home(home).current()).summary["events"] == EVENTS + 4
+
+
+def test_erasure_takes_events_dated_ahead_and_every_linked_session_but_no_other(home):
+    ahead, year = time.time() + 7200, time.time() + 365 * 86400
+    rows = [
+        {"user_id": "gone", "session_id": "filed", "item_id": "music-1", "timestamp": shop.START},
+        {"session_id": "filed", "item_id": "music-2", "timestamp": shop.START + 1},
+        {"user_id": "gone", "item_id": "music-3", "timestamp": int(year)},
+    ]
+    export = write_csv(home / "export.csv", shop.events() + rows)
+    with serving(home) as client:
+        client.record({"user_id": "gone", "session_id": "live", "item_id": "music-4", "timestamp": ahead})
+        client.record({"user_id": "stays", "session_id": "other", "item_id": "music-5", "timestamp": 0})
+        rounds(client, home, export)
+        client.ok("DELETE", "/users/gone")
+        assert client.ok("GET", "/recommend/gone", session_id="live", model="repeat")["items"][0]["source"] == "popular"
+        for files in ([], [export]):
+            rounds(client, home, *files)
+            assert exported(client, "gone") == []
+            assert manifest(home, Home(home).current()).summary["events"] == EVENTS + 1
+        assert client.items("/recommend", session_id="other", model="repeat", k=1) == ["music-5"]
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_a_live_trend_survives_a_retraining_above_the_old_bestsellers(tmp_path, timed):
+    rows = [row if timed else {"user_id": row["user_id"], "item_id": row["item_id"]} for row in shop.events()]
+    with serving(shop.trained(tmp_path, rows, models=["popular"])) as client:
+        client.record(*({"user_id": f"fan{n}", "item_id": "music-1"} for n in range(30)))
+        rounds(client, tmp_path)
+        first, *rest = client.items("/trending", k=6)
+        assert (first, set(rest)) == ("music-1", set(shop.HITS))
+        assert client.ok("GET", "/users/fan0")["events"][0]["timestamp"] == pytest.approx(time.time(), abs=3600)
+
+
+def test_the_rating_scale_is_taken_from_live_events_too(tmp_path):
+    with serving(shop.trained(tmp_path, items=shop.items(), models=["popular"])) as client:
+        client.record(*({"user_id": f"u{n}", "item_id": "music-1", "rating": 1} for n in range(20)))
+        client.record(*({"user_id": f"u{n}", "item_id": "music-2", "rating": 5} for n in range(10)))
+        rounds(client, tmp_path)
+        assert client.items("/recommend/stranger", k=1) == ["music-2"]
+    dataset, _ = train.read_inputs(Home(tmp_path), [], None, None, ReadOptions(liked_from=1))
+    assert (dataset.liked_from, dataset.events.strength.all()) == (1, True)
+
+
+def test_a_new_catalogue_may_change_an_attributes_type(tmp_path):
+    shop.trained(tmp_path, items=[{"item_id": size, "size": size} for size in ("1", "2", "XL")], models=["popular"])
+    shop.retrained(tmp_path, None, items=write_csv(tmp_path / "new.csv", [{"item_id": "1", "size": 5}]))
+    assert released_dataset(Home(tmp_path)).attributes["size"] == [5, 2, None]
+
+
+def test_a_damaged_archive_is_named(home):
+    (home / "archive").mkdir()
+    (home / "archive/1.parquet").write_text("not what it was")
+    with pytest.raises(StoreError, match=r"archive/1\.parquet"):
+        shop.retrained(home, None)

@@ -61,6 +61,7 @@ def test_a_changed_attribute_holds_for_the_next_filter(client):
     assert detail == "items.1.attributes.price: It holds numbers, but this is a text."
     assert client.ok("GET", "/items/hit-0")["available"] is True
     client.refusal(404, "GET", "/items/x")
+    client.refusal(422, "PATCH", "/items", {"items": [{"item_id": "music-1", "attributes": {"organic": "yes"}}]})
 
 
 def test_a_new_item_is_recommended_and_understood_at_once(client):

@@ -31,6 +31,7 @@ def test_an_expired_cursor_is_a_clear_error(home, store_url):
         cursor = client.ok("GET", USER, cursor="start")["next_cursor"]
         time.sleep(0.05)
         assert "expired" in client.refusal(410, "GET", USER, cursor=cursor)
+        client.refusal(410, "GET", USER, cursor="served")
 
 
 def test_the_caller_chooses_what_hides_an_item(client):
@@ -48,6 +49,7 @@ def test_the_caller_chooses_what_hides_an_item(client):
     assert offered(seen="allow") == {shoes, coffee, sofa}
     assert offered(hide="purchase") == {shoes}
     assert offered(hide="purchase", repeatable="aisle = 'coffee'") == {shoes, coffee}
+    assert offered(hide="a type that no event has had yet") == {shoes, coffee, sofa}
     assert offered(hide_days=30) == {coffee}
     assert "purchse" in client.refusal(422, "GET", "/recommend/u", hide="purchse")
 

@@ -18,7 +18,7 @@ from endcap.stores.base import PAGE, Store
 
 COLUMNS = dict.fromkeys(["key", "item_id", "event_type", "user_id", "session_id"], "VARCHAR")
 COLUMNS |= dict.fromkeys(["event_id", "request_id", "order_id"], "VARCHAR")
-COLUMNS |= dict.fromkeys(["timestamp", "rating", "quantity"], "DOUBLE")
+COLUMNS |= dict.fromkeys(["timestamp", "known_by", "rating", "quantity"], "DOUBLE")
 OWNER = "coalesce('u' || user_id, 's' || session_id)"
 
 
@@ -40,8 +40,12 @@ class Archive:
             for link, path in zip(links, files, strict=True):
                 link.symlink_to(path.resolve())
             db.execute("SET enable_progress_bar = false")
-            db.read_parquet(list(map(str, links))).create_view("events")
-            yield db
+            try:
+                db.read_parquet(list(map(str, links))).create_view("events")
+                yield db
+            except duckdb.Error as error:
+                cause = str(error).splitlines()[0].replace(scratch, str(self._folder))
+                raise StoreError(f"The archive in {self._folder} can't be used: {cause}") from error
 
     async def take(self, store: Store, trim: bool) -> LogEntry:
         """Copy the store's log into a new file. Only once that is on disk is the log trimmed."""
@@ -53,7 +57,9 @@ class Archive:
             with (lines := Path(scratch, "events.jsonl")).open("wb") as file:
                 while any(places.get(n, 0) < place for n, place in end.items()) and (page := await store.scan(places)):
                     file.writelines(
-                        orjson.dumps({**e._asdict(), "timestamp": e.time, **(e.details or {})}) + b"\n" for e in page
+                        orjson.dumps({**e._asdict(), "timestamp": e.time, "known_by": e.known_by, **(e.details or {})})
+                        + b"\n"
+                        for e in page
                     )
             if places:
                 with duckdb.connect() as db:
@@ -73,26 +79,22 @@ class Archive:
             return []
         with self.opened(self.files()) as db:
             signed_in = db.view("events").filter("user_id IS NOT NULL AND session_id IS NOT NULL")
-            visits = signed_in.aggregate("user_id, session_id, min(timestamp)").fetchall()
-        linked = {
-            session_owner(session)
-            for user, session, first in visits
-            if first <= (changes.erased_at(user_owner(user)) or 0)
-        }
+            visits = signed_in.aggregate("user_id, session_id, min(known_by)").fetchall()
+        linked = {session_owner(session) for user, session, first in visits if changes.erases(user_owner(user), first)}
         return [session for session in linked if not changes.erased_at(session)]
 
     def erase(self, changes: Changes) -> None:
         """Write again, without them, the files that have events from before their owner's erasure."""
         for path in self.files() if changes.keys else ():
             with self.opened([path]) as db:
-                owners = db.sql(f"SELECT {OWNER}, min(timestamp) FROM events GROUP BY ALL").fetchall()
+                owners = db.sql(f"SELECT {OWNER}, min(known_by) FROM events GROUP BY ALL").fetchall()
                 if erased := [
-                    (owner, when) for owner, first in owners if first <= (when := changes.erased_at(owner) or -1)
+                    (owner, changes.erased_at(owner)) for owner, first in owners if changes.erases(owner, first)
                 ]:
                     db.execute("CREATE TABLE erased (owner VARCHAR, erased_at DOUBLE)")
                     db.executemany("INSERT INTO erased VALUES (?, ?)", erased)
                     self._write(
-                        db.sql(f"FROM events ANTI JOIN erased ON owner = {OWNER} AND timestamp <= erased_at"), path
+                        db.sql(f"FROM events ANTI JOIN erased ON owner = {OWNER} AND known_by <= erased_at"), path
                     )
 
     async def relieve(self, store: Store, through: str) -> None:

@@ -181,14 +181,19 @@ def _defaults(
     def chain(route: Route) -> list[str]:
         if route in contests and contests[route].winner != "popular":
             return [contests[route].winner, "popular"]
-        usable = [name for name in (*personal, "content") if name in sources]
-        return [*sorted(usable, key=lambda name: name not in MODELS or MODELS[name].route != route)[:1], "popular"]
+        usable = [name for name in (*personal, "content") if name in sources and name != "auto"]
+        return [
+            *sorted(usable, key=lambda name: (name not in MODELS or MODELS[name].route != route, name != "neighbours"))[
+                :1
+            ],
+            "popular",
+        ]
 
     alike = [name for name in ("ex3", "content") if name in sources]
     return {
         **{route: chain(route) for route in ROUTES},
         "trending": ["trending"],
         "explain": alike,
-        "similar": [*alike, "popular"] if alike else chain("recommend"),
+        "similar": [*alike, "popular"] if alike else chain("similar"),
         "bought_together": [name for name in ("together", "popular") if name in sources],
     }

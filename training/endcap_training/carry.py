@@ -1,15 +1,18 @@
 """What a training takes over from the last release and the store: data, catalogue changes and erasures."""
 
+import time
+from bisect import bisect_left
 from dataclasses import replace
 from itertools import compress
 
 import numpy as np
+import orjson
 
 from endcap.arrays import mapped
 from endcap.catalogue import Catalogue, outranks
-from endcap.changes import ERASED, Changes, Value
-from endcap.columns import as_number, as_texts, type_of
-from endcap.event import session_owner, user_owner
+from endcap.changes import ERASED, Changes
+from endcap.columns import as_type, column_type, type_of
+from endcap.event import MOST_AHEAD, session_owner, user_owner
 from endcap.home import Home, verified
 from endcap.stores.base import Store
 from endcap.vocabulary import Vocabulary
@@ -35,13 +38,14 @@ def released_dataset(home: Home) -> Dataset:
         ),
         user_ids=Vocabulary(history / "users").all(),
         session_ids=Vocabulary(history / "sessions").all(),
+        sign_ins=list(map(tuple, orjson.loads((history / "sign-ins.json").read_bytes()))),
         item_ids=list(map(catalogue.id_of, items)),
         owners=len(sizes),
         event_types=manifest.event_types,
         order=manifest.order,
         liked_from=manifest.liked_from,
         attributes={
-            name: [_as_type(column.get(item), column.kind) for item in items]
+            name: [as_type(column.get(item), column.kind) for item in items]
             for name, column in catalogue.columns.items()
             if name != "item_id"
         },
@@ -60,14 +64,23 @@ async def known_changes(home: Home, store: Store) -> Changes:
 
 
 def without_erased(dataset: Dataset, changes: Changes) -> Dataset:
-    """Drop what erased users and sessions did before their erasure: everything, where the rows have no times."""
+    """Drop what erased users and their sessions did before their erasure: everything, where the rows have no times.
+
+    A file doesn't say when a row arrived, so rows up to a day after the erasure go too, and any in the future.
+    """
     if not changes.keys:
         return dataset
     named = [*map(user_owner, dataset.user_ids), *map(session_owner, dataset.session_ids)]
     erased_at = np.full(dataset.owners, -np.inf)
     erased_at[: len(named)] = [changes.erased_at(owner) or -np.inf for owner in named]
+    sign_ins = {pair: changes.erased_at(user_owner(pair[1])) for pair in dataset.sign_ins}
+    for (session_id, _), when in sign_ins.items():
+        if when:
+            owner = len(dataset.user_ids) + bisect_left(dataset.session_ids, session_id)
+            erased_at[owner] = max(erased_at[owner], when)
     events = dataset.events
-    events = events[(events.time if dataset.order == "timestamp" else 0) > erased_at[events.owner]]
+    times = np.where(events.time < time.time(), events.time, 0) if dataset.order == "timestamp" else 0
+    events = events[times > erased_at[events.owner] + MOST_AHEAD]
     kept = (erased_at == -np.inf) | (np.bincount(events.owner, minlength=dataset.owners) > 0)
     user_ids = list(compress(dataset.user_ids, kept))
     return replace(
@@ -75,6 +88,11 @@ def without_erased(dataset: Dataset, changes: Changes) -> Dataset:
         events=replace(events, owner=(np.cumsum(kept) - 1)[events.owner]),
         user_ids=user_ids,
         session_ids=list(compress(dataset.session_ids, kept[len(dataset.user_ids) :])),
+        sign_ins=[
+            pair
+            for pair in sign_ins
+            if kept[len(dataset.user_ids) + bisect_left(dataset.session_ids, pair[0])] and not sign_ins[pair]
+        ],
         owners=int(kept.sum()),
         summary=dataset.summary | {"events": len(events), "users": len(user_ids)},
     )
@@ -84,7 +102,7 @@ def with_changes(dataset: Dataset, changes: Changes, items_saved: float) -> Data
     """Let the models see the attributes as they are now. Items that no file names stay changes."""
     numbers = {item_id: number for number, item_id in enumerate(dataset.item_ids)}
     attributes = {name: list(values) for name, values in dataset.attributes.items()}
-    types = {name: type_of(next((v for v in values if v is not None), "")) for name, values in attributes.items()}
+    types = {name: column_type(values) for name, values in attributes.items()}
     for change in changes.latest.values():
         if change.field != ERASED and (item := numbers.get(change.subject)) is not None:
             if change.field not in attributes:
@@ -92,12 +110,5 @@ def with_changes(dataset: Dataset, changes: Changes, items_saved: float) -> Data
                     continue
                 attributes[change.field], types[change.field] = [None] * len(numbers), type_of(change.value)
             if outranks(change, attributes[change.field][item], items_saved):
-                attributes[change.field][item] = _as_type(change.value, types[change.field])
+                attributes[change.field][item] = as_type(change.value, types[change.field])
     return replace(dataset, attributes=attributes)
-
-
-def _as_type(value: Value, kind: str) -> Value:
-    if kind in ("text", "list"):
-        return (as_texts(value) if kind == "list" else ", ".join(as_texts(value))) or None
-    number = as_number(value)
-    return None if np.isnan(number) else bool(number) if kind == "flag" else number

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self
 
 from endcap.arrays import Bools, Floats, Ints
+from endcap.changes import Value
 
-Value = str | float | bool | list[str] | None
+__all__ = ["Dataset", "Events", "Value"]
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Dataset:
     # A column a name, aligned with `item_ids`, each of one type. `available` holds booleans.
     attributes: dict[str, list[Value]] = field(default_factory=dict)
     session_ids: Sequence[str] = ()  # sorted; of the first guests. The other guests are orders.
+    sign_ins: Sequence[tuple[str, str]] = ()  # each of those sessions that a user was in before, and that user
     related: dict[str, Ints] = field(default_factory=dict)  # [links, 2] item numbers for each relation
     columns: dict[str, str] = field(default_factory=dict)  # our name for a column -> the file's
     summary: dict[str, Any] = field(default_factory=dict)  # JSON; what `endcap check` reports

@@ -1,16 +1,19 @@
 """Writes the parts of a release, in the forms that the engine reads."""
 
 import math
+import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import orjson
 import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
 from endcap.arrays import Floats, offsets_of
-from endcap.history import RECORD
+from endcap.history import RECORD, came_live
 from endcap.index import ItemIndex
 from endcap.manifest import SourceEntry
 from endcap.sources.counts import TREND_HALF_LIFE
@@ -40,7 +43,8 @@ def liked_matrix(dataset: Dataset, half_life: float = math.inf) -> sparse.csr_ar
     liked = events.strength > 0
     weights = events.strength[liked].astype(np.float64) / usual_strength(dataset)
     if dataset.order == "timestamp":
-        weights *= 0.5 ** np.minimum((last_event(dataset) - events.time[liked]) / half_life, 60)
+        latest = min(last_event(dataset), time.time())  # one row dated next year mustn't fade all the others
+        weights *= 0.5 ** ((latest - events.time[liked]) / half_life).clip(0, 60)
     return sparse.csr_array(
         (weights, (events.owner[liked], events.item[liked])), (dataset.owners, len(dataset.item_ids))
     )
@@ -49,7 +53,7 @@ def liked_matrix(dataset: Dataset, half_life: float = math.inf) -> sparse.csr_ar
 def faded_counts(dataset: Dataset, half_life: float) -> Floats:
     """One owner's repeats count less and less, so that no bot can make a bestseller."""
     liked = liked_matrix(dataset, half_life)
-    liked.data = np.log2(1 + liked.data).clip(max=MOST_VOTES)
+    liked.data = (np.log1p(liked.data) / math.log(2)).clip(max=MOST_VOTES)
     return liked.sum(axis=0)
 
 
@@ -65,8 +69,11 @@ def write_popular(folder: Path, dataset: Dataset) -> SourceEntry:
 
 def write_trending(folder: Path, dataset: Dataset, now: float) -> SourceEntry:
     counts = faded_counts(dataset, TREND_HALF_LIFE)
-    if dataset.order != "timestamp":  # nothing says what sold lately, so any live event goes ahead
-        counts = counts / (2 * counts.max() or 1)
+    if dataset.order != "timestamp":  # only live events say what sold lately, so any of them goes ahead
+        dataset = replace(
+            dataset, events=dataset.events[came_live(dataset.events.time, dataset.events.key)], order="timestamp"
+        )
+        counts = counts / (2 * counts.max() or 1) + faded_counts(dataset, TREND_HALF_LIFE)
     folder.mkdir(parents=True)
     np.save(folder / "scores.npy", counts.astype(np.float32))
     return SourceEntry(kind="trending", serving={"since": min(last_event(dataset), now), "as_of": now})
@@ -84,6 +91,7 @@ def write_history(folder: Path, dataset: Dataset) -> None:
     events = dataset.events
     Vocabulary.write(folder / "users", dataset.user_ids)
     Vocabulary.write(folder / "sessions", dataset.session_ids)
+    (folder / "sign-ins.json").write_bytes(orjson.dumps(dataset.sign_ins))
     np.save(folder / "events.npy", records_of(events, dataset))
     np.save(folder / "offsets.npy", offsets_of(np.bincount(events.owner, minlength=dataset.owners)))
     np.save(folder / "baskets.npy", events.basket)

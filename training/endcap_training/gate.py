@@ -37,7 +37,7 @@ async def fresh_trials(store: Store, after: dict[int, int], release: Release) ->
         first, *_ = events = fresh[owner]
         unprompted = [event for event in events if not (event.details or {}).get("request_id")]
         if liked := {
-            event.item_id for event in unprompted if release.archive.weight_of(event.event_type, event.rating)
+            event.item_id for event in unprompted if release.trained.weight_of(event.event_type, event.rating)
         }:
             trials.append((Query(k=K, user_id=first.user_id), Past([e for e in history if e.time < first.time]), liked))
     return trials
@@ -53,6 +53,8 @@ def objection(new: Release, current: Release, trials: Sequence[Trial], changes: 
                 f"On the newest events of {len(trials):,} people its NDCG@{K} is {ours.mean():.4f}, "
                 f"clearly below the current release's {theirs.mean():.4f}."
             )
+    elif current.manifest.gains and not new.manifest.gains:
+        return "It wasn't compared with bestsellers: it has no fitted model, or too few events."
     # Where the current one lost to bestsellers too, holding this one back would only keep older data serving.
     elif _loses_to_bestsellers(new.manifest) and not _loses_to_bestsellers(current.manifest):
         return "On its held-out events it does no better than bestsellers."

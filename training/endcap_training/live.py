@@ -6,14 +6,18 @@ from itertools import repeat
 
 import numpy as np
 
-from endcap.arrays import Ints
+from endcap.arrays import Bools, Ints
+from endcap.columns import as_type, column_type
 from endcap.interest import strength_of
 from endcap_training.archive import Archive
 from endcap_training.dataset import Dataset, Events
+from endcap_training.reading import meaning
+from endcap_training.reading.rows import Coded
 
 # A guest's event is logged again when a login joins it to a user, and that copy is the one to keep.
 ONCE = """CREATE TABLE live AS SELECT * FROM events
-QUALIFY row_number() OVER (PARTITION BY key ORDER BY user_id NULLS LAST, timestamp) = 1"""
+QUALIFY row_number() OVER (PARTITION BY key, coalesce('u' || user_id, 's' || session_id) ORDER BY timestamp) = 1
+    AND (user_id IS NOT NULL OR count(user_id) OVER (PARTITION BY key, session_id) = 0)"""
 
 NAMED = {
     "user": "user_id",
@@ -58,7 +62,6 @@ def with_live_events(dataset: Dataset, archive: Archive) -> Dataset:
     old = dataset.events
     old = replace(old, owner=old_owners[old.owner], item=old_items[old.item], kind=old_kinds[old.kind])
     strengths = np.array([strength_of(kind, None, None) for kind in names["kind"]])
-    disliked = live["rating"] < (-np.inf if dataset.liked_from is None else dataset.liked_from)
     new = Events(
         owner=new_owners[np.where(live["user"] >= 0, live["user"], len(new_users) + live["session"])],
         item=new_items[live["item"]],
@@ -66,17 +69,17 @@ def with_live_events(dataset: Dataset, archive: Archive) -> Dataset:
         basket=np.where(live["basket"] >= 0, old.basket.max(initial=-1) + 1 + live["basket"], -1),
         kind=new_kinds[live["kind"]],
         rating=live["rating"].astype(np.float32),
-        strength=np.where(disliked, 0, strengths[live["kind"]]).astype(np.float32),
+        strength=strengths[live["kind"]].astype(np.float32),
         key=live["key"],
     )
-    events = _joined(old, new)
+    events = _joined(old, new, len(user_ids))
     counts = {
         "events": len(events),
         "users": len(user_ids),
         "items": len(item_ids),
         "live_events": len(events) - len(old),
     }
-    return replace(
+    joined = replace(
         _with_items(dataset, item_ids, old_items),
         events=events,
         user_ids=user_ids,
@@ -86,6 +89,22 @@ def with_live_events(dataset: Dataset, archive: Archive) -> Dataset:
         order=dataset.order if len(old) else "timestamp",
         summary=dataset.summary | counts,
     )
+    return with_liked_from(joined, dataset.liked_from)
+
+
+def with_liked_from(dataset: Dataset, lowest: float | None) -> Dataset:
+    """Judge every rating by the lowest that counts as liked. None takes it from the ratings' scale."""
+    events = dataset.events
+    if not len(rated := np.flatnonzero(~np.isnan(events.rating))):
+        return replace(dataset, liked_from=lowest)
+    values, codes = np.unique(events.rating[rated], return_inverse=True)
+    ratings = Coded(codes, [float(str(value)) for value in values])  # as they were written, not as float32 has them
+    lowest = meaning.liked_from(ratings) if lowest is None else lowest
+    judged = meaning.strengths(Coded(events.kind[rated], list(dataset.event_types)), ratings, lowest)
+    strength = events.strength.copy()
+    # Under an unchanged threshold nothing is raised: a rated purchase may have been returned.
+    strength[rated] = np.minimum(judged, strength[rated]) if lowest == dataset.liked_from else judged
+    return replace(dataset, events=replace(events, strength=strength), liked_from=lowest)
 
 
 def with_events_of(released: Dataset, catalogue: Dataset) -> Dataset:
@@ -95,10 +114,10 @@ def with_events_of(released: Dataset, catalogue: Dataset) -> Dataset:
     listed = np.isin(np.arange(len(item_ids)), new_items).tolist()
     attributes = {
         name: [
-            ours if is_listed else theirs
+            ours if is_listed else as_type(theirs, kind)
             for is_listed, ours, theirs in zip(listed, column, old.attributes.get(name, repeat(None)), strict=False)
         ]
-        for name, column in new.attributes.items()
+        for (name, column), kind in zip(new.attributes.items(), map(column_type, new.attributes.values()), strict=True)
     }
     return replace(
         old,
@@ -132,15 +151,31 @@ def _united(old: Sequence[str], new: Sequence[str]) -> tuple[list[str], Ints, In
     )
 
 
-def _joined(old: Events, new: Events) -> Events:
-    """Sorted, and without the new events that the old have: by key, or else by owner, item, type and time."""
+def _among(these: Sequence[np.ndarray], those: Sequence[np.ndarray]) -> Bools:
+    """Whether each row of these 64-bit columns is a row of those."""
+    ours, theirs = (
+        np.column_stack([column.view(np.uint64) for column in columns]).view(f"V{8 * len(columns)}")[:, 0]
+        for columns in (these, those)
+    )
+    return np.isin(ours, theirs)
 
-    def identities(events: Events) -> np.ndarray:
-        columns = np.column_stack([events.owner, events.item, events.kind, events.time]).astype(np.float64)
-        return columns.view("V32")[:, 0]
 
+def _joined(old: Events, new: Events, users: int) -> Events:
+    """Sorted, with each event once: by its owner and key, or else by owner, item, type and time.
+
+    Where a guest and a user have one key, a login has joined the event to the user.
+    """
+
+    def keyed(events: Events) -> list[np.ndarray]:
+        return [events.owner.astype(np.int64), events.key]
+
+    def described(events: Events) -> list[np.ndarray]:
+        return [column.astype(np.float64) for column in (events.owner, events.item, events.kind, events.time)]
+
+    old = old[(old.owner < users) | ~np.isin(old.key, new.key[new.owner < users])]
+    new = new[(new.owner < users) | ~np.isin(new.key, old.key[old.owner < users])]
     # An event that came live was told apart by its key, so only the files' rows are matched by what they say.
-    filed = old[(old.time >= new.time.min()) & ~np.isin(old.key, new.key)]
-    new = new[~np.isin(new.key, old.key) & ~np.isin(identities(new), identities(filed))]
+    filed = old[(old.time >= new.time.min(initial=np.inf)) & ~np.isin(old.key, new.key)]
+    new = new[~_among(keyed(new), keyed(old[old.key > 0])) & ~_among(described(new), described(filed))]
     events = Events(*(np.concatenate([getattr(old, f.name), getattr(new, f.name)]) for f in fields(Events)))
     return events[np.lexsort((events.item, events.basket, events.time, events.owner))]

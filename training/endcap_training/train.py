@@ -21,7 +21,7 @@ from endcap_training.build import Plan, build_release
 from endcap_training.carry import known_changes, released_dataset, with_changes, without_erased
 from endcap_training.dataset import Dataset
 from endcap_training.gate import fresh_trials, objection
-from endcap_training.live import with_events_of, with_live_events
+from endcap_training.live import with_events_of, with_liked_from, with_live_events
 from endcap_training.reading import ReadOptions, read_dataset
 
 log = logging.getLogger("endcap")
@@ -41,10 +41,15 @@ def read_inputs(
     saved = max((path.stat().st_mtime for path in ([items] if items else events) if path.exists()), default=0)
     if previous is None:
         return read_dataset(events, items, related, options), saved
-    if not (events or items or related):
-        return released_dataset(home), previous.items_saved
-    dataset = read_dataset(events, items, related, options.model_copy(update={"remembered_columns": previous.columns}))
-    return dataset if events else with_events_of(released_dataset(home), dataset), saved
+    options = options.model_copy(update={"remembered_columns": previous.columns})
+    if events:
+        return read_dataset(events, items, related, options), saved
+    dataset = released_dataset(home)
+    if options.liked_from is not None:
+        dataset = with_liked_from(dataset, options.liked_from)
+    if not (items or related):
+        return dataset, previous.items_saved
+    return with_events_of(dataset, read_dataset([], items, related, options)), saved
 
 
 def train(

@@ -10,7 +10,7 @@ import numpy as np
 from endcap.arrays import Floats, Ints, mapped
 from endcap.catalogue import Catalogue
 from endcap.event import Event
-from endcap.history import Archive, Histories
+from endcap.history import Histories, TrainedEvents
 from endcap.selection import Eligible, Top, best_of
 
 TREND_HALF_LIFE = 3 * 24 * 3600
@@ -57,7 +57,7 @@ class Trending:
         self._scores: Floats | None = None
         self.places: dict[int, int] = {}  # how far the store's log has been read
 
-    def add(self, events: Iterable[Event], catalogue: Catalogue, archive: Archive) -> None:
+    def add(self, events: Iterable[Event], catalogue: Catalogue, trained_events: TrainedEvents) -> None:
         """One person counts once a day for an item and type, so that no one can make a trend alone."""
         if catalogue.size > len(self._counts):
             self._counts = np.pad(self._counts, (0, catalogue.size - len(self._counts)))
@@ -68,7 +68,7 @@ class Trending:
             item = catalogue.find(event.item_id)
             if item >= 0 and event.time > self._since and self._counted.keys().isdisjoint(people):
                 growth = 2 ** ((min(event.time, now) - self._as_of) / TREND_HALF_LIFE)
-                self._counts[item] += archive.weight_of(event.event_type, event.rating) * growth
+                self._counts[item] += trained_events.weight_of(event.event_type, event.rating) * growth
                 self._scores = None
             self._counted.update(dict.fromkeys(people))
         if len(self._counted) > 2 * REMEMBERED_EVENTS:

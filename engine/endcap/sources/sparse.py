@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from endcap.arrays import Floats, Ints, mapped, offsets_of
-from endcap.history import Histories
+from endcap.history import Histories, Liked
 from endcap.index import EXACT_ITEMS
 from endcap.selection import Eligible, Top
 
@@ -17,7 +17,10 @@ REPEAT_HALF_LIFE_DAYS, REPEAT_HALF_LIFE_STEPS = 90, 20
 
 
 class SparseScores:
-    """From a [queries, items] matrix. Only items above 0 are proposed."""
+    """From a [queries, items] matrix. Only items above 0 are proposed.
+
+    New items have their stand-ins' scores, unless they have columns of their own.
+    """
 
     def __init__(self, histories: Histories, matrix: sparse.csr_array) -> None:
         self._catalogue, self._matrix = histories.catalogue, matrix
@@ -25,43 +28,43 @@ class SparseScores:
         self._known = np.diff(matrix.indptr) > 0
 
     def top(self, k: int, eligible: Eligible) -> Top:
+        released = self._catalogue.released
         if self._dense is not None:
-            top = eligible.top_of_all(np.where(self._dense > 0, self._dense, -np.inf), k)
-        else:
-            self._matrix.sort_indices()
-            lengths = np.diff(self._matrix.indptr)
-            filled = np.arange(max(1, lengths.max())) < lengths[:, None]
-            items, scores = np.full(filled.shape, -1), np.zeros(filled.shape, np.float32)
-            items[filled], scores[filled] = self._matrix.indices, self._matrix.data
-            top = eligible.top_of_own(np.where(scores > 0, items, -1), scores, k)
-        return top
+            return eligible.top_of_all(np.where(self._dense > 0, self._dense, -np.inf)[:, :released], k)
+        self._matrix.sort_indices()
+        lengths = np.diff(self._matrix.indptr)
+        filled = np.arange(max(1, lengths.max())) < lengths[:, None]
+        items, scores = np.full(filled.shape, -1), np.zeros(filled.shape, np.float32)
+        items[filled], scores[filled] = self._matrix.indices, self._matrix.data
+        return eligible.top_of_own(np.where((scores > 0) & (items < released), items, -1), scores, k)
 
     def of(self, items: Ints) -> Floats:
-        released = self._catalogue.as_released(items)
-        rows, columns = np.broadcast_arrays(np.arange(len(self._known))[:, None], released)
+        own = items if self._matrix.shape[1] == self._catalogue.size else self._catalogue.as_released(items)
+        rows, columns = np.broadcast_arrays(np.arange(len(self._known))[:, None], own)
         if self._dense is not None:
             scores = self._dense[rows, columns]
         else:
             scores = self._matrix[rows.ravel(), columns.ravel()].reshape(rows.shape)
-        return np.where(self._known[:, None] & (released >= 0), scores, -np.inf)
+        unproposed = (items >= self._catalogue.released) & (scores <= 0)
+        return np.where(self._known[:, None] & (own >= 0) & ~unproposed, scores, -np.inf)
 
 
-def history_matrix(histories: Histories, weights: Floats, keep: Ints | slice = slice(None)) -> sparse.csr_array:
-    """[queries, items] the summed `weights` of the liked events."""
-    rows, items, _ = histories.liked
-    offsets = offsets_of(np.bincount(rows[keep], minlength=len(histories))).astype(np.int32)
-    shape = len(histories), histories.catalogue.released
-    matrix = sparse.csr_array((weights[keep].astype(np.float32), items[keep].astype(np.int32), offsets), shape)
+def _summed(liked: Liked, shape: tuple[int, int]) -> sparse.csr_array:
+    offsets = offsets_of(np.bincount(liked.rows, minlength=shape[0])).astype(np.int32)
+    matrix = sparse.csr_array((liked.weights.astype(np.float32), liked.items.astype(np.int32), offsets), shape)
     matrix.sum_duplicates()
     return matrix
 
 
 def faded_history(histories: Histories, fade: float, power: float) -> sparse.csr_array:
     """Each step back counts `fade` times as much as the one after it. An item's total is raised to `power`."""
-    rows, _, weights = histories.liked
+    rows, items, weights = histories.liked
     faded = fade**histories.steps_back
     later_events = np.searchsorted(rows, rows, "right") - np.arange(len(rows))
-    matrix = history_matrix(histories, weights * faded, np.flatnonzero((faded >= FAINTEST) & (later_events <= WINDOW)))
+    kept = np.flatnonzero((faded >= FAINTEST) & (later_events <= WINDOW))
+    matrix = _summed(
+        Liked(rows[kept], items[kept], (weights * faded)[kept]), (len(histories), histories.catalogue.released)
+    )
     matrix.data **= power
     return matrix
 
@@ -91,6 +94,6 @@ class Repeat:
             half_lives = histories.days_ago[histories.liked_places] / REPEAT_HALF_LIFE_DAYS
         else:
             half_lives = histories.steps_back / REPEAT_HALF_LIFE_STEPS
-        return SparseScores(
-            histories, history_matrix(histories, histories.liked.weights * 0.5 ** half_lives.clip(max=60))
-        )
+        rows, _, weights = histories.liked
+        own = Liked(rows, histories.events["item"][histories.liked_places], weights * 0.5 ** half_lives.clip(max=60))
+        return SparseScores(histories, _summed(own, (len(histories), histories.catalogue.size)))

@@ -1,8 +1,9 @@
 """What a store must do, and the logic that is the same on all of them."""
 
 import random
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -14,6 +15,7 @@ from endcap.event import Event, in_order, merged, session_owner, user_owner
 FORMAT = 1
 SESSION_SECONDS = 24 * 3600
 SERVED = "served"  # the kept value that names the lineage of releases that is served with the store
+PROMPT = 0.02  # seconds; an event that is older when it is stored may have been overtaken
 PAGE = 2000
 RECENT = 500  # a history always holds this many of its newest events
 
@@ -111,22 +113,27 @@ class Store(ABC):
 
     async def record(self, events: Sequence[Event]) -> list[bool]:
         """Store events, and say of each whether it was new."""
-        logins = list({session_owner(e.session_id) for e in events if e.session_id and e.user_id})
-        visits = dict(zip(logins, (await self.read(logins))[1], strict=True)) if logins else {}
-        entries, own = [], []
-        for event in events:
-            if event.session_id and (visit := visits.get(session := session_owner(event.session_id))) is not None:
-                if event.user_id:
-                    entries += [Entry.of(joined, joined.owner) for joined in _joined(visit, event.user_id)]
-                    entries.append(Entry.of(event, session))
-                visit.append(event)
-            own.append(len(entries))
-            entries.append(Entry.of(event, event.owner))
+        entries = [Entry.of(event, event.owner) for event in events]
+        # A login looks back over its session. So must a guest's event that comes late, maybe after the login.
+        late = time.time() - PROMPT
+        sessions = list({session_owner(e.session_id) for e in events if e.session_id and (e.user_id or e.time < late)})
+        if sessions:
+            visits = dict(zip(sessions, (await self.read(sessions))[1], strict=True))
+            for event in events:
+                if event.session_id and (session := session_owner(event.session_id)) in visits:
+                    visits[session].append(event)
+                    entries += [Entry.of(event, session)] if event.user_id else []
+            fresh = {event.key for event in events}
+            entries += [
+                Entry.of(each, each.owner)
+                for visit in visits.values()
+                for each in reversed(list(_joined(visit, fresh)))
+            ]
         sizes = await self._append(entries)
         # Thinning reads the whole history, so it is done by lot: about once in each quarter of its growth.
         for owner in {e.owner for e, n in zip(entries, sizes, strict=True) if n > RECENT and random.random() * n < 4}:
             await self.thin(owner)
-        return [sizes[index] > 0 for index in own]
+        return [size > 0 for size in sizes[: len(events)]]
 
     async def thin(self, owner: str) -> None:
         """Of the older events keep only the last of each item and type, which is all that `seen=hide` needs."""
@@ -158,9 +165,11 @@ class Store(ABC):
         return {user: events} | {session: await owned(session) for session in sessions}
 
 
-def _joined(visit: list[Event], user_id: str) -> list[Event]:
-    """The guest events that end a visit, as the user's. Earlier ones went to whoever was signed in after them."""
-    start = len(visit)
-    while start and visit[start - 1].user_id is None:
-        start -= 1
-    return [event._replace(user_id=user_id) for event in visit[start:]]
+def _joined(visit: list[Event], fresh: set[str]) -> Iterator[Event]:
+    """A guest's events as those of whoever signed in next, where the event or the login is among the fresh keys."""
+    login = None
+    for event in sorted(visit, key=lambda event: event.time)[::-1]:
+        if event.user_id:
+            login = event
+        elif login and not fresh.isdisjoint((event.key, login.key)):
+            yield event._replace(user_id=login.user_id)

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import BaseModel, Field, StringConstraints
 
 from endcap.errors import InputError
-from endcap.event import Event, event_key
+from endcap.event import MOST_AHEAD, Event, event_key
 from endcap.interest import PURCHASE, RETURN, STRENGTHS, event_type_of
 from endcap_service.access import Role
 from endcap_service.api import API, Reply
@@ -16,7 +16,6 @@ from endcap_service.service import Service
 
 DETAILS = frozenset({"event_id", "request_id", "order_id", "quantity"})
 MILLISECONDS_FROM = 1e11  # as seconds, the year 5138
-MOST_AHEAD = 24 * 3600
 
 Amount = Annotated[float, Field(ge=-1e9, le=1e9)]
 
@@ -75,6 +74,8 @@ def _event(number: int, given: NewEvent, now: float) -> Event:
         kind = event_type_of(given.event_type or (PURCHASE if given.order_id or given.quantity else None))
     key = event_key(given.event_id, given.user_id or [given.session_id], given.item_id, kind, when)
     details = {name: getattr(given, name) for name in given.model_fields_set & DETAILS}
+    if when > now:
+        details["received"] = now
     return Event(0, when, key, given.item_id, kind, given.rating, given.user_id, given.session_id, details or None)
 
 

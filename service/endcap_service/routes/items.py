@@ -57,7 +57,7 @@ def _changes(items: list[ItemChange], catalogue: Catalogue) -> list[Change]:
                 raise InputError(f"items.{number}.attributes: {name} goes beside `attributes`, not in it.")
             if value is not None:
                 held, given = types.setdefault(name, type_of(value)), type_of(value)
-                if held != given and {held, given} not in ({"text", "list"}, {"text", "flag"}):
+                if held != given and (held, given) not in (("text", "list"), ("list", "text"), ("text", "flag")):
                     raise InputError(f"items.{number}.attributes.{name}: It holds {held}s, but this is a {given}.")
             changes.append(Change(item.item_id, name, value))
     if len(types) > max(MAX_ATTRIBUTES, len(catalogue.columns)):

@@ -65,6 +65,6 @@ def add_routes(api: API, service: Service) -> None:
     async def sample_users(parameters: Annotated[Few, IN_QUERY]) -> Reply:
         """At most `k` of the release's users, drawn at random."""
         await recommender.catalogue()  # which brings the erasures too
-        users = recommender.release.archive.users
+        users = recommender.release.trained.users
         drawn = map(users.text, random.sample(range(len(users)), min(parameters.k, len(users))))
         return {"user_ids": [user_id for user_id in drawn if not recommender.erased_since_release(user_id)]}

@@ -62,7 +62,7 @@ class Lister:
 
     def everyone(self) -> Iterator[str]:
         """The release's users, then those that only the store's log has."""
-        known = self.recommender.release.archive.users
+        known = self.recommender.release.trained.users
         yield from map(known.text, range(len(known)))
         places: dict[int, int] = {}
         newer: set[str] = set()
@@ -95,5 +95,5 @@ class Lister:
         recommender, owner = self.recommender, user_owner(user)
         if recommender.changes.erased_at(owner) is None:
             return False
-        in_release = recommender.release.archive.users.find(user) >= 0 and not recommender.erased_since_release(user)
+        in_release = recommender.release.trained.users.find(user) >= 0 and not recommender.erased_since_release(user)
         return not (in_release or (await recommender.read([owner]))[0])

@@ -11,7 +11,7 @@ from endcap_training.reading import meaning, times
 from endcap_training.reading.numbers import numbers
 from endcap_training.reading.options import ReadOptions
 from endcap_training.reading.order_lines import catalogue_in_lines, find_non_products
-from endcap_training.reading.owners import find_baskets, find_owners
+from endcap_training.reading.owners import find_baskets, find_owners, find_sign_ins
 from endcap_training.reading.rows import PADDING, Coded, Rows, counted
 from endcap_training.reading.sorting import in_order, sort_order
 from endcap_training.reading.tables import literal
@@ -24,6 +24,7 @@ class Log:
     item_ids: list[str]
     owners: int
     session_ids: Sequence[str]
+    sign_ins: Sequence[tuple[str, str]]
     sessions: int
     orders: int
     event_types: list[str]
@@ -86,6 +87,7 @@ def read_log(rows: Rows, titles: Mapping[str, Value]) -> Log:
         item_ids=item.values,
         owners=owners,
         session_ids=session_ids,
+        sign_ins=find_sign_ins(user, session, session_ids),
         sessions=len(session.values),
         orders=int(basket.max(initial=-1)) + 1,
         event_types=kind.values,

@@ -27,6 +27,16 @@ def find_owners(user: Coded, session: Coded, order: Coded, time: Floats) -> tupl
     return owner, owners, names[0]
 
 
+def find_sign_ins(user: Coded, session: Coded, guests: Sequence[str]) -> list[tuple[str, str]]:
+    """The guests' sessions in which a user was signed in earlier, each with that user, for an erasure to reach."""
+    if not guests:
+        return []
+    wanted = set(guests)
+    rows = (user.codes >= 0) & session.spread([name in wanted for name in session.values], False, bool)
+    pairs = np.unique(session.codes[rows].astype(np.int64) << 32 | user.codes[rows])
+    return [(session.values[pair >> 32], user.values[pair & 0xFFFFFFFF]) for pair in pairs.tolist()]
+
+
 def _claim(user: Ints, group: Ints, time: Floats) -> Ints:
     """Give each row without a user the one of the next row in its group that has one."""
     user = user.copy()

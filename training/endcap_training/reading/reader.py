@@ -56,6 +56,7 @@ def read_dataset(
         item_ids=item_ids,
         owners=log.owners,
         session_ids=log.session_ids,
+        sign_ins=log.sign_ins,
         event_types=log.event_types,
         order=log.order,
         liked_from=log.liked_from,
