@@ -30,7 +30,7 @@ PAIRS_BESIDE_SOFTMAX = 4096
 
 class EDGRecConfig(Config, frozen=True):
     recipe: Literal["default", "compact", "tuned", "dice"] = "default"
-    layers: tuple[PositiveInt, PositiveInt] = (1, 2)  # interest, conformity
+    layers: tuple[PositiveInt, PositiveInt] = (2, 3)  # interest, conformity
     learning_rate: PositiveFloat = 0.03
     shared_items: bool = True  # one item table for both branches
     dropout: Share = 0.1
@@ -38,14 +38,15 @@ class EDGRecConfig(Config, frozen=True):
     fusion: Literal["cosine", "dot"] = "cosine"
     mixing: Literal["learned", "fixed"] = "learned"
     prior: tuple[PositiveFloat, NonNegativeFloat, NonNegativeFloat] = (0.5, 0.3, 0.2)  # 0 turns a score off
-    floor: float = Field(0.05, ge=0, le=1 / 3)
+    floor: float = Field(0.2, ge=0, le=1 / 3)  # at the source's 0.05, interest took all but the floors
     loss: Literal["softmax", "bpr"] = "softmax"
     temperature: PositiveFloat = 0.2
-    recency: NonNegativeFloat = 1.0
+    recency: NonNegativeFloat = 0.6
+    popularity: NonNegativeFloat = 0.12  # a served conformity score grows with the item's count to this power
     negatives: PositiveInt = 1  # for each pair
     sampling: Literal["pools", "uniform"] = "pools"
     margin: NonNegativeFloat = 40  # how many more fans make an item far more popular
-    branch_weight: NonNegativeFloat = 0.02
+    branch_weight: NonNegativeFloat = 0.3
     independence_weight: NonNegativeFloat = 0.005
     popularity_weight: NonNegativeFloat = 0.02
     contrastive_weight: NonNegativeFloat = 0.0
@@ -60,11 +61,12 @@ class EDGRecConfig(Config, frozen=True):
         return self
 
 
-PAIRWISE = {"loss": "bpr", "temperature": 1.0, "embedding_size": 64, "batch_size": 4096, "warm_up": 1, "patience": 8}
+PAIRWISE = {"loss": "bpr", "temperature": 1.0, "popularity": 0.0, "batch_size": 4096, "warm_up": 1, "patience": 8}
 COMPACT = PAIRWISE | {
     "layers": (1, 2),
     "fan_out": (8, 4),
-    "dropout": 0.1,
+    "floor": 0.05,
+    "branch_weight": 0.02,
     "learning_rate": 0.01,
     "weight_decay": 1e-5,
     "clip": 1.0,
@@ -156,7 +158,7 @@ class EDGRec(Model):
 
     @classmethod
     def defaults(cls, log: Interactions) -> dict[str, Any]:
-        return {"batch_size": users_a_batch(log), "temperature": temperature_for(log)}
+        return {"batch_size": users_a_batch(log), "temperature": round(0.85 * temperature_for(log), 3)}
 
     def study(self, log: Interactions) -> None:
         super().study(log)
@@ -259,8 +261,9 @@ class EDGRec(Model):
         return loss
 
     def export(self) -> Export:
-        width = self.config.embedding_size
+        width, counts = self.config.embedding_size, self.log.counts.float()
         items = self.joined(self.branches(self.graph)[self.log.users :], self.context())
+        items[:, width:-1] *= (counts / counts[self.log.item].mean())[:, None] ** self.config.popularity
         users, fold = zip(*(self.graph.unfold(nodes, layers) for nodes, layers in self.tables()), strict=True)
         shares = {"conformity": (width, 2 * width), "context": (2 * width, 2 * width + 1)}
         return Export(items, torch.cat(users, 1), torch.cat(fold, 1), self.mixer, shares=shares)

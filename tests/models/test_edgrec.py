@@ -28,7 +28,7 @@ def tastes_and_hits():
 
 @pytest.fixture(scope="module")
 def trained():
-    return model_of("edgrec", tastes_and_hits(), steps=60)
+    return model_of("edgrec", tastes_and_hits(), steps=60, popularity=0, floor=0.05)
 
 
 def test_interest_is_one_layer_deep_and_conformity_two():
@@ -61,14 +61,14 @@ def test_the_mix_sums_to_one_keeps_its_floor_and_varies_by_user(trained):
 
 @pytest.mark.parametrize(("prior", "wanted"), [((0.5, 0.3, 0.2), (0.475, 0.305, 0.22)), ((3, 1, 0), (0.725, 0.275, 0))])
 def test_a_silent_mixer_gives_the_floored_prior(prior, wanted):
-    mixer = model_of("edgrec", log_of(TOY), prior=prior).mixer
+    mixer = model_of("edgrec", log_of(TOY), recipe="compact", prior=prior).mixer
     for weight in mixer.layers[-1].parameters():
         torch.nn.init.zeros_(weight)
     assert mixer.weights(torch.randn(1, 128))[0].tolist() == pytest.approx(wanted)
 
 
 def test_an_items_length_counts_for_nothing_and_its_context_is_the_same_for_all():
-    model = model_of("edgrec", log_of(TOY, items=5), mixing="fixed")
+    model = model_of("edgrec", log_of(TOY, items=5), mixing="fixed", popularity=0)
     users, items = model.branches(model.graph).split([4, 5])
     assert_close(model.joined(3 * items, model.context()), model.joined(items, model.context()))
     context = model.mixer(users.flatten(1))[:, -1:] * model.export().items[:, -1]
@@ -134,7 +134,8 @@ def test_conformity_follows_popularity_more_than_interest_does(recipe):
     assert conformity > interest + 0.05
 
 
-def test_turning_the_shares_down_gives_less_popular_items(trained):
+def test_turning_the_shares_down_gives_less_popular_items():
+    trained = model_of("edgrec", tastes_and_hits(), steps=60)
     export = trained.export()
     queries = export.network(user_vectors(export, trained.log)).detach()
     popularity = []
