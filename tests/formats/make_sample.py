@@ -1,0 +1,63 @@
+"""Save a small release and both stores in today's format. Run it once for each new format, and keep the old samples.
+
+PYTHONPATH=tests python tests/formats/make_sample.py
+"""
+
+import json
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import redis
+
+import shop
+from endcap.manifest import FORMAT
+from endcap_models.registry import MODELS
+from endcap_training.auto import neighbours
+from harness import free_port, redis_server, serving
+
+EXPERIMENT = "[experiments.shelf]\nonly = {}\n"
+CALLS = [
+    *(f"/recommend/coffee3?model={model}&k=3" for model in [*MODELS, "neighbours", "content"]),
+    "/next-item?user_id=ann&k=1",
+    "/similar/music-5?k=3",
+    "/recommend/coffee4?k=3",
+]
+
+
+def fill(client):
+    client.record({"session_id": "s", "item_id": "music-1"})
+    request_id = client.ok("GET", "/recommend/ann", experiment="shelf")["request_id"]
+    client.record(
+        {"session_id": "s", "user_id": "ann", "item_id": "music-2", "event_id": "e", "request_id": request_id}
+    )
+    client.change({"item_id": "hit-1", "available": False}, {"item_id": "new", "attributes": {"price": 3}})
+    client.ok("DELETE", "/users/coffee4")
+
+
+neighbours.KEPT = 10  # to keep the sample small
+ITEMS = [
+    {name: row.get(name) for name in ("item_id", "aisle", "brand")} | {"price": row["price"] // 25}
+    for row in shop.items()
+]
+
+with TemporaryDirectory() as scratch, redis_server(port := free_port(), "--dir", scratch):
+    home = shop.trained(Path(scratch, "home"), items=ITEMS, models=["popular"])
+    (home / "endcap.toml").write_text(EXPERIMENT)
+    with serving(home) as client:
+        client.record({"user_id": "archived", "item_id": "garden-1"})
+        client.change({"item_id": "hit-0", "available": False})
+    shop.trained(home, shop.events(), ITEMS, settings={name: {"embedding_size": 8} for name in MODELS})
+    shutil.rmtree(min((home / "releases").iterdir()))
+    for store in ("", f"redis://127.0.0.1:{port}/0"):
+        with serving(home, "--store", store) as client:
+            fill(client)
+            (home / "answers.json").write_text(json.dumps({call: client.items(call) for call in CALLS}))
+            client.process.terminate()
+            client.process.wait()
+    with redis.Redis("127.0.0.1", port) as server:
+        server.save()
+    shutil.move(Path(scratch, "dump.rdb"), home)
+    for path in home.glob("*.csv"):
+        path.unlink()
+    shutil.make_archive(str(Path(__file__).with_name(f"format-{FORMAT}")), "xztar", home)
