@@ -10,31 +10,22 @@ from rich.text import Text
 
 from endcap_cli import read_options as reading
 from endcap_cli.options import Json
+from endcap_training.reading.options import ReadOptions
 
 
+@reading.reads_files
 def check(
+    reader: ReadOptions,
     events: reading.EventFiles = None,
     items: reading.Items = None,
     related: reading.Related = None,
-    column: reading.Column = None,
-    header: reading.Header = None,
-    items_header: reading.ItemsHeader = None,
-    encoding: reading.Encoding = None,
-    date_format: reading.DateFormat = None,
-    decimal: reading.Decimal = None,
-    liked_from: reading.LikedFrom = None,
-    zero_is_unrated: reading.ZeroIsUnrated = None,
-    non_products: reading.NonProducts = None,
     as_json: Json = False,
 ) -> None:
     """Show how your files are read: the columns, the counts, and the rows that are rejected."""
     from endcap_training.reading import read_dataset
 
-    options = reading.read_options(
-        column, header, items_header, encoding, date_format, decimal, liked_from, zero_is_unrated, non_products
-    )
     with Console(stderr=True).status("Reading"):
-        summary = read_dataset(events or [], items, related, options).summary
+        summary = read_dataset(events or [], items, related, reader).summary
     if as_json:
         print(json.dumps(summary, indent=2))
         return

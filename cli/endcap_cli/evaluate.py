@@ -14,6 +14,7 @@ from endcap_cli import options
 from endcap_cli import read_options as reading
 from endcap_cli.config import config_table
 from endcap_cli.train import Seen
+from endcap_training.reading.options import ReadOptions
 
 
 class Split(StrEnum):
@@ -22,7 +23,9 @@ class Split(StrEnum):
     leave_one_out = "leave-one-out"
 
 
+@reading.reads_files
 def evaluate(
+    reader: ReadOptions,
     events: reading.EventFiles = None,
     items: reading.Items = None,
     related: reading.Related = None,
@@ -36,15 +39,6 @@ def evaluate(
     seen: Annotated[
         Seen | None, Option(envvar="ENDCAP_SEEN", help="Whether lists may repeat past items. The log decides it.")
     ] = None,
-    column: reading.Column = None,
-    header: reading.Header = None,
-    items_header: reading.ItemsHeader = None,
-    encoding: reading.Encoding = None,
-    date_format: reading.DateFormat = None,
-    decimal: reading.Decimal = None,
-    liked_from: reading.LikedFrom = None,
-    zero_is_unrated: reading.ZeroIsUnrated = None,
-    non_products: reading.NonProducts = None,
     as_json: options.Json = False,
 ) -> None:
     """Score the models on held-out events, beside recent bestsellers and buy-again. No release is kept."""
@@ -58,14 +52,11 @@ def evaluate(
 
     limit = None if budget is None else options.seconds(budget, "--budget")
     plan = Plan(options.names(models), seed, limit, config_table("model"), seen.value if seen else None)
-    read_options = reading.read_options(
-        column, header, items_header, encoding, date_format, decimal, liked_from, zero_is_unrated, non_products
-    )
-    dataset = read_dataset(events or [], items, related, read_options)
+    dataset = read_dataset(events or [], items, related, reader)
     for note in dataset.summary["notes"]:
         print(reading.printable(note), file=sys.stderr)
     if test:
-        parted = holdouts.with_test_file(dataset, test, read_options)
+        parted = holdouts.with_test_file(dataset, test, reader)
     else:
         parted = holdouts.split(dataset, split.value if split else None, holdout, seed)
     with options.progress_bars() as progress:

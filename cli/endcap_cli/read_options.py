@@ -1,5 +1,8 @@
 """The options of every command that reads users' files."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +11,7 @@ from typer import Argument, Option
 
 from endcap.errors import InputError
 from endcap_cli.config import config_table
+from endcap_cli.options import names
 from endcap_training.reading.options import ReadOptions
 
 
@@ -35,31 +39,45 @@ NonProducts = Annotated[str | None, _option("--non-products", "ID,ID", "Postage 
 
 
 def read_options(
-    column: list[str] | None = None,
-    header: str | None = None,
-    items_header: str | None = None,
-    encoding: str | None = None,
-    date_format: str | None = None,
-    decimal: str | None = None,
-    liked_from: float | None = None,
-    zero_is_unrated: bool | None = None,
-    non_products: str | None = None,
+    column: Column = None,
+    header: Header = None,
+    items_header: ItemsHeader = None,
+    encoding: Encoding = None,
+    date_format: DateFormat = None,
+    decimal: Decimal = None,
+    liked_from: LikedFrom = None,
+    zero_is_unrated: ZeroIsUnrated = None,
+    non_products: NonProducts = None,
 ) -> ReadOptions:
     """The command line laid over the `[read]` table of `endcap.toml`."""
     given: dict[str, object] = {
-        "header": _names(header),
-        "items_header": _names(items_header),
+        "header": names(header),
+        "items_header": names(items_header),
         "encoding": encoding,
         "date_format": date_format,
         "decimal": decimal,
         "liked_from": liked_from,
         "zero_is_unrated": zero_is_unrated,
-        "non_products": _names(non_products),
+        "non_products": names(non_products),
     }
     configured = _validated(config_table("read"), "In the [read] table of endcap.toml")
     settings = configured.model_dump() | {name: value for name, value in given.items() if value is not None}
     settings["columns"] = configured.columns | dict(map(_pair, column or []))
     return _validated(settings, "On the command line")
+
+
+def reads_files(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options above, and call it with the `ReadOptions` that they make as its `reader`."""
+    added = inspect.signature(read_options).parameters
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        command(reader=read_options(**{name: given.pop(name) for name in added}), **given)
+
+    own = [each for each in inspect.signature(command).parameters.values() if each.name != "reader"]
+    run.__signature__ = inspect.Signature([*own, *added.values()])  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in (*own, *added.values())}
+    return run
 
 
 def _validated(settings: dict[str, Any], where: str) -> ReadOptions:
@@ -68,10 +86,6 @@ def _validated(settings: dict[str, Any], where: str) -> ReadOptions:
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{where}, {first['loc'][0]}: {first['msg'].removeprefix('Value error, ')}.") from None
-
-
-def _names(text: str | None) -> list[str] | None:
-    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
 
 
 def _pair(text: str) -> tuple[str, str]:

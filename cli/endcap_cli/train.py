@@ -14,6 +14,7 @@ from endcap.errors import EndcapError
 from endcap_cli import options
 from endcap_cli import read_options as reading
 from endcap_cli.config import config_table, tested_releases
+from endcap_training.reading.options import ReadOptions
 
 if TYPE_CHECKING:
     from endcap.manifest import Manifest
@@ -26,7 +27,9 @@ class Seen(StrEnum):
     allow = "allow"
 
 
+@reading.reads_files
 def train(
+    reader: ReadOptions,
     events: reading.EventFiles = None,
     items: reading.Items = None,
     related: reading.Related = None,
@@ -46,15 +49,6 @@ def train(
         int | None,
         Option(min=1, envvar="ENDCAP_KEEP", help=f"Then prune to this many releases; {options.KEEP} with --every."),
     ] = None,
-    column: reading.Column = None,
-    header: reading.Header = None,
-    items_header: reading.ItemsHeader = None,
-    encoding: reading.Encoding = None,
-    date_format: reading.DateFormat = None,
-    decimal: reading.Decimal = None,
-    liked_from: reading.LikedFrom = None,
-    zero_is_unrated: reading.ZeroIsUnrated = None,
-    non_products: reading.NonProducts = None,
     as_json: options.Json = False,
 ) -> None:
     """Train on files and the store's live events, and make the result the current release.
@@ -68,14 +62,11 @@ def train(
     home = Home(dir)
     limit = None if budget is None else options.seconds(budget, "--budget")
     plan = Plan(options.names(models), seed, limit, config_table("model"), seen.value if seen else None)
-    read_options = reading.read_options(
-        column, header, items_header, encoding, date_format, decimal, liked_from, zero_is_unrated, non_products
-    )
     interval = None if every is None else options.seconds(every, "--every")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that a draft is cleaned up
 
     def once() -> "Manifest":
-        dataset, items_saved = read_inputs(home, events or [], items, related, read_options)
+        dataset, items_saved = read_inputs(home, events or [], items, related, reader)
         counts = dataset.summary
         read = f"Read {counts['events']:,} events of {counts['users']:,} users and {counts['items']:,} items."
         print(read, *map(reading.printable, counts["notes"]), sep="\n", file=sys.stderr)

@@ -1,5 +1,7 @@
 """The failures that are reported to a user as a message, never as a traceback."""
 
+from pydantic import ValidationError
+
 
 class EndcapError(Exception):
     """A failure whose message says what to change."""
@@ -19,3 +21,8 @@ class ReleaseError(EndcapError):
 
 class StoreError(EndcapError):
     """The store failed or was late."""
+
+
+def wrong_settings(model: str, error: ValidationError) -> InputError:
+    problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+    return InputError(f"The settings of {model} are wrong. {problems}")

@@ -30,7 +30,8 @@ _pack = struct.Struct("<diffHH").pack
 
 def came_live(times: Floats, keys: Ints) -> Bools:
     """In a log that has positions or no order, which events came through the API, and so have clock times."""
-    return np.logical_and(times > 1e9, keys != 0)
+    live: Bools = (times > 1e9) & (keys != 0)
+    return live
 
 
 class Liked(NamedTuple):

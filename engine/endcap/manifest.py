@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from endcap.errors import ReleaseError
 
 FORMAT = 1
-MANIFEST = "manifest.json"
+MANIFEST, REPORT = "manifest.json", "report.html"
 
 AttributeType = Literal["number", "flag", "text", "list"]
 Seen = Literal["hide", "allow"]
@@ -61,6 +61,12 @@ class Manifest(BaseModel, frozen=True):
     log: LogEntry | None = None
     held_back: str | None = None  # why it wasn't made current
     checksums: dict[str, str] = {}
+
+    @property
+    def models(self) -> list[str]:
+        """What `/recommend` can be asked to answer from."""
+        names = (name for name, entry in self.sources.items() if entry.kind not in ("trending", "related"))
+        return list(dict.fromkeys(["auto", *names]))
 
     @classmethod
     def read(cls, folder: Path) -> Self:

@@ -15,7 +15,9 @@ import yaml
 from harness import ENDCAP, endcap, environment, free_port, redis_server, running
 
 ROOT = Path(__file__).parents[2]
-SHOPPING = re.compile(r"/(recommend|next-item|explain|similar|bought-together|trending|rank|events|items|users)\b")
+SHOPPING = re.compile(
+    r"/(recommend|next-item|explain|similar|bought-together|trending|rank|events|items|users/.user_id)\b"
+)
 
 
 @pytest.fixture

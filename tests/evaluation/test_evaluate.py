@@ -65,10 +65,13 @@ def test_the_lists_are_those_of_the_service(log, home, tmp_path):
     release = Release(Home(home).folder(Home(home).current()))
     with serving(home) as client:
         client.record(*sent)
-        for model in ("auto", *release.sources.keys() - {"trending", "ex3", "together"}):
-            lists = exam.lists(release, Rules(model=model), 5)
+        for model in release.manifest.models:
+            lists, asked = (
+                exam.lists(release, Rules(model=model), 5),
+                {"model": model, "k": 5, "exclude": "hit-0", "seen": "hide"},
+            )
             for owner, items in zip(exam.owners, lists, strict=True):
-                served = client.items("/next-item", user_id=train.user_ids[owner], model=model, k=5, exclude="hit-0")
+                served = client.items("/next-item", user_id=train.user_ids[owner], **asked)
                 assert [train.item_ids[item] for item in items] == served, model
 
 

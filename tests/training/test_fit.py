@@ -8,10 +8,11 @@ import torch
 from rich.progress import Progress
 
 from endcap.errors import InputError
+from endcap_models.export import Export
 from endcap_models.lightgcn import LightGCN
 from endcap_models.registry import MODELS
 from endcap_training import fit, loop
-from endcap_training.fit import Split, bestseller_scores, fit_models, models_for
+from endcap_training.fit import Split, fit_models, models_for
 from logs import dataset_of, fitted, log_of, model_of, tastes, user_vectors
 
 ODD_LOGS = {
@@ -26,7 +27,9 @@ ODD_LOGS = {
 def test_beats_bestsellers_on_the_same_events_and_repeats_under_a_seed(name):
     dataset = dataset_of(tastes(), "timestamp")
     first, again, other = (fitted(name, dataset, seed, epochs=8) for seed in (1, 1, 2))
-    for route, baseline in bestseller_scores(dataset, 1).items():
+    split = Split(dataset, 1)
+    bestsellers = Export(split.training.counts[:, None].float(), torch.ones(dataset.owners, 1))
+    for route, baseline in split.scores(bestsellers).items():
         assert first.scores[route] > 1.5 * baseline > 0
     assert first.export.items.equal(again.export.items)
     assert not first.export.items.equal(other.export.items)
@@ -45,7 +48,7 @@ def test_a_log_too_small_to_validate_is_learnt_without_scores():
     result = fitted("lightgcn", dataset_of(histories))
     best = (user_vectors(result.export, log_of(histories)) @ result.export.items.T).topk(10).indices
     assert (best // 20 == torch.arange(60)[:, None] % 4).float().mean() > 0.95
-    assert result.scores == bestseller_scores(dataset_of(histories), 0) == {}
+    assert result.scores == {}
 
 
 def test_a_model_is_offered_only_what_it_needs():

@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 from pydantic import ValidationError
 from rich.progress import Progress
 
 from endcap.arrays import Bools
-from endcap.errors import InputError
+from endcap.errors import wrong_settings
 from endcap_models.export import Export
 from endcap_models.interactions import Interactions
 from endcap_models.model import Config
@@ -27,7 +26,6 @@ from endcap_training.validation import questions_of
 
 STOPPING_DEPTH = 50  # NDCG this deep is steadier than NDCG@10
 UNVALIDATED_EPOCHS, UNVALIDATED_STEPS = 30, 100  # a log too small to validate gets whichever is more
-HALF_LIVES = (7, 30, 120, math.inf)  # days
 
 
 @dataclass(frozen=True)
@@ -99,8 +97,7 @@ def configure(name: str, settings: Mapping[str, Any], split: Split) -> Config:
     try:
         return MODELS[name].configure(split.everything, settings)
     except ValidationError as error:
-        problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        raise InputError(f"The settings of {name} are wrong. {problems}") from error
+        raise wrong_settings(name, error) from error
 
 
 def fit(name: str, config: Config, split: Split, deadline: float, progress: Progress) -> Fitted:
@@ -133,16 +130,3 @@ def on_cpu(export: Export) -> Export:
     }
     network = export.network and export.network.cpu().eval().requires_grad_(False)
     return replace(export, network=network, **tensors)
-
-
-def bestseller_scores(dataset: Dataset, seed: int) -> dict[str, float]:
-    """What bestsellers score on the models' held-out events. Where there are times, the best half-life counts."""
-    split = Split(dataset, seed)
-    events = split.older.events[split.older.liked]
-    days = (events.time.max(initial=0) - events.time) / 86400
-    everyone = torch.ones(dataset.owners, 1, device=split.device)
-    trials = []
-    for half_life in HALF_LIVES if dataset.order == "timestamp" else [math.inf]:
-        counts = np.bincount(events.item, 0.5 ** (days / half_life), len(dataset.item_ids))
-        trials.append(split.scores(Export(torch.as_tensor(counts[:, None]).to(everyone), everyone)))
-    return {route: max(trial[route] for trial in trials) for route in trials[0]}

@@ -7,15 +7,12 @@ from pydantic import BaseModel, Field
 
 from endcap.errors import NotFoundError, ReleaseError
 from endcap.home import Home
-from endcap.manifest import AttributeType, Manifest, Seen
+from endcap.manifest import REPORT, AttributeType, Manifest, Seen
 from endcap_service.access import Role
 from endcap_service.api import API, Reply, Text
 from endcap_service.parameters import Id
 from endcap_service.problems import HTTPError
 from endcap_service.service import Service
-
-REPORT = "report.html"
-NOT_FOR_USERS = ("trending", "ex3", "together")
 
 
 class ServedRelease(BaseModel):
@@ -95,7 +92,7 @@ def add_routes(api: API, service: Service) -> None:
         release = service.recommender.release
         return {
             "release": release.id,
-            "models": list(dict.fromkeys(name for name in ("auto", *release.sources) if name not in NOT_FOR_USERS)),
+            "models": release.manifest.models,
             "attributes": {name: column.kind for name, column in release.catalogue.columns.items()},
             "seen": release.manifest.seen,
         }

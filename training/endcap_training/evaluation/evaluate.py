@@ -107,8 +107,7 @@ def measure(exam: Exam, lists: Ints, counts: Ints) -> dict[str, Estimate]:
 
 
 def _contenders(release: Release, plan: Plan, seen: Seen) -> list[str]:
-    personal = [name for name, entry in release.manifest.sources.items() if entry.kind not in ("related", "trending")]
-    asked = plan.models or [name for name in ("auto", *personal) if name not in BASELINES]
+    asked = plan.models or [name for name in release.manifest.models if name not in BASELINES]
     # With seen items hidden, buy-again has nothing to offer.
     baselines = BASELINES if seen == "allow" else ["popular"]
     return [name for name in dict.fromkeys([*asked, *baselines]) if name == "auto" or name in release.sources]

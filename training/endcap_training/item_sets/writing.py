@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from rich.progress import Progress
 
 from endcap.arrays import Floats, Ints, offsets_of
-from endcap.errors import InputError
+from endcap.errors import wrong_settings
 from endcap.index import ItemIndex
 from endcap.item_sets.explainer import SCHEME
 from endcap.item_sets.grouping import Scheme
@@ -43,8 +43,7 @@ def write_item_sets(
     try:
         config = EX3Config(**settings)
     except ValidationError as error:
-        problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        raise InputError(f"The settings of ex3 are wrong. {problems}") from error
+        raise wrong_settings("ex3", error) from error
     torch.manual_seed(seed)
     learner = Learner(config, np.random.default_rng(seed), start + (seconds or math.inf))
     task = progress.add_task("ex3", total=4)

@@ -8,14 +8,13 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from endcap.arrays import Bools, Ints
-from endcap.manifest import Manifest
+from endcap.manifest import REPORT, Manifest
 from endcap.query import Route
 from endcap_training.auto.contest import Contest
 from endcap_training.dataset import Dataset
 from endcap_training.evaluation.metrics import Estimate, average_popularity, coverage
 from endcap_training.report.verdict import BASELINES, PATHS, verdict
 
-REPORT = "report.html"
 SAMPLES, SHOWN = 3, 6
 
 Curve = Sequence[Mapping[str, float]]
