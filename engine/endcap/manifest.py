@@ -21,6 +21,7 @@ class SourceEntry(BaseModel, frozen=True):
     settings: dict[str, Any] = {}
     scores: dict[str, float] = {}  # validation NDCG@10 for each route
     seconds: float = 0
+    epoch_seconds: float | None = None
 
 
 class Gain(BaseModel, frozen=True):

@@ -40,7 +40,7 @@ def linear_loss(features: Tensor, targets: Tensor) -> float:
         torch.autograd.backward(value)
         return value.detach()
 
-    optimizer.step(loss)  # type: ignore[no-untyped-call]
+    optimizer.step(loss)
     return float(loss())
 
 

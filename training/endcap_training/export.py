@@ -122,9 +122,17 @@ def write_neural(folder: Path, dataset: Dataset, fitted: Fitted) -> SourceEntry:
         write_graph(
             folder / "encoder.onnx", export.network, trials, {"user": ["batch"], "history": ["batch", "length"]}
         )
+    point = next(
+        (point for point in fitted.curve[::-1] if "score" in point), fitted.curve[-1] if fitted.curve else None
+    )
     serving = {"window": export.window, "shares": export.shares}
     return SourceEntry(
-        kind="neural", serving=serving, settings=fitted.settings, scores=fitted.scores, seconds=fitted.seconds
+        kind="neural",
+        serving=serving,
+        settings=fitted.settings,
+        scores=fitted.scores,
+        seconds=fitted.seconds,
+        epoch_seconds=point["seconds"] / point["epoch"] if point else None,
     )
 
 

@@ -52,7 +52,7 @@ class Trainer:
         self.losses.append(loss.item())
         if not math.isfinite(self.losses[-1]):
             raise InputError(f"The loss of {type(model).__name__} became {self.losses[-1]}. Lower its learning_rate.")
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         if config.clip:
             torch.nn.utils.clip_grad_norm_(model.parameters(), config.clip)
         for optimizer in self.optimizers:

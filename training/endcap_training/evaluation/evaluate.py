@@ -70,7 +70,8 @@ def evaluate(holdout: Holdout, plan: Plan, k: int, progress: Progress) -> Evalua
         names = _contenders(release, plan, seen)
         ranking = progress.track(names, description="ranking")
         lists = {name: exam.lists(release, Rules(model=name), k) for name in ranking}
-        counts, epochs = release.catalogue.counts, costs.epoch_seconds(train, release.manifest)
+        counts = release.catalogue.counts
+        epochs = {name: entry.epoch_seconds for name, entry in release.manifest.sources.items() if entry.epoch_seconds}
         ndcg = {name: metrics.accuracy(lists[name], exam.rows, exam.items)["ndcg"] for name in names}
         results = {}
         for name in names:

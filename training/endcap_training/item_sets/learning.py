@@ -99,6 +99,6 @@ class Learner:
             loss = loss_of(self.random.integers(examples, size=batch))
             if not math.isfinite(loss.item()):
                 raise InputError(f"ex3's loss became {loss.item()} at step {step}. Lower its learning_rate.")
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
             optimizer.step()
         network.eval().requires_grad_(False)
