@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from endcap.arrays import Floats, Ints
+from endcap.arrays import Floats, Ints, offsets_of
 from endcap.sources.sparse import FAINTEST
 from endcap_training.split import Timeline, changes
 
@@ -101,46 +101,42 @@ def _blocks(problem: Problem) -> Iterator[tuple[Ints, Ints]]:
             yield block, np.concatenate([block, others[np.argsort(-related[others])[: support - len(block)]]])
 
 
+class Largest:
+    """Each item's largest weights, of the blocks so far."""
+
+    def __init__(self, items: int) -> None:
+        self._weights, self._targets = torch.zeros(items, KEPT), torch.zeros(items, KEPT, dtype=torch.int32)
+
+    def add(self, support: Ints, block: Ints, weights: torch.Tensor) -> None:
+        rows, targets = torch.from_numpy(support), torch.from_numpy(block).int().expand_as(weights)
+        weights, targets = torch.cat([self._weights[rows], weights], 1), torch.cat([self._targets[rows], targets], 1)
+        places = weights.abs().topk(KEPT, sorted=False).indices
+        self._weights[rows], self._targets[rows] = weights.gather(1, places), targets.gather(1, places)
+
+    def matrix(self) -> sparse.csr_array:
+        kept = self._weights != 0
+        offsets = offsets_of(kept.sum(dim=1).numpy()).astype(np.int32)
+        return sparse.csr_array((self._weights[kept].numpy(), self._targets[kept].numpy(), offsets), (len(kept),) * 2)
+
+
 def solve(problem: Problem, penalties: list[float]) -> list[sparse.csr_array]:
     """[items, items] pruned weights for each penalty."""
-    items = problem.inputs.shape[1]
-    parts: list[list[tuple[Floats, Ints, Ints]]] = [[] for _ in penalties]
+    solutions = [Largest(problem.inputs.shape[1]) for _ in penalties]
     for block, support in _blocks(problem):
         inputs = problem.inputs[:, support]
         gram = torch.from_numpy((inputs.T @ inputs).toarray())
-        usual = gram.diagonal().sqrt() + 1e-3
-        cross = (
-            None
-            if problem.outputs is problem.inputs
+        own = gram.diagonal().clone()
+        itself = problem.outputs is problem.inputs
+        wanted = (
+            torch.eye(len(support), len(block))
+            if itself
             else torch.from_numpy((inputs.T @ problem.outputs[:, block]).toarray())
         )
-        for part, penalty in zip(parts, penalties, strict=True):
-            factor = torch.linalg.cholesky(gram + torch.diag(penalty * usual))
-            if cross is None:
-                inverse = torch.cholesky_solve(torch.eye(len(support), len(block)), factor)
-                weights = (-inverse / inverse.diagonal()).fill_diagonal_(0)
-            else:
-                weights = torch.cholesky_solve(cross, factor)
-            places = weights.abs().topk(min(KEPT, len(block)), dim=1).indices
-            part.append(
-                (
-                    weights.gather(1, places).numpy().ravel(),
-                    support.repeat(places.shape[1]),
-                    block[places.numpy().ravel()],
-                )
-            )
-    return [_pruned(part, items) for part in parts]
-
-
-def _pruned(parts: list[tuple[Floats, Ints, Ints]], items: int) -> sparse.csr_array:
-    """Each item keeps its largest weights, of all the blocks."""
-    weights, rows, columns = map(np.concatenate, zip(*parts, strict=True))
-    order = np.lexsort((-np.abs(weights), rows))
-    order = order[np.arange(len(order)) - np.searchsorted(rows[order], rows[order]) < KEPT]
-    order = order[weights[order] != 0]
-    return sparse.csr_array(
-        (weights[order], (rows[order].astype(np.int32), columns[order].astype(np.int32))), (items, items)
-    )
+        for solution, penalty in zip(solutions, penalties, strict=True):
+            gram.diagonal().copy_(own + penalty * (own.sqrt() + 1e-3))
+            weights = torch.cholesky_solve(wanted, torch.linalg.cholesky(gram))
+            solution.add(support, block, (-weights / weights.diagonal()).fill_diagonal_(0) if itself else weights)
+    return [solution.matrix() for solution in solutions]
 
 
 def write_weights(folder: Path, route: str, weights: sparse.csr_array) -> None:
