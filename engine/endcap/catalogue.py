@@ -1,7 +1,7 @@
 """The items as they are now: the release's, with every change since."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
@@ -36,6 +36,22 @@ def _remember(memory: dict[Any, Any], key: object, value: object) -> None:
         del memory[next(iter(memory))]
 
 
+def _with_new(
+    ids: Vocabulary, new: dict[str, int], new_ids: list[str]
+) -> tuple[Callable[[str], int], Callable[[int], str]]:
+    """Lookups that know the new items too. Methods would make a cycle, and keep a replaced release mapped."""
+    released = len(ids)
+
+    def find(item_id: str) -> int:
+        item = ids.find(item_id)
+        return item if item >= 0 else new.get(item_id, -1)
+
+    def id_of(item: int) -> str:
+        return ids.text(item) if item < released else new_ids[item - released]
+
+    return find, id_of
+
+
 class Catalogue:
     """Items are numbered: first the release's, then the new ones as this worker hears of them.
 
@@ -45,6 +61,9 @@ class Catalogue:
     def __init__(self, folder: Path, attributes: Mapping[str, AttributeType], items_saved: float = 0) -> None:
         self._ids = Vocabulary(folder / "catalogue/0/texts")
         self.released = self.size = len(self._ids)
+        # An id's number, or -1, and back. Until there is a new item they are the table's own, a call shorter.
+        self.find: Callable[[str], int] = self._ids.find
+        self.id_of: Callable[[int], str] = self._ids.text
         self._new_ids: list[str] = []
         self._new: dict[str, int] = {}
         self.columns = {
@@ -59,14 +78,6 @@ class Catalogue:
         self._available = np.array(~self.columns["available"].among(["false"]))
         self._masks: dict[str, Bools] = {}
         self._selections: dict[tuple[str, ...], Selection] = {}
-
-    def find(self, item_id: str) -> int:
-        """The item's number, or -1."""
-        item = self._ids.find(item_id)
-        return item if item >= 0 else self._new.get(item_id, -1)
-
-    def id_of(self, item: int) -> str:
-        return self._ids.text(item) if item < self.released else self._new_ids[item - self.released]
 
     def column(self, name: str) -> Column:
         if name not in self.columns:
@@ -154,6 +165,7 @@ class Catalogue:
         if not item_ids:
             return
         first, self.size = self.size, self.size + len(item_ids)
+        self.find, self.id_of = _with_new(self._ids, self._new, self._new_ids)
         for column in self.columns.values():
             column.grow(self.size)
         for item, item_id in enumerate(item_ids, first):

@@ -1,6 +1,7 @@
 """A live event, as the stores keep it."""
 
 import hashlib
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import orjson
@@ -51,7 +52,8 @@ def event_key(event_id: str | None, *identity: object) -> str:
 
 
 def in_order(events: list[Event]) -> list[Event]:
-    return sorted(events, key=lambda event: (event.time, event.place))
+    """By time, then by place."""
+    return sorted(events, key=itemgetter(1, 0))
 
 
 def merged(*histories: list[Event]) -> list[Event]:

@@ -25,7 +25,7 @@ RECORD = np.dtype(
 )
 DAY = 24 * 3600
 STALE = 30 * DAY
-_pack = struct.Struct("<diffHH").pack
+_pack_head, _pack_tail = struct.Struct("<di").pack, struct.Struct("<ffHH").pack
 
 
 def came_live(times: Floats, keys: Ints) -> Bools:
@@ -131,6 +131,7 @@ class TrainedEvents:
         self.kinds = {name: kind for kind, name in enumerate(manifest.event_types)}
         # A log that ended long before its training, as a demo's does, is taken to have ended just then.
         self._lag = lag if (lag := manifest.created - manifest.last_event) > STALE else 0
+        self._meanings: dict[tuple[str, float | None], bytes] = {}
         self.impression = self.kind_of(IMPRESSION)
 
     def kind_of(self, event_type: str) -> int:
@@ -196,11 +197,18 @@ class TrainedEvents:
 
     def _packed(self, events: Iterable[Event]) -> bytes:
         """Items that the catalogue doesn't know yet are left out."""
-        find, weight_of, kind_of = self._catalogue.find, self.weight_of, self.kind_of
-        return b"".join(
-            [
-                _pack(when, item, weight_of(kind, rating), np.nan if rating is None else rating, kind_of(kind), 1)
-                for _, when, _, item_id, kind, rating, _, _, _ in events
-                if (item := find(item_id)) >= 0
-            ]
+        find, meanings = self._catalogue.find, self._meanings
+        packed = []
+        for _, when, _, item_id, kind, rating, _, _, _ in events:
+            if (item := find(item_id)) >= 0:
+                packed.append(_pack_head(when, item) + (meanings.get((kind, rating)) or self._meaning(kind, rating)))
+        return b"".join(packed)
+
+    def _meaning(self, event_type: str, rating: float | None) -> bytes:
+        """The end of a live event's record, which few events differ in."""
+        if len(self._meanings) > 1000:
+            self._meanings.clear()
+        tail = _pack_tail(
+            self.weight_of(event_type, rating), np.nan if rating is None else rating, self.kind_of(event_type), 1
         )
+        return self._meanings.setdefault((event_type, rating), tail)

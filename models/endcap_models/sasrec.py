@@ -54,17 +54,34 @@ class Block(nn.Module):
         slopes = torch.linspace(1.5, 0.5, config.heads)
         self.distance_bias = nn.Parameter(-slopes * torch.arange(config.max_history)[:, None].log1p())
 
-    def forward(self, states: Tensor, distances: Tensor, mask: Tensor, last: bool) -> Tensor:
-        """[batch, length, width], or with `last` only the last position, which is all that serving needs."""
+    def forward(self, states: Tensor, distances: Tensor, mask: Tensor) -> Tensor:
+        """[batch, length, width]. A negative distance is to a later position, which can't be attended to."""
         normed = self.attention_norm(states)
         key, value = self.split(self.key(normed)), self.split(self.value(normed))
-        if last:
-            states, normed, distances = states[:, -1:], normed[:, -1:], distances[-1:]
         query = self.split(self.query(normed)) * key.shape[-1] ** -0.5
-        logits = query @ key.transpose(2, 3)
-        bias = F.embedding(distances, self.distance_bias).permute(2, 0, 1)
-        attention = (logits + bias.to(logits.dtype) + mask.to(logits.dtype)).softmax(3)
-        states = states + self.dropout(self.output((attention @ value).transpose(1, 2).flatten(2)))
+        attention = self.attention(query @ key.transpose(2, 3), distances, mask)
+        return self.finish(states, (attention @ value).transpose(1, 2).flatten(2))
+
+    def last(self, states: Tensor, distances: Tensor, mask: Tensor) -> Tensor:
+        """The last position of `forward`, which is all that serving needs.
+
+        The key and value matrices are applied to that one query and its result, and not to every position.
+        """
+        normed = self.attention_norm(states)
+        keys, values = (torch.unflatten(layer.weight, 0, (self.heads, -1)) for layer in (self.key, self.value))
+        query = self.split(self.query(normed[:, -1:])) * keys.shape[1] ** -0.5
+        logits = (query @ keys)[:, :, 0] @ normed.transpose(1, 2)
+        mixed = self.attention(logits[:, :, None], distances[-1:], mask)[:, :, 0] @ normed
+        return self.finish(states[:, -1:], (mixed[:, :, None] @ values.transpose(1, 2)).flatten(1)[:, None])
+
+    def attention(self, logits: Tensor, distances: Tensor, mask: Tensor) -> Tensor:
+        bias = torch.where(
+            distances >= 0, F.embedding(distances.clamp(min=0), self.distance_bias).permute(2, 0, 1), MASKED
+        )
+        return (logits + bias.to(logits.dtype) + mask.to(logits.dtype)).softmax(3)
+
+    def finish(self, states: Tensor, attended: Tensor) -> Tensor:
+        states = states + self.dropout(self.output(attended))
         return torch.add(states, self.dropout(self.feed(self.feed_norm(states))))
 
     def split(self, states: Tensor) -> Tensor:
@@ -85,11 +102,10 @@ class Encoder(nn.Module):
         """`visible` [batch, length or 1, length] says which positions each may attend to, if they are no later."""
         places = torch.arange(history.shape[1], device=history.device)
         distances = places[:, None] - places
-        mask = torch.where(visible & (distances >= 0), 0.0, MASKED)[:, None]
+        mask = torch.where(visible, 0.0, MASKED)[:, None]
         states = self.dropout(self.embedding(history) * self.scale)
         for block in self.blocks:
-            final = last and block is self.blocks[-1]
-            states = block(states, distances.clamp(min=0), mask[:, :, -1:] if final else mask, final)
+            states = (block.last if last and block is self.blocks[-1] else block)(states, distances, mask)  # type: ignore[operator]
         normed: Tensor = self.norm(states)
         return normed
 

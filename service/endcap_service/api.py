@@ -5,7 +5,7 @@ signature feeds the OpenAPI document and tells `Endpoint` what to validate.
 """
 
 import logging
-import os
+import random
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
@@ -21,7 +21,7 @@ from endcap.errors import EndcapError, InputError
 from endcap_service.access import Gate, Role
 from endcap_service.metrics import RouteMetrics
 from endcap_service.parameters import MAX_BATCH, MAX_RANKED
-from endcap_service.problems import MEDIA_TYPE, HTTPError, Problem, invalid, problem_of
+from endcap_service.problems import MEDIA_TYPE, HTTPError, Problem, invalid, rendered
 
 log = logging.getLogger("endcap")
 
@@ -47,6 +47,10 @@ Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Reply | Text]])
 Headers = Mapping[bytes, bytes]
 
 
+def new_request_id() -> str:
+    return f"{random.getrandbits(64):016x}"
+
+
 class NoParameters(BaseModel, extra="forbid"):
     pass
 
@@ -54,7 +58,10 @@ class NoParameters(BaseModel, extra="forbid"):
 class Endpoint:
     """A handler may take `parameters` from the query string, a JSON `body`, and one id from the path."""
 
-    def __init__(self, handler: Callable[..., Awaitable[Reply | Text]], role: Role, route: str) -> None:
+    def __init__(
+        self, handler: Callable[..., Awaitable[Reply | Text]], role: Role, route: str, lists: bool = False
+    ) -> None:
+        self.lists = lists  # whether it queues for the engine
         self.handler, self.role, self.route, self.metrics = handler, role, route, RouteMetrics(route)
         hints = get_type_hints(handler, include_extras=True)
         del hints["return"]
@@ -121,9 +128,9 @@ async def _no_route() -> Reply:
 class API(FastAPI):
     """Every path needs a key unless it is in `public`."""
 
-    def __init__(self, gate: Gate, access_log: bool, **options: Any) -> None:
+    def __init__(self, gate: Gate, access_log: bool, admit_list: Callable[[], None], **options: Any) -> None:
         super().__init__(redirect_slashes=False, redoc_url=None, swagger_ui_oauth2_redirect_url=None, **options)
-        self._gate, self._access_log = gate, access_log
+        self._gate, self._access_log, self._admit_list = gate, access_log, admit_list
         self.public = set(PUBLIC)
         self._nowhere = Endpoint(_no_route, Role.READ, "other")
         self._endpoints: dict[str, dict[str, Endpoint]] = {}  # by the path up to its id, then by method
@@ -132,9 +139,9 @@ class API(FastAPI):
         self, method: str, path: str, role: Role, reply: type[BaseModel] | None
     ) -> Callable[[Handler], Handler]:
         def register(handler: Handler) -> Handler:
-            self._endpoints.setdefault(path.partition("{")[0], {})[method] = Endpoint(
-                handler, role, f"{method} {path.replace(':path', '')}"
-            )
+            lists = reply is not None and "degraded" in reply.model_fields
+            route = f"{method} {path.replace(':path', '')}"
+            self._endpoints.setdefault(path.partition("{")[0], {})[method] = Endpoint(handler, role, route, lists)
             self.add_api_route(
                 path,
                 handler,
@@ -176,6 +183,8 @@ class API(FastAPI):
                 if allowed:
                     raise HTTPError(405, f"This path takes {' or '.join(allowed)}.", {"allow": ", ".join(allowed)})
                 await endpoint.handler()
+            if endpoint.lists:
+                self._admit_list()
             reply = await endpoint.call(scope, headers, receive, path[end:])
             if isinstance(reply, Text):
                 body, fields = reply.body, [(b"content-type", reply.media_type.encode())]
@@ -183,11 +192,10 @@ class API(FastAPI):
                 body, request_id = orjson.dumps(reply), reply.get("request_id")
         except Exception as error:
             failure = None if isinstance(error, EndcapError) else error
-            problem, extra = problem_of(error if isinstance(error, EndcapError) else HTTPError(500, "See the log."))
-            status, body = problem.status, problem.model_dump_json().encode()
-            fields = [(name.encode(), value.encode()) for name, value in {"content-type": MEDIA_TYPE, **extra}.items()]
+            status, known, body = rendered(error if isinstance(error, EndcapError) else HTTPError(500, "See the log."))
+            fields = list(known)
             endpoint.metrics.errors[status // 100].inc()
-        request_id = request_id or os.urandom(8).hex()
+        request_id = request_id or new_request_id()
         fields += (b"content-length", b"%d" % len(body)), (b"x-request-id", request_id.encode())
         await send({"type": "http.response.start", "status": status, "headers": fields})
         await send({"type": "http.response.body", "body": body})

@@ -40,6 +40,7 @@ def create_app(settings: Settings, keys: Mapping[Role, str]) -> ASGIApp:
     api = API(
         Gate(keys, settings.cors_origins),
         settings.access_log,
+        service.reads.admit,
         title="Endcap",
         version=version("endcap"),
         lifespan=lifespan,

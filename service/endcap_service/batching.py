@@ -13,6 +13,7 @@ from endcap_service.problems import HTTPError
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
+ENOUGH = 16  # jobs; a larger batch saves little more
 LONGEST_WAIT = 1.0  # seconds; while a job has waited longer, new ones are turned away
 
 
@@ -31,12 +32,16 @@ class Batcher(Generic[Job, Result]):
         self._waiting: deque[tuple[Job, asyncio.Future[Result], float]] = deque()
         self._task: asyncio.Task[None] | None = None
 
-    def submit(self, job: Job) -> asyncio.Future[Result]:
-        loop, now = asyncio.get_running_loop(), time.monotonic()
-        if self._waiting and now - self._waiting[0][2] > LONGEST_WAIT:
+    def admit(self) -> None:
+        """Turn a request away if the queue stands too long. It is cheapest before anything has been parsed."""
+        if self._waiting and time.monotonic() - self._waiting[0][2] > LONGEST_WAIT:
             SHED.inc()
             raise HTTPError(503, "The service is overloaded.")
-        self._waiting.append((job, future := loop.create_future(), now))
+
+    def submit(self, job: Job) -> asyncio.Future[Result]:
+        self.admit()
+        loop = asyncio.get_running_loop()
+        self._waiting.append((job, future := loop.create_future(), time.monotonic()))
         if self._task is None:
             self._task = loop.create_task(self._drain())
         return future
@@ -44,15 +49,25 @@ class Batcher(Generic[Job, Result]):
     async def _drain(self) -> None:
         try:
             while self._waiting:
+                await self._gather()
                 batch, spent = [], 0
                 while self._waiting and spent < self._budget:
                     batch.append(self._waiting.popleft())
                     spent += self._cost(batch[-1][0])
                 self._observe(len(batch))
                 await self._settle(batch)
-                await asyncio.sleep(0)  # let the replies out, even if the batch never had to wait
         finally:
             self._task = None
+
+    async def _gather(self) -> None:
+        """Give the event loop turns while they bring more jobs. They also let the last batch's replies out."""
+        count = -1
+        while count < len(self._waiting) < ENOUGH:
+            count = len(self._waiting)
+            # One turn reads the sockets, and the next runs what was read.
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
+        await asyncio.sleep(0)
 
     async def _settle(self, batch: list[tuple[Job, asyncio.Future[Result], float]]) -> None:
         results: Sequence[Result | Exception]

@@ -1,5 +1,6 @@
 """Errors as RFC 9457 problem documents."""
 
+from functools import lru_cache
 from http import HTTPStatus
 
 from pydantic import BaseModel, ValidationError
@@ -9,6 +10,8 @@ from endcap.errors import EndcapError, InputError, NotFoundError, StoreError
 MEDIA_TYPE = "application/problem+json"
 STATUSES: dict[type[EndcapError], int] = {InputError: 422, NotFoundError: 404, StoreError: 503}
 SHOWN = 5
+
+Fields = tuple[tuple[bytes, bytes], ...]
 
 
 class Problem(BaseModel):
@@ -24,12 +27,17 @@ class HTTPError(EndcapError):
         self.status, self.headers = status, headers or {}
 
 
-def problem_of(error: EndcapError) -> tuple[Problem, dict[str, str]]:
-    """The document, and the headers that go with it."""
+def rendered(error: EndcapError) -> tuple[int, Fields, bytes]:
+    """The status, the header fields and the document."""
     status, headers = (error.status, error.headers) if isinstance(error, HTTPError) else (STATUSES[type(error)], {})
-    if status == 503:
-        headers = {"retry-after": "1", **headers}
-    return Problem(title=HTTPStatus(status).phrase, status=status, detail=str(error)[:2000]), headers
+    return status, *_rendered(status, str(error)[:2000], *headers.items())
+
+
+@lru_cache(64)  # under overload, most replies are the same refusal
+def _rendered(status: int, detail: str, *extra: tuple[str, str]) -> tuple[Fields, bytes]:
+    headers = [("content-type", MEDIA_TYPE), *extra, *[("retry-after", "1")] * (status == 503)]
+    document = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
+    return tuple((name.encode(), value.encode()) for name, value in headers), document.model_dump_json().encode()
 
 
 def invalid(error: ValidationError) -> InputError:

@@ -1,7 +1,6 @@
 """What the routes of one worker share."""
 
 import math
-import os
 import time
 from contextlib import suppress
 from itertools import islice
@@ -14,7 +13,7 @@ from endcap.query import Answer, Query, Route, Rules
 from endcap.recommender import Recommender
 from endcap.stores import open_store
 from endcap.stores.base import SERVED
-from endcap_service.api import Reply
+from endcap_service.api import Reply, new_request_id
 from endcap_service.batching import Batcher
 from endcap_service.cursors import START, next_cursor, shown_before
 from endcap_service.experiments import Experiments
@@ -63,7 +62,7 @@ class Service:
             "items": items,
             "model": model,
             "release": release,
-            "request_id": os.urandom(8).hex(),
+            "request_id": new_request_id(),
             "degraded": degraded,
         }
         if cursor is not None:

@@ -4,6 +4,7 @@ import random
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import orjson
@@ -38,8 +39,12 @@ class Entry(NamedTuple):
         return cls(owner, event.key, b"," + orjson.dumps(event[1:])[1:], owner == event.owner)
 
 
+# Without a Python call for each, as `Event._make` is: a read may bring thousands.
+_as_event = partial(tuple.__new__, Event)
+
+
 def events_of(records: Iterable[list[Any]]) -> list[Event]:
-    return in_order(list(map(Event._make, records))) if records else []
+    return in_order(list(map(_as_event, records))) if records else []
 
 
 def check_format(found: int) -> None:
