@@ -14,6 +14,8 @@ from endcap.index import ItemIndex, products
 from endcap.selection import Eligible, Top
 from endcap.sources.base import open_graph
 
+POSITIONS = 700  # of histories in one run of a network; with more, its states no longer fit a core's cache
+
 
 @dataclass
 class VectorScores:
@@ -65,10 +67,15 @@ class Neural:
             if "fold" in self._tables:
                 users += self._folded(histories, degrees)
             known |= degrees > 0
-        queries = self.network.run(None, inputs)[0] if self.network else users
+        queries = self._encoded(inputs, len(histories)) if self.network else users
         for name, share in shares.items():
             queries[:, slice(*self._shares[name])] *= share
         return VectorScores(self.index, histories.catalogue, queries, known)
+
+    def _encoded(self, inputs: Mapping[str, Floats | Ints], count: int) -> Floats:
+        step = max(1, POSITIONS // inputs["history"].shape[1]) if self._window else count
+        parts = ({name: rows[start : start + step] for name, rows in inputs.items()} for start in range(0, count, step))
+        return np.concatenate([self.network.run(None, part)[0] for part in parts])
 
     def _folded(self, histories: Histories, degrees: Floats) -> Floats:
         """What propagation would add to each user, live events included. It adds them to `degrees` too."""
