@@ -1,6 +1,7 @@
 """The commands, and the one place where a failure becomes a message."""
 
 import inspect
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -47,6 +48,8 @@ def configured_defaults() -> dict[str, dict[str, Any]]:
 
 
 def main() -> None:
+    # NumPy's threads and torch's each spin while the others work, which made fitting a ranker three times slower.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(default_map=configured_defaults())
     except (EndcapError, OSError) as error:

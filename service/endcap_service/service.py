@@ -4,6 +4,7 @@ import math
 import time
 from contextlib import suppress
 from itertools import islice
+from typing import NamedTuple
 
 from endcap.changes import Change
 from endcap.errors import EndcapError, StoreError
@@ -24,6 +25,11 @@ from endcap_service.settings import Settings
 CLAIM_EVERY, CLAIM_LASTS = 60, 365 * 24 * 3600
 
 
+class Arrival(NamedTuple):
+    time: float
+    events: list[Event]
+
+
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -36,7 +42,7 @@ class Service:
         self.reads = Batcher[Query, Answer](
             "lists", self._answer, lambda query: max(query.k, 20) * (1 + 15 * query.rules.reasons), 64 * 20
         )
-        self.writes = Batcher[list[Event], list[bool]]("events", self._record, len, 2000)
+        self.writes = Batcher[Arrival, list[bool]]("events", self._record, lambda call: len(call.events), 2000)
         self.changes = Batcher[list[Change], None]("items", self._change, len, 2000)
         self._claimed_at = -math.inf
 
@@ -79,13 +85,13 @@ class Service:
         count_lists(answers := await self.recommender.answer(queries))
         return answers
 
-    async def _record(self, calls: list[list[Event]]) -> list[list[bool]]:
+    async def _record(self, calls: list[Arrival]) -> list[list[bool]]:
         self.recommender.require_store()
-        events = [event for events in calls for event in events]
-        were_new = iter(await self.store.record(events))
+        events = [event for call in calls for event in call.events]
+        were_new = iter(await self.store.record(events, calls[0].time))
         if self.experiments.configured:
             await self.experiments.count(events)
-        return [list(islice(were_new, len(events))) for events in calls]
+        return [list(islice(were_new, len(call.events))) for call in calls]
 
     async def _change(self, calls: list[list[Change]]) -> list[None]:
         await self.store.change([change for changes in calls for change in changes])

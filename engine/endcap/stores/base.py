@@ -1,7 +1,7 @@
 """What a store must do, and the logic that is the same on all of them."""
 
+import math
 import random
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -16,7 +16,7 @@ from endcap.event import Event, in_order, merged, session_owner, user_owner
 FORMAT = 1
 SESSION_SECONDS = 24 * 3600
 SERVED = "served"  # the kept value that names the lineage of releases that is served with the store
-PROMPT = 0.02  # seconds; an event that is older when it is stored may have been overtaken
+PROMPT = 0.02  # seconds; an event that is older when it arrives may have been overtaken
 PAGE = 2000
 RECENT = 500  # a history always holds this many of its newest events
 
@@ -116,11 +116,11 @@ class Store(ABC):
     @abstractmethod
     async def close(self) -> None: ...
 
-    async def record(self, events: Sequence[Event]) -> list[bool]:
-        """Store events, and say of each whether it was new."""
+    async def record(self, events: Sequence[Event], received: float = math.inf) -> list[bool]:
+        """Store events, and say of each whether it was new. None of them reached the service before `received`."""
         entries = [Entry.of(event, event.owner) for event in events]
         # A login looks back over its session. So must a guest's event that comes late, maybe after the login.
-        late = time.time() - PROMPT
+        late = received - PROMPT
         sessions = list({session_owner(e.session_id) for e in events if e.session_id and (e.user_id or e.time < late)})
         if sessions:
             visits = dict(zip(sessions, (await self.read(sessions))[1], strict=True))

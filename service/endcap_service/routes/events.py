@@ -12,7 +12,7 @@ from endcap.interest import PURCHASE, RETURN, STRENGTHS, event_type_of
 from endcap_service.access import Role
 from endcap_service.api import API, Reply
 from endcap_service.parameters import MAX_BATCH, Id
-from endcap_service.service import Service
+from endcap_service.service import Arrival, Service
 
 DETAILS = frozenset({"event_id", "request_id", "order_id", "quantity"})
 MILLISECONDS_FROM = 1e11  # as seconds, the year 5138
@@ -85,7 +85,8 @@ def add_routes(api: API, service: Service) -> None:
     @api.endpoint("POST", "/events", Role.WRITE, Recorded)
     async def record_events(body: NewEvents) -> Reply:
         """Store events. The next request to any worker reflects them. If one is wrong, none is stored."""
+        arrived = time.time()
         events = [_event(number, given, clock.now()) for number, given in enumerate(body.events)]
-        accepted = sum(await service.writes.submit(events))
+        accepted = sum(await service.writes.submit(Arrival(arrived, events)))
         unknown = sorted({event.event_type for event in events if event.event_type not in STRENGTHS})
         return {"accepted": accepted, "duplicates": len(events) - accepted, "unknown_event_types": unknown}
