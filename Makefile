@@ -12,7 +12,7 @@ demo: $(VENV)/.demo  ## Train on a grocer's log and serve it (PORT=8000)
 	$(BIN)/endcap demo --port $(PORT)
 
 test: $(VENV)/.dev  ## Run the tests (ARGS goes to pytest)
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(ARGS)
 
 lint: $(VENV)/.dev  ## Check style, types and the direction of imports
 	$(BIN)/ruff check
