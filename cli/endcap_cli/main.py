@@ -50,6 +50,8 @@ def configured_defaults() -> dict[str, dict[str, Any]]:
 def main() -> None:
     # NumPy's threads and torch's each spin while the others work, which made fitting a ranker three times slower.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # By default torch's threads spin for milliseconds, and a training beside one busy process all but stops.
+    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     try:
         app(default_map=configured_defaults())
     except (EndcapError, OSError) as error:
