@@ -1,18 +1,20 @@
 """A live event, as the stores keep it."""
 
 import hashlib
+from collections.abc import Iterable
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import orjson
 
 MOST_AHEAD = 24 * 3600  # how far in the future an event may be dated
+_TIME_THEN_ARRIVAL = itemgetter(1, 0)
 
 
 class Event(NamedTuple):
     """Stored as a JSON array in this order, so a new field goes into `details`."""
 
-    place: int  # in its partition of the log; the store assigns it
+    arrival: int  # orders events of one time; the store assigns it
     time: float  # epoch seconds
     key: str  # events with one key are one event
     item_id: str
@@ -51,11 +53,10 @@ def event_key(event_id: str | None, *identity: object) -> str:
     return hashlib.md5(text, usedforsecurity=False).hexdigest()[:16]
 
 
-def in_order(events: list[Event]) -> list[Event]:
-    """By time, then by place."""
-    return sorted(events, key=itemgetter(1, 0))
+def in_order(events: Iterable[Event]) -> list[Event]:
+    return sorted(events, key=_TIME_THEN_ARRIVAL)
 
 
 def merged(*histories: list[Event]) -> list[Event]:
     """Each event once, oldest first."""
-    return in_order(list({event.key: event for history in histories for event in history}.values()))
+    return in_order({event.key: event for history in histories for event in history}.values())

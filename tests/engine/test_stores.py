@@ -61,7 +61,7 @@ async def test_any_text_comes_back_as_it_was(store):
         sent = event(text, 1, text, event_id=text)._replace(rating=4.5, details={"event_id": text})
         await store.record([sent])
         await store.change([Change(text, text, [text])])
-        assert [found._replace(place=0) for found in await store.export(text)] == [sent]
+        assert [found._replace(arrival=0) for found in await store.export(text)] == [sent]
         assert (await store.changes(0))[-1][:3] == (text, text, [text])
 
 

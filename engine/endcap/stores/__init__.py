@@ -8,11 +8,10 @@ from endcap.stores.redis import RedisStore
 from endcap.stores.sqlite import SQLiteStore
 
 
-def open_store(url: str | None, home: Path, session_seconds: float = SESSION_SECONDS) -> Store:
-    """Redis for a URL; without one, the SQLite file in `home`."""
-    if not url:
-        return SQLiteStore(home / "store.sqlite", session_seconds)
-    try:
+def open_store(url: str | None, folder: Path | None, session_seconds: float = SESSION_SECONDS) -> Store:
+    """Redis for a URL; without one, the SQLite file in the folder."""
+    if url:
         return RedisStore(url, session_seconds)
-    except ValueError as error:
-        raise InputError("--store must look like redis://host:6379/0, rediss://… or unix:///path.") from error
+    if folder is None:
+        raise InputError("The embedded store is a file in --dir, which can't be in S3. Give --store redis://…")
+    return SQLiteStore(folder / "store.sqlite", session_seconds)

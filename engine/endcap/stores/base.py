@@ -2,8 +2,10 @@
 
 import math
 import random
+import time
+import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,6 +20,7 @@ SESSION_SECONDS = 24 * 3600
 SERVED = "served"  # the kept value that names the lineage of releases that is served with the store
 PROMPT = 0.02  # seconds; an event that is older when it arrives may have been overtaken
 PAGE = 2000
+PARTITIONS = 64
 RECENT = 500  # a history always holds this many of its newest events
 
 
@@ -26,25 +29,19 @@ class Version(NamedTuple):
     stamp: int  # of the newest change
 
 
-class Entry(NamedTuple):
-    """An event on its way into one history."""
-
-    owner: str
-    key: str
-    tail: bytes  # the JSON array from after its first value, which is the place that the store assigns
-    logged: bool
-
-    @classmethod
-    def of(cls, event: Event, owner: str) -> "Entry":
-        return cls(owner, event.key, b"," + orjson.dumps(event[1:])[1:], owner == event.owner)
-
+# An event on its way into one history: the owner, the event's key, its JSON, and whether the log gets it too.
+Entry = tuple[str, str, bytes, bool]
 
 # Without a Python call for each, as `Event._make` is: a read may bring thousands.
 _as_event = partial(tuple.__new__, Event)
 
 
-def events_of(records: Iterable[list[Any]]) -> list[Event]:
-    return in_order(list(map(_as_event, records))) if records else []
+def events_of(records: list[list[Any]]) -> list[Event]:
+    return in_order(map(_as_event, records)) if records else []
+
+
+def partition_of(owner: str) -> int:
+    return zlib.crc32(owner.encode()) % PARTITIONS
 
 
 def check_format(found: int) -> None:
@@ -57,14 +54,19 @@ class Store(ABC):
 
     def __init__(self, session_seconds: float) -> None:
         self.session_seconds = session_seconds
+        self._arrivals = 0
 
     @abstractmethod
     async def read(self, owners: Sequence[str]) -> tuple[Version, list[list[Event]]]:
         """The version and each owner's history, oldest first, in one round trip."""
 
     @abstractmethod
-    async def _append(self, entries: Sequence[Entry]) -> list[int]:
-        """Return the size of each entry's history after it, or 0 where its key was there already."""
+    async def _append(self, entries: Sequence[Entry]) -> list[bool]:
+        """Say of each entry whether its key was new to its history. If it wasn't, nothing is written for it."""
+
+    @abstractmethod
+    async def _sizes(self, owners: Sequence[str]) -> list[int]:
+        """How many events each history holds."""
 
     @abstractmethod
     async def drop(self, events: Sequence[tuple[str, str]]) -> None:
@@ -75,8 +77,8 @@ class Store(ABC):
         """The owner's events in the log."""
 
     @abstractmethod
-    async def _purge(self, owner: str, events: Sequence[Event]) -> None:
-        """Delete a history, and these events of the owner's from the log."""
+    async def _purge(self, owner: str) -> None:
+        """Delete a history, and the owner's events in the log."""
 
     @abstractmethod
     async def tail(self, after: dict[int, int], most: int) -> list[Event]:
@@ -118,27 +120,33 @@ class Store(ABC):
 
     async def record(self, events: Sequence[Event], received: float = math.inf) -> list[bool]:
         """Store events, and say of each whether it was new. None of them reached the service before `received`."""
-        entries = [Entry.of(event, event.owner) for event in events]
+        if not events:
+            return []
         # A login looks back over its session. So must a guest's event that comes late, maybe after the login.
         late = received - PROMPT
         sessions = list({session_owner(e.session_id) for e in events if e.session_id and (e.user_id or e.time < late)})
-        if sessions:
-            visits = dict(zip(sessions, (await self.read(sessions))[1], strict=True))
-            for event in events:
+        visits = dict(zip(sessions, (await self.read(sessions))[1], strict=True)) if sessions else {}
+        entries = self._entries(events)
+        if visits:
+            for event, (_, key, record, _) in zip(events, entries[:], strict=True):
                 if event.session_id and (session := session_owner(event.session_id)) in visits:
                     visits[session].append(event)
-                    entries += [Entry.of(event, session)] if event.user_id else []
+                    entries += [(session, key, record, False)] if event.user_id else []
             fresh = {event.key for event in events}
-            entries += [
-                Entry.of(each, each.owner)
-                for visit in visits.values()
-                for each in reversed(list(_joined(visit, fresh)))
-            ]
-        sizes = await self._append(entries)
+            entries += self._entries([each for visit in visits.values() for each in [*_joined(visit, fresh)][::-1]])
+        new = await self._append(entries)
         # Thinning reads the whole history, so it is done by lot: about once in each quarter of its growth.
-        for owner in {e.owner for e, n in zip(entries, sizes, strict=True) if n > RECENT and random.random() * n < 4}:
-            await self.thin(owner)
-        return [size > 0 for size in sizes[: len(events)]]
+        if drawn := [entry[0] for entry in entries if random.random() < 4 / RECENT]:
+            sizes = zip(drawn, await self._sizes(drawn), strict=True)
+            for owner in {owner for owner, size in sizes if random.random() * size < RECENT < size}:
+                await self.thin(owner)
+        return new[: len(events)]
+
+    def _entries(self, events: Sequence[Event]) -> list[Entry]:
+        """Arrivals count on from the time in microseconds, so that they rise from one worker to the next."""
+        first = max(self._arrivals, time.time_ns() // 1000)
+        self._arrivals = first + len(events)
+        return [(e.owner, e.key, orjson.dumps((arrival,) + e[1:]), True) for arrival, e in enumerate(events, first)]  # noqa: RUF005
 
     async def thin(self, owner: str) -> None:
         """Of the older events keep only the last of each item and type, which is all that `seen=hide` needs."""
@@ -155,8 +163,8 @@ class Store(ABC):
         owners = await self._linked(user_id)
         version, _ = await self.read([])
         await self.change([tombstone(owner, version.epoch) for owner in owners])
-        for owner, events in reversed(owners.items()):
-            await self._purge(owner, events)
+        for owner in reversed(owners):
+            await self._purge(owner)
 
     async def _linked(self, user_id: str) -> dict[str, list[Event]]:
         """The user's own events, then those of each session that they were in."""

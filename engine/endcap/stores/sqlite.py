@@ -6,6 +6,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,36 +15,41 @@ import orjson
 from endcap.changes import Change
 from endcap.errors import StoreError
 from endcap.event import Event, is_session
-from endcap.stores.base import FORMAT, PAGE, Entry, Store, Version, check_format, events_of
+from endcap.stores.base import FORMAT, PAGE, Entry, Store, Version, check_format, events_of, partition_of
 
 T = TypeVar("T")
 
 SCHEMA = """
 CREATE TABLE meta (epoch TEXT NOT NULL, stamp INTEGER NOT NULL);
-CREATE TABLE log (place INTEGER PRIMARY KEY AUTOINCREMENT, owner TEXT NOT NULL, tail TEXT NOT NULL);
-CREATE INDEX log_owner ON log (owner);
-CREATE TABLE owners (owner TEXT PRIMARY KEY, size INTEGER NOT NULL, expires REAL) WITHOUT ROWID;
-CREATE INDEX owners_expiry ON owners (expires) WHERE expires IS NOT NULL;
-CREATE TABLE history (
-    owner TEXT REFERENCES owners ON DELETE CASCADE, key TEXT, event TEXT NOT NULL, PRIMARY KEY (owner, key)
-) WITHOUT ROWID;
+CREATE TABLE log (
+    place INTEGER PRIMARY KEY AUTOINCREMENT, partition INTEGER NOT NULL, owner TEXT NOT NULL, event TEXT NOT NULL
+);
+-- Not by owner first: a batch would then rewrite a page of the index for each of its events.
+CREATE INDEX log_partition ON log (partition, place, owner);
+CREATE TABLE history (owner TEXT, key TEXT, event TEXT NOT NULL, PRIMARY KEY (owner, key)) WITHOUT ROWID;
+CREATE TABLE sessions (owner TEXT PRIMARY KEY, expires REAL NOT NULL) WITHOUT ROWID;
+CREATE INDEX sessions_expiry ON sessions (expires);
+CREATE TRIGGER session_ends AFTER DELETE ON sessions BEGIN DELETE FROM history WHERE owner = old.owner; END;
 CREATE TABLE changes (stamp INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, value TEXT NOT NULL);
 CREATE TABLE tallies (name TEXT, member TEXT, PRIMARY KEY (name, member)) WITHOUT ROWID;
 CREATE TABLE kept (name TEXT PRIMARY KEY, value BLOB NOT NULL, expires REAL NOT NULL);
 CREATE INDEX kept_expiry ON kept (expires)
 """
 
-GROW = """INSERT INTO owners VALUES (?, 1, ?)
-ON CONFLICT DO UPDATE SET size = size + 1, expires = excluded.expires RETURNING size"""
+REMEMBER = "INSERT OR IGNORE INTO history VALUES (?, ?, CAST(? AS TEXT))"
+LOG = "INSERT INTO log VALUES (NULL, ?, ?, CAST(? AS TEXT))"
+PROLONG = "INSERT INTO sessions VALUES (?, ?) ON CONFLICT DO UPDATE SET expires = excluded.expires"
 
-HISTORY = """SELECT '[' || group_concat(event) || ']' FROM owners JOIN history USING (owner)
-WHERE owner = ? AND (expires IS NULL OR expires > ?)"""
+HISTORY = """SELECT '[' || group_concat(event) || ']' FROM history
+WHERE owner = ?1 AND NOT EXISTS (SELECT 1 FROM sessions WHERE owner = ?1 AND expires <= ?2)"""
 
 
 def _connect(path: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
     # secure_delete, so that an erased user's events don't linger in free pages.
     connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
+    # A batch changes a page for each of its events, which is more than the defaults hold.
+    connection.executescript("PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 16000")
     return connection
 
 
@@ -100,52 +106,46 @@ class SQLiteStore(Store):
         histories = [events_of(orjson.loads(self._select(HISTORY, owner, now)[0][0] or "[]")) for owner in owners]
         return Version(*self._select("SELECT epoch, stamp FROM meta")[0]), histories
 
-    async def _append(self, entries: Sequence[Entry]) -> list[int]:
+    async def _append(self, entries: Sequence[Entry]) -> list[bool]:
         now = time.time()
 
-        def add(db: sqlite3.Connection, entry: Entry) -> int:
-            owner, key, tail = entry.owner, entry.key, entry.tail.decode()
-            if db.execute("SELECT 1 FROM history WHERE owner = ? AND key = ?", (owner, key)).fetchone():
-                return 0
-            (size,) = db.execute(GROW, (owner, now + self.session_seconds if is_session(owner) else None)).fetchone()
-            place = db.execute("INSERT INTO log VALUES (NULL, ?, ?)", (owner, tail)).lastrowid if entry.logged else 0
-            db.execute("INSERT INTO history VALUES (?, ?, ?)", (owner, key, f"[{place}{tail}"))
-            return int(size)
-
-        def work(db: sqlite3.Connection) -> list[int]:
-            db.execute("DELETE FROM owners WHERE expires <= ?", [now])
-            return [add(db, entry) for entry in entries]
+        def work(db: sqlite3.Connection) -> list[bool]:
+            db.execute("DELETE FROM sessions WHERE expires <= ?", [now])
+            execute = db.cursor().execute
+            new = [execute(REMEMBER, entry[:3]).rowcount > 0 for entry in entries]
+            added = list(compress(entries, new))
+            db.executemany(LOG, [(partition_of(owner), owner, record) for owner, _, record, logged in added if logged])
+            db.executemany(
+                PROLONG, {entry[0]: now + self.session_seconds for entry in added if is_session(entry[0])}.items()
+            )
+            return new
 
         return await self._write(work)
 
+    async def _sizes(self, owners: Sequence[str]) -> list[int]:
+        return [self._select("SELECT count(*) FROM history WHERE owner = ?", owner)[0][0] for owner in owners]
+
     async def drop(self, events: Sequence[tuple[str, str]]) -> None:
-        def work(db: sqlite3.Connection) -> None:
-            for owner, key in events:
-                if db.execute("DELETE FROM history WHERE owner = ? AND key = ?", (owner, key)).rowcount:
-                    db.execute("UPDATE owners SET size = size - 1 WHERE owner = ?", [owner])
-                    db.execute("DELETE FROM owners WHERE owner = ? AND size = 0", [owner])
-
-        await self._write(work)
-
-    def _log(self, condition: str, *values: object) -> list[Event]:
-        rows = self._select(f"SELECT '[' || place || tail FROM log WHERE {condition}", *values)
-        return events_of([orjson.loads(text) for (text,) in rows])
+        await self._write(lambda db: db.executemany("DELETE FROM history WHERE owner = ? AND key = ?", events))
 
     async def _logged(self, owner: str) -> list[Event]:
-        return self._log("owner = ?", owner)
+        rows = self._select("SELECT event FROM log WHERE partition = ? AND owner = ?", partition_of(owner), owner)
+        return events_of([orjson.loads(text) for (text,) in rows])
 
-    async def _purge(self, owner: str, events: Sequence[Event]) -> None:
+    async def _purge(self, owner: str) -> None:
         def work(db: sqlite3.Connection) -> None:
-            db.execute("DELETE FROM owners WHERE owner = ?", [owner])
-            db.execute("DELETE FROM log WHERE owner = ?", [owner])
+            db.execute("DELETE FROM sessions WHERE owner = ?", [owner])
+            db.execute("DELETE FROM history WHERE owner = ?", [owner])
+            db.execute("DELETE FROM log WHERE partition = ? AND owner = ?", (partition_of(owner), owner))
 
         await self._write(work)
 
     def _page(self, after: dict[int, int], most: int, direction: str) -> list[Event]:
-        events = self._log(f"place > ? ORDER BY place {direction} LIMIT ?", after.get(0, 0), most)
-        if events:
-            after[0] = max(event.place for event in events)
-        return events
+        """Places run through the whole log, so to a caller it is one partition."""
+        page = f"SELECT place, event FROM log WHERE place > ? ORDER BY place {direction} LIMIT ?"
+        if rows := self._select(page, after.get(0, 0), most):
+            after[0] = max(rows[0][0], rows[-1][0])
+        return events_of([orjson.loads(text) for _, text in rows])
 
     async def tail(self, after: dict[int, int], most: int) -> list[Event]:
         return self._page(after, most, "DESC")
