@@ -1,18 +1,21 @@
 """Item vectors, and the search for those with the highest inner product."""
 
+import math
 from pathlib import Path
 
 import faiss
 import numpy as np
 
 from endcap.arrays import Floats, Ints, mapped
-from endcap.selection import Eligible, Top
+from endcap.selection import Eligible, Selection, Top
 
 # Up to here one matrix product and FAISS's heap beat any index, the flat one by two to six times.
 EXACT_ITEMS = 50_000
 # The index proposes twice as many as are wanted, which are scored again exactly. Lists up to this long share one
 # shortlist, so that the shorter starts the longer.
 USUAL_K = 50
+TRIALS, TRIAL_K, REACHED = 512, 20, 0.993  # so many cells are searched that they hold this share of the trials' best
+SAMPLE = 50  # vectors a cell, to place the cells
 
 
 def products(queries: Floats, vectors: Floats) -> Floats:
@@ -23,7 +26,9 @@ def products(queries: Floats, vectors: Floats) -> Floats:
 class ItemIndex:
     def __init__(self, folder: Path) -> None:
         self.vectors: Floats = mapped(folder / "items.npy")
-        self._index = faiss.read_index(str(folder / "items.faiss"), faiss.IO_FLAG_MMAP_IFC)
+        if len(self.vectors) > EXACT_ITEMS:
+            self._index = faiss.read_index(str(folder / "items.faiss"), faiss.IO_FLAG_MMAP_IFC)
+            self._cells = faiss.extract_index_ivf(self._index)
 
     def scores(self, queries: Floats, items: Ints) -> Floats:
         """[queries, n] for `items`, which are [n] or [queries, n]."""
@@ -36,23 +41,48 @@ class ItemIndex:
         depth = 2 * max(k, USUAL_K) + eligible.most_hidden() if size > EXACT_ITEMS else size
         if depth * 16 > size:
             return eligible.top_of_all(queries @ self.vectors.T, k)
-        parameters = faiss.SearchParameters()
-        if selection.count < size:
-            parameters.sel = _selector = faiss.IDSelectorBitmap(len(selection.bitmap), faiss.swig_ptr(selection.bitmap))
-        _, items = self._index.search(queries, depth, params=parameters)
+        # A filter thins the cells out, and a long list reaches further.
+        probes = self._cells.nprobe * max(k / USUAL_K, 1) * size / selection.count
+        items = self._shortlist(queries, depth, selection, round(probes))
+        if (short := items[:, -1] < 0).any():  # the filter passes little of what is near these queries
+            items[short] = self._shortlist(queries[short], depth, selection, self._cells.nlist)
         items.sort()
         return eligible.top_of_own(items, self.scores(queries, items), k)
 
+    def _shortlist(self, queries: Floats, depth: int, selection: Selection, probes: int) -> Ints:
+        parameters = faiss.SearchParametersIVF(nprobe=min(probes, self._cells.nlist))
+        if selection.count < len(self.vectors):
+            parameters.sel = _selector = faiss.IDSelectorBitmap(len(selection.bitmap), faiss.swig_ptr(selection.bitmap))
+        items: Ints = self._index.search(queries, depth, params=parameters)[1]
+        return items
+
     @staticmethod
-    def write(folder: Path, vectors: Floats) -> None:
+    def write(folder: Path, vectors: Floats, trials: Floats | None = None) -> None:
+        """`trials` are queries like those to come. Without them, sums of a few items stand in."""
         vectors = np.ascontiguousarray(vectors, np.float32)
-        size, width = vectors.shape
-        even = -(-width // 8) * 8
-        # The rotation spreads the variance evenly over the 4-bit codes. Two dimensions a code found 92% of the top 10.
-        recipe = "Flat" if size <= EXACT_ITEMS else f"RR{even},PQ{even}x4fs"
-        index = faiss.index_factory(width, recipe, faiss.METRIC_INNER_PRODUCT)
-        index.train(vectors[:: 1 + size // 20_000])
-        index.add(vectors)
         folder.mkdir(parents=True, exist_ok=True)
         np.save(folder / "items.npy", vectors)
-        faiss.write_index(index, str(folder / "items.faiss"))
+        if len(vectors) > EXACT_ITEMS:
+            if trials is None:
+                trials = np.float32([1, 0.7, 0.5]) @ np.random.default_rng(0).choice(vectors, (TRIALS, 3))
+            faiss.write_index(_index_of(vectors, trials), str(folder / "items.faiss"))
+
+
+def _index_of(vectors: Floats, trials: Floats) -> faiss.Index:
+    """4-bit codes, in cells."""
+    size, width = vectors.shape
+    even, count = -(-width // 8) * 8, math.isqrt(size)
+    # The rotation spreads the variance evenly over the codes. Two dimensions a code found 92% of the top 10.
+    index = faiss.index_factory(width, f"RR{even},IVF{count},PQ{even}x4fs", faiss.METRIC_INNER_PRODUCT)
+    cells = faiss.extract_index_ivf(index)
+    # Cells are formed by distance and searched by inner product, so the short vectors of rare items are passed over.
+    cells.cp.spherical, cells.quantizer.metric_type = False, faiss.METRIC_L2
+    index.train(vectors[:: max(size // (count * SAMPLE), 1)])
+    index.add(vectors)
+    rotated = faiss.downcast_VectorTransform(index.chain.at(0)).apply
+    best = np.concatenate([faiss.kmax(some @ vectors.T, TRIAL_K)[1] for some in np.array_split(trials, 8)])
+    homes = cells.quantizer.assign(rotated(vectors[best.ravel()]), 1).reshape(best.shape)
+    cells.quantizer.metric_type = faiss.METRIC_INNER_PRODUCT
+    turns = cells.quantizer.assign(rotated(trials), count).argsort(axis=1)
+    cells.nprobe = 1 + int(np.quantile(np.take_along_axis(turns, homes, 1), REACHED))
+    return index

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 from torch import Tensor, nn
 
+from endcap_models.core import Core
+
 
 @dataclass(frozen=True)
 class Export:
@@ -23,3 +25,4 @@ class Export:
     network: nn.Module | None = None
     window: int = 0
     shares: dict[str, tuple[int, int]] = field(default_factory=dict)  # query slices that a request may turn down
+    core: Core | None = None  # if there is one, the tables have only its rows until they are written

@@ -20,6 +20,8 @@ class Config(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     embedding_size: PositiveInt = 64
     batch_size: PositiveInt = 1024
     softmax_size: PositiveInt = 8192  # a larger catalogue is sampled
+    core_items: PositiveInt = 100_000  # of a larger log, the model learns from a core of this many items,
+    core_events: PositiveInt = 3_000_000  # and of the users with about this many events
     learning_rate: PositiveFloat = 0.01
     warm_up: PositiveInt = 20  # steps
     weight_decay: NonNegativeFloat = 0.0

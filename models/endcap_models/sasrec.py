@@ -28,6 +28,7 @@ class SASRecConfig(Config, frozen=True):
     heads: PositiveInt = 2
     hidden_size: PositiveInt = 128
     dropout: Share = 0.1
+    core_events: PositiveInt = 100_000_000  # a step costs no more for there being more users
     softmax_size: PositiveInt = 1024
     learning_rate: PositiveFloat = 0.008
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from endcap.arrays import Floats, offsets_of
 from endcap.history import RECORD, came_live
-from endcap.index import ItemIndex
+from endcap.index import TRIALS, ItemIndex
 from endcap.manifest import SourceEntry
 from endcap.sources.counts import TREND_HALF_LIFE
 from endcap.vocabulary import Vocabulary
@@ -48,6 +48,19 @@ def liked_matrix(dataset: Dataset, half_life: float = math.inf) -> sparse.csr_ar
     return sparse.csr_array(
         (weights, (events.owner[liked], events.item[liked])), (dataset.owners, len(dataset.item_ids))
     )
+
+
+def liked_pairs(dataset: Dataset, owners: int) -> sparse.csr_array:
+    """[owners + 1, items] 1 where one of the first owners liked an item. The last row is empty."""
+    events = dataset.events
+    liked = (events.strength > 0) & (events.owner < owners)
+    offsets = offsets_of(np.bincount(events.owner[liked], minlength=owners + 1))
+    pairs = sparse.csr_array(
+        (np.ones(offsets[-1], np.float32), events.item[liked], offsets), (owners + 1, len(dataset.item_ids))
+    )
+    pairs.sum_duplicates()
+    pairs.data.fill(1)
+    return pairs
 
 
 def faded_counts(dataset: Dataset, half_life: float) -> Floats:
@@ -102,16 +115,41 @@ def write_history(folder: Path, dataset: Dataset) -> None:
 
 
 def write_tables(folder: Path, dataset: Dataset, export: Export) -> None:
-    ItemIndex.write(folder, export.items.numpy())
-    if export.users is not None:
-        users = len(dataset.user_ids)
-        edges = (liked_matrix(dataset)[:users] > 0).astype(np.float32)
-        tables = {"users": export.users[:users].numpy(), "degrees": edges.sum(axis=1)}
-        if export.fold is not None:
-            np.save(folder / "fold.npy", export.fold.numpy())
-            tables["sums"] = edges @ export.fold.numpy()
-        for name, table in tables.items():
-            np.save(folder / f"{name}.npy", np.concatenate([table, np.zeros((1, *table.shape[1:]))], dtype=np.float32))
+    """The users' tables end with a row of zeros. Each may take a gigabyte, so they are made one at a time."""
+    core, users = export.core, len(dataset.user_ids)
+
+    def of_every_item(table: Tensor) -> Floats:
+        return (core.widened(table) if core else table).numpy()
+
+    fold = None if export.fold is None else of_every_item(export.fold)
+    ItemIndex.write(folder, of_every_item(export.items), _trials(dataset.events, export, fold))
+    if export.users is None:
+        return
+    rows = np.append((core.user_rows if core else torch.arange(users))[:users], -1)
+    np.save(folder / "users.npy", np.pad(export.users.numpy(), ((0, 1), (0, 0)))[rows])
+    edges = liked_pairs(dataset, users)
+    np.save(folder / "degrees.npy", edges.sum(axis=1))
+    if fold is not None:
+        np.save(folder / "fold.npy", fold)
+        np.save(folder / "sums.npy", edges @ fold)
+
+
+@torch.no_grad()
+def _trials(events: Events, export: Export, fold: Floats | None) -> Floats:
+    """The queries of some owners as if they were new, for the index to learn how far it must search."""
+    liked = np.flatnonzero(events.strength > 0)
+    places = np.random.default_rng(0).integers(len(liked), size=(TRIALS, 1)) + np.arange(-(export.window or 50), 0) + 1
+    rows = liked[places.clip(0)]
+    own = events.owner[rows] == events.owner[rows[:, -1:]]
+    inputs = []
+    if fold is not None:
+        sums = (fold[events.item[rows]] * own[..., None]).sum(axis=1)
+        inputs.append(torch.tensor(sums / np.sqrt(own.sum(axis=1, keepdims=True)), dtype=torch.float32))
+    elif export.users is not None:
+        inputs.append(torch.zeros(TRIALS, export.users.shape[1]))
+    if export.window:
+        inputs.append(torch.tensor((events.item[rows] + 1) * own, dtype=torch.long))
+    return np.asarray(export.network(*inputs) if export.network else inputs[0])
 
 
 def write_neural(folder: Path, dataset: Dataset, fitted: Fitted) -> SourceEntry:

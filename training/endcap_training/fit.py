@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ from rich.progress import Progress
 
 from endcap.arrays import Bools
 from endcap.errors import wrong_settings
+from endcap_models.core import Core, StandingIn
 from endcap_models.export import Export
 from endcap_models.interactions import Interactions
 from endcap_models.model import Config
@@ -60,6 +61,12 @@ class Split:
     def everything(self) -> Interactions:
         return interactions_of(self.timeline, self.dataset, self.components, self.device)
 
+    def within(self, core: Core) -> "Split":
+        part = copy(self)
+        part.training, part.everything = core.within(self.training), core.within(self.everything)
+        part.questions = {route: questions.within(core) for route, questions in self.questions.items()}
+        return part
+
     def scores(self, export: Export) -> dict[str, float]:
         return {route: questions.ndcg(export, 10) for route, questions in self.questions.items()}
 
@@ -89,7 +96,14 @@ def fit_models(
     for name, config in configs.items():
         now = time.monotonic()
         torch.manual_seed(seed)
-        fitted[name] = fit(name, config, split, now + (deadline - now) / (len(configs) - len(fitted)), progress)
+        due = now + (deadline - now) / (len(configs) - len(fitted))
+        if core := Core.of(split.training, config.core_items, config.core_events):
+            part = split.within(core)
+            result = fit(name, configure(name, settings.get(name, {}), part), part, due, progress)
+            validated = result.validated and of_core(result.validated, core)
+            fitted[name] = replace(result, export=of_core(result.export, core), validated=validated)
+        else:
+            fitted[name] = fit(name, config, split, due, progress)
     return fitted
 
 
@@ -122,6 +136,13 @@ def fit(name: str, config: Config, split: Split, deadline: float, progress: Prog
     return Fitted(
         export, config.model_dump(mode="json"), scores, trainer.curve, time.monotonic() - start, before_finish
     )
+
+
+def of_core(export: Export, core: Core) -> Export:
+    core, network = core.cpu(), export.network
+    if network and export.window:
+        network = StandingIn(network, core.stand_ins(export.items))
+    return replace(export, network=network, core=core)
 
 
 def on_cpu(export: Export) -> Export:

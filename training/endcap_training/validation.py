@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from endcap.arrays import Bools
+from endcap_models.core import Core
 from endcap_models.export import Export
 from endcap_models.interactions import Lists, spans
 from endcap_models.model import Route
@@ -26,6 +27,11 @@ class Questions:
     hidden: Lists  # the items that it may not be answered with
     wanted: Lists
 
+    def within(self, core: Core) -> "Questions":
+        return Questions(
+            core.user_rows[self.owner], *map(core.inside, (self.history, self.liked, self.hidden, self.wanted))
+        )
+
     def vectors(self, export: Export, rows: Tensor) -> Tensor:
         inputs = []
         if export.users is not None:
@@ -33,12 +39,12 @@ class Questions:
             if export.fold is not None:
                 lengths = self.liked.lengths[rows]
                 total = F.embedding_bag(self.liked.of(rows)[1], export.fold, lengths.cumsum(0) - lengths, mode="sum")
-                user = user + total / lengths[:, None].sqrt()
+                user = user + total / lengths[:, None].clamp(min=1).sqrt()
             inputs.append(user)
         if export.window:
             lengths = self.history.lengths[rows, None]
-            places = lengths + torch.arange(-min(export.window, int(lengths.max())), 0, device=rows.device)
-            items = self.history.values[self.history.starts[rows, None] + places.clamp(min=0)]
+            places = lengths + torch.arange(-min(export.window, max(int(lengths.max()), 1)), 0, device=rows.device)
+            items = self.history.values[(self.history.starts[rows, None] + places).clamp(min=0)]
             inputs.append((items + 1) * (places >= 0))
         return inputs[0] if export.network is None else export.network(*inputs)
 
