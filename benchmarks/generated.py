@@ -1,4 +1,4 @@
-"""Writes a made-up shop of any size: a year of events.csv, and items.csv.
+"""Writes a made-up shop of any size: items.csv, a year of events.csv, and the events after those in later.csv.
 
     python benchmarks/generated.py FOLDER --scale 1
 
@@ -19,6 +19,7 @@ from endcap.arrays import Floats, Ints
 ITEMS, USERS, EVENTS = 1_000_000, 2_000_000, 30_000_000
 START, YEAR, MONTHS = 1_735_689_600, 365 * 24 * 3600, 12
 AISLE, DEPARTMENT = 500, 20  # the usual number of items in an aisle, and of aisles in a department
+LATER = 0.01  # as many events again, to test on
 MOVES = {"near": 0.45, "aisle": 0.3, "partner": 0.1, "anything": 0.15}
 
 
@@ -107,15 +108,17 @@ def items_of(shop: Shop) -> dict[str, Ints | Floats]:
 def generate(folder: Path, scale: float, seed: int = 0) -> None:
     shop = Shop(np.random.default_rng(seed), round(ITEMS * scale))
     ids = shop.random.permutation(shop.size)
-    events = events_of(shop, round(USERS * scale), round(EVENTS * scale))
+    events = events_of(shop, round(USERS * scale * (1 + LATER)), round(EVENTS * scale * (1 + LATER)))
+    cut = np.quantile(events["time"], 1 / (1 + LATER))
     folder.mkdir(parents=True, exist_ok=True)
     with duckdb.connect() as database:
         database.register("events", events | {"item": ids[events["item"]]})
         database.register("items", items_of(shop) | {"item": ids})
-        database.sql("""
-            SELECT 'user-' || user AS user_id, 'SKU' || item AS item_id, time AS timestamp,
-                   CASE WHEN chance < 8 THEN 'purchase' WHEN chance < 20 THEN 'add_to_cart' ELSE 'view' END AS event_type
-            FROM events ORDER BY time, user, item""").write_csv(str(folder / "events.csv"))
+        for name, when in {"events.csv": f"time <= {cut}", "later.csv": f"time > {cut}"}.items():
+            database.sql(f"""
+                SELECT 'user-' || user AS user_id, 'SKU' || item AS item_id, time AS timestamp,
+                       if(chance < 8, 'purchase', if(chance < 20, 'cart', 'view')) AS event_type
+                FROM events WHERE {when} ORDER BY time, user, item""").write_csv(str(folder / name))
         database.sql(f"""
             SELECT 'SKU' || item AS item_id, concat_ws(' ', 'B' || brand, 'W' || word, 'A' || aisle, item) AS title,
                    'D' || aisle // {DEPARTMENT} AS department, 'A' || aisle AS category, 'B' || brand AS brand,
