@@ -211,3 +211,13 @@ def test_a_release_without_ex3_falls_back_or_says_so(trained, orders, groceries)
         assert "ex3" in client.refusal(422, "GET", "/explain", pivot="coffee-0")
         assert {entry["source"] for entry in entries_of(client, "/similar/coffee-0")} == {"content"}
         assert {entry["source"] for entry in entries_of(client, "/bought-together", item_id="coffee-0")} == {"popular"}
+
+
+def test_items_outside_the_core_borrow_the_lists_of_one_of_their_kind(trained, orders, groceries):
+    with serving(trained(orders, groceries, settings={"ex3": {"core_items": 70, "epochs": 1}})) as client:
+        similar = client.get("/similar/coffee-19", params={"k": 3}).json()["items"]
+        assert {(item["item_id"].split("-")[0], item["source"]) for item in similar} == {("coffee", "ex3")}
+        together = client.get("/bought-together", params={"item_id": "coffee-19", "k": 50}).json()["items"]
+        assert (together[0]["item_id"].split("-")[0], together[0]["source"]) == ("filter", "together")
+        assert not [item for item in together if item["item_id"].startswith("coffee")]
+        assert client.get("/explain", params={"pivot": "coffee-19"}).json()["groups"]

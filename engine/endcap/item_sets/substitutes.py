@@ -12,7 +12,8 @@ class Substitutes:
     """An item's known substitutes and the others of its kind, less any that its own list of complements names."""
 
     def __init__(self, folder: Path) -> None:
-        self._known: Ints = mapped(folder / "substitutes.npy")  # [items, n], padded with -1
+        self._rows: Ints = mapped(folder / "rows.npy")
+        self._known: Ints = mapped(folder / "substitutes.npy")  # [lists, n], padded with -1
         self._kinds: Ints = mapped(folder / "kinds.npy")  # an item of no known kind has one to itself
         self._members, self._offsets = mapped(folder / "members.npy"), mapped(folder / "offsets.npy")
         self._complements = mapped(folder / "items.npy")
@@ -24,11 +25,11 @@ class Substitutes:
         found = []
         for row in range(len(carts)):
             cart = items[rows == row]
-            kinds = self._kinds[cart]
-            hidden = [self._known[cart].ravel()]
+            kinds, lists = self._kinds[cart], self._rows[cart]
+            hidden = [self._known[lists].ravel()]
             for kind in set(kinds.tolist()):
                 members = self._members[self._offsets[kind] : self._offsets[kind + 1]]
-                hidden.append(members[~np.isin(members, self._complements[cart[kinds == kind]])])
+                hidden.append(members[~np.isin(members, self._complements[lists[kinds == kind]])])
             released = np.concatenate(hidden)
             released = released[released >= 0]
             found.append(np.append(released, new[np.isin(catalogue.as_released(new), released)]))

@@ -40,13 +40,14 @@ class Related:
     """An item's score is its mean over the lists of the query's items."""
 
     def __init__(self, folder: Path) -> None:
-        # [items + 1, n], padded with -1 and 0. The last row is all padding, for the item -1.
-        self.items: Ints = mapped(folder / "items.npy")
+        self._rows: Ints = mapped(folder / "rows.npy")  # each item's list, which in a large catalogue may be another's
+        # [lists + 1, n], padded with -1 and 0. The last is all padding, for the item -1.
+        self._items: Ints = mapped(folder / "items.npy")
         self._scores: Floats = mapped(folder / "scores.npy")
 
     def ask(self, histories: Histories, shares: Mapping[str, float]) -> ListedScores:
-        given = histories.recent(WINDOW) - 1
-        items, scores = self.items[given].reshape(len(given), -1), self._scores[given].reshape(len(given), -1)
+        given = self._rows[histories.recent(WINDOW) - 1]
+        items, scores = self._items[given].reshape(len(given), -1), self._scores[given].reshape(len(given), -1)
         if given.shape[1] > 1:
             items, scores = _summed(items, scores / (given >= 0).sum(axis=1, keepdims=True).clip(1))
         return ListedScores(histories.catalogue, items, scores)

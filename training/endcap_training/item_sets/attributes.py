@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 import numpy as np
@@ -36,6 +36,9 @@ class Table:
     spellings: list[str]  # distinct
     spelt: Ints  # [items, attributes] indexes `spellings`
     kinds: list[int]  # the attributes that say what an item is, narrowest first
+
+    def of(self, items: Ints) -> "Table":
+        return replace(self, readings=self.readings[items], spelt=self.spelt[items])
 
     def contrast(self, pivots: Ints, items: Ints, columns: Sequence[int] | slice = slice(None)) -> Contrast:
         readings, spreads = self.readings[:, columns], np.array([each.spread for each in self.attributes])[columns]

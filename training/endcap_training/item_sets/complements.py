@@ -28,7 +28,12 @@ SAME_FAMILY = 0.3  # instant coffee does go with ground coffee, but it is nearly
 def complements(signals: Signals, substitutes: Pairs) -> Pairs:
     """Scores from 0 to 1. Links of the related file come first."""
     lift = Lift(signals)
-    scores = by_blocks(signals.size, lambda block: lift.varied(without(lift.scores(block), substitutes[block])))
+
+    def rows_of(block: Ints) -> Pairs:
+        return lift.varied(without(lift.scores(block), substitutes[block]))
+
+    # A kind's meetings take as long as all its items' together, so a block has as few kinds as it can.
+    scores = by_blocks(signals.size, rows_of, np.argsort(signals.table.kind_numbers(), kind="stable"))
     also = without(signals.links("also_bought"), substitutes)
     linked = reweighted(also, lambda *link: link[2] * lift.unlike(*link[:2])) + 2 * signals.links("bought_together")
     return (scores + linked) / 4 if linked.nnz else scores
@@ -50,14 +55,15 @@ class Lift:
     def scores(self, block: Ints) -> Pairs:
         """[block, items] for those met in the item's own orders, and for the bestsellers of the kinds that suit it."""
         baskets, kinds = self._baskets, self._kinds
-        met, kinds_met = baskets.meetings(block), self._by_kind.meetings(kinds[block])
+        own, which = np.unique_inverse(kinds[block])
+        met, kinds_met = baskets.meetings(block), self._by_kind.meetings(own)
 
         def kind_lift(rows: Ints, others: Ints, meetings: Floats) -> Floats:
-            return np.divide(meetings + PRIOR, self._by_kind.expected(kinds[block[rows]], others) + PRIOR)
+            return np.divide(meetings + PRIOR, self._by_kind.expected(own[rows], others) + PRIOR)
 
         def score(rows: Ints, items: Ints, _: Floats) -> Floats:
             pivots = block[rows]
-            prior = kind_lift(rows, kinds[items], at(kinds_met, rows, kinds[items]))
+            prior = kind_lift(which[rows], kinds[items], at(kinds_met, which[rows], kinds[items]))
             # Where the kinds are the items themselves, or one kind, they have nothing to add.
             prior[(self._is_alone[pivots] & self._is_alone[items]) | (kinds[pivots] == kinds[items])] = 1
             lift = (at(met, rows, items) + PRIOR) / (baskets.expected(pivots, items) + PRIOR / prior)
@@ -66,7 +72,7 @@ class Lift:
             return scores * self.unlike(pivots, items)
 
         suited = strongest(reweighted(kinds_met, lambda *pair: np.log(kind_lift(*pair))), KINDS)
-        return reweighted(met + suited @ self._leaders, score)
+        return reweighted(met + (suited @ self._leaders)[which], score)
 
     def varied(self, scores: Pairs) -> Pairs:
         scores = strongest(scores, 4 * KEPT)

@@ -96,8 +96,22 @@ def blocks(items: Ints) -> Iterator[Ints]:
     return (items[start : start + BLOCK] for start in range(0, len(items), BLOCK))
 
 
-def by_blocks(size: int, rows_of: Callable[[Ints], Pairs]) -> Pairs:
-    return Pairs(sparse.vstack([rows_of(block) for block in blocks(np.arange(size))], "csr"))
+def by_blocks(size: int, rows_of: Callable[[Ints], Pairs], order: Ints | None = None) -> Pairs:
+    """The rows are worked out in this order, if one is given."""
+    rows = Pairs(sparse.vstack(list(map(rows_of, blocks(np.arange(size) if order is None else order))), "csr"))
+    return rows if order is None else rows[np.argsort(order)]
+
+
+def search(vectors: Floats, queries: Floats, k: int, probes: int = PROBES) -> tuple[Floats, Ints]:
+    """[queries, k] the squared distances to the nearest vectors, and their rows, padded with -1."""
+    size, width = vectors.shape
+    index = faiss.index_factory(width, "Flat" if size <= EXACT_ITEMS else f"IVF{size // CELL},Flat")
+    if isinstance(index, faiss.IndexIVF):
+        index.nprobe, index.cp.max_points_per_centroid, index.cp.niter = probes, 40, 5
+    index.train(vectors)
+    index.add(vectors)
+    distances, rows = index.search(queries, k)
+    return distances, rows
 
 
 def nearest(vectors: Floats, k: int) -> Pairs:
@@ -105,12 +119,7 @@ def nearest(vectors: Floats, k: int) -> Pairs:
     size, width = vectors.shape
     if not width:
         return nothing(size)
-    index = faiss.index_factory(width, "Flat" if size <= EXACT_ITEMS else f"IVF{size // CELL},Flat")
-    if isinstance(index, faiss.IndexIVF):
-        index.nprobe, index.cp.max_points_per_centroid, index.cp.niter = PROBES, 40, 5
-    index.train(vectors)
-    index.add(vectors)
-    distances, columns = index.search(vectors, min(k + 1, size))
+    distances, columns = search(vectors, vectors, min(k + 1, size))
     rows = np.broadcast_to(np.arange(size)[:, None], columns.shape)
     found = (columns >= 0) & (columns != rows)
     return strongest(matrix(rows[found], columns[found], 1 / (1 + distances[found]), (size, size)), k)

@@ -27,12 +27,14 @@ from endcap_training.graphs import write_graph
 from endcap_training.item_sets.alternatives import KEPT, alternatives, examples
 from endcap_training.item_sets.attributes import Table, table_of
 from endcap_training.item_sets.complements import complements
+from endcap_training.item_sets.core import Core
 from endcap_training.item_sets.learning import Learner
 from endcap_training.item_sets.pairs import Pairs, entries, itself, lists, nothing
 from endcap_training.item_sets.signals import Signals
 
 RESPECTED = 0.8  # an attribute names a kind only if this share of the observed substitutes agree on it
 WEAKEST = 0.3  # with no kinds and no observed substitutes, only low relevance marks an item of another kind
+SMALLEST_CORE, LARGEST_CORE, ITEMS_A_SECOND = 20_000, 200_000, 300  # one CPU core does about twice as many
 
 
 def write_item_sets(
@@ -49,7 +51,10 @@ def write_item_sets(
     task = progress.add_task("ex3", total=4)
 
     looks = ItemIndex(release / "likeness").vectors if (release / "likeness").exists() else np.zeros((size, 0), "f4")
-    signals = Signals(dataset, table_of(dataset.attributes, size, config), looks, learner.random)
+    whole = table_of(dataset.attributes, size, config)
+    affordable = int(np.clip((seconds or math.inf) * ITEMS_A_SECOND, SMALLEST_CORE, LARGEST_CORE))
+    core = Core.of(dataset, whole.kind_numbers(), looks, config.core_items or affordable, learner.random)
+    signals = Signals(core.within(dataset), whole.of(core.items), looks[core.items], learner.random)
     substitutes = signals.substitutes()
     if not (substitutes.pairs.nnz or signals.alike.nnz or signals.shared.nnz or dataset.related):
         progress.remove_task(task)
@@ -61,7 +66,7 @@ def write_item_sets(
     table, folder = signals.table, release / "sources/ex3"
     found = alternatives(signals, substitutes, learner)
     # An item heads its own list, where it is hidden, so that it is found for a new item that it stands in for.
-    _write_lists(folder, found.relevance + itself(size))
+    _write_lists(folder, core, found.relevance + itself(signals.size))
     progress.advance(task)
 
     kinds = dict(zip(("kind", "family"), table.kinds, strict=False))
@@ -70,9 +75,11 @@ def write_item_sets(
     if table.attributes:
         networks = learner.expect(table, found.vectors, *examples(signals, substitutes.pairs, found.relevance))
         _write_expect(folder, table, found.vectors, *networks)
+        np.save(folder / "vectors.npy", np.pad(found.vectors, ((0, 1), (0, 0)))[np.append(core.rows, -1)])
     progress.advance(task)
     described = {
         **config.model_dump(),
+        "core_items": signals.size,
         "signal": substitutes.signal,
         "substitutes": substitutes.pairs.nnz,
         "relevance": "learned" if found.learned else "blend",
@@ -82,10 +89,10 @@ def write_item_sets(
     sources = {"ex3": SourceEntry(kind="related", settings=described, seconds=time.monotonic() - start)}
 
     # With no attributes to go by, a guess at substitutes is as likely to have found complements.
-    replacing = substitutes.pairs if substitutes.observed or looks.size else nothing(size)
+    replacing = substitutes.pairs if substitutes.observed or looks.size else nothing(signals.size)
     together = complements(signals, replacing)
-    _write_lists(release / "sources/together", together)
-    _write_substitutes(release / "sources/together", replacing, table.kind_numbers())
+    _write_lists(release / "sources/together", core, together)
+    _write_substitutes(release / "sources/together", core, replacing, replace(whole, kinds=table.kinds).kind_numbers())
     sources["together"] = SourceEntry(kind="related", settings={"signal": signals.baskets[1] if together.nnz else None})
     progress.advance(task)
     return sources
@@ -99,15 +106,23 @@ def _with_respected_kinds(table: Table, substitutes: Pairs) -> Table:
     )
 
 
-def _write_lists(folder: Path, scores: Pairs) -> None:
+def _lists(core: Core, scores: Pairs, k: int) -> tuple[Ints, Floats]:
+    """In the catalogue's numbers, and with a last row that is all padding."""
+    rows, values = lists(scores, k)
+    items = np.append(core.items, -1).astype(np.int32)[np.pad(rows, ((0, 1), (0, 0)), constant_values=-1)]
+    return items, np.pad(values, ((0, 1), (0, 0)))
+
+
+def _write_lists(folder: Path, core: Core, scores: Pairs) -> None:
     folder.mkdir(parents=True)
-    items, values = lists(scores, KEPT + 1)
-    np.save(folder / "items.npy", np.pad(items, ((0, 1), (0, 0)), constant_values=-1))
-    np.save(folder / "scores.npy", np.pad(values, ((0, 1), (0, 0))))
+    items, values = _lists(core, scores, KEPT + 1)
+    np.save(folder / "items.npy", items)
+    np.save(folder / "scores.npy", values)
+    np.save(folder / "rows.npy", np.append(core.rows, -1).astype(np.int32))
 
 
-def _write_substitutes(folder: Path, substitutes: Pairs, kinds: Ints) -> None:
-    np.save(folder / "substitutes.npy", lists(substitutes, KEPT)[0])
+def _write_substitutes(folder: Path, core: Core, substitutes: Pairs, kinds: Ints) -> None:
+    np.save(folder / "substitutes.npy", _lists(core, substitutes, KEPT)[0])
     np.save(folder / "kinds.npy", kinds)
     np.save(folder / "members.npy", np.argsort(kinds, kind="stable"))
     np.save(folder / "offsets.npy", offsets_of(np.bincount(kinds)))
@@ -125,7 +140,6 @@ def _write_expect(folder: Path, table: Table, vectors: Floats, values: ValueEnco
             "present": torch.tensor(contrast.present),
         }
 
-    np.save(folder / "vectors.npy", np.pad(vectors, ((0, 1), (0, 0))))
     spellings = [{"characters": torch.tensor(characters(texts))} for texts in (["12 oz", "é", "blue"], [""], ["x"])]
     write_graph(folder / "values.onnx", values, spellings, {"characters": ["values", "length"]})
     dynamic = {"vectors": ["items"], "codes": ["items"], "features": ["candidates"], "present": ["candidates"]}
