@@ -1,33 +1,29 @@
 """A FastAPI application whose own routes are dispatched ahead of its middleware and dependency machinery.
 
 That machinery costs more than ranking does. A route is still declared once, in FastAPI's usual way: the same
-signature feeds the OpenAPI document and tells `Endpoint` what to validate.
+signature feeds the OpenAPI document and tells `Signature` what to validate.
 """
 
 import logging
 import random
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
-from urllib.parse import parse_qsl
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
 from fastapi import FastAPI
 from fastapi.responses import JSONResponse, PlainTextResponse
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel
 from starlette.types import Receive, Scope, Send
 
-from endcap.errors import EndcapError, InputError
+from endcap.errors import EndcapError
 from endcap_service.access import Gate, Role
+from endcap_service.arguments import Signature
 from endcap_service.metrics import RouteMetrics
-from endcap_service.parameters import MAX_BATCH, MAX_RANKED
-from endcap_service.problems import MEDIA_TYPE, HTTPError, Problem, invalid, rendered
+from endcap_service.problems import MEDIA_TYPE, HTTPError, Problem, rendered
 
 log = logging.getLogger("endcap")
 
-MAX_BODY = 8_000_000
-MAX_VALUES = 300_000
-MAX_PARAMETERS = 3000
 JSON = (b"content-type", b"application/json")
 PROBLEM = {"description": "A problem", "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}}
 NOT_HTTP = {"description": "Refused by the HTTP server, as a URL over 64 KB is", "content": {"text/plain": {}}}
@@ -44,81 +40,19 @@ class Text(NamedTuple):
 
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Reply | Text]])
-Headers = Mapping[bytes, bytes]
 
 
 def new_request_id() -> str:
-    return f"{random.getrandbits(64):016x}"
-
-
-class NoParameters(BaseModel, extra="forbid"):
-    pass
+    return random.getrandbits(64).to_bytes(8).hex()
 
 
 class Endpoint:
-    """A handler may take `parameters` from the query string, a JSON `body`, and one id from the path."""
-
     def __init__(
         self, handler: Callable[..., Awaitable[Reply | Text]], role: Role, route: str, lists: bool = False
     ) -> None:
         self.lists = lists  # whether it queues for the engine
-        self.handler, self.role, self.route, self.metrics = handler, role, route, RouteMetrics(route)
-        hints = get_type_hints(handler, include_extras=True)
-        del hints["return"]
-        self._takes_parameters = "parameters" in hints
-        model = get_args(hints.pop("parameters", Annotated[NoParameters, None]))[0]
-        self._validate_parameters = model.__pydantic_validator__.validate_python
-        self._lists = {name for name, field in model.model_fields.items() if get_origin(field.annotation) is tuple}
-        self._body: type[BaseModel] | None = hints.pop("body", None)
-        self._id = next(((name, TypeAdapter(dict[str, hint]).validator) for name, hint in hints.items()), None)  # type: ignore[valid-type]
-
-    async def call(self, scope: Scope, headers: Headers, receive: Receive, path_id: str) -> Reply | Text:
-        try:
-            parameters = self._validate_parameters(self._query(scope["query_string"]))
-            arguments = self._id[1].validate_python({self._id[0]: path_id}) if self._id else {}
-            if self._takes_parameters:
-                arguments["parameters"] = parameters
-            if self._body:
-                arguments["body"] = self._body.model_validate_json(await _read(headers, receive), strict=True)
-        except ValidationError as error:
-            raise invalid(error) from None
-        return await self.handler(**arguments)
-
-    def _query(self, text: bytes) -> dict[str, Any]:
-        if not text:
-            return {}
-        try:
-            pairs = parse_qsl(text.decode(), keep_blank_values=True, errors="strict", max_num_fields=MAX_PARAMETERS)
-        except ValueError:
-            raise InputError(f"The query string must be UTF-8, with at most {MAX_PARAMETERS:,} parameters.") from None
-        values: dict[str, Any] = {}
-        for name, value in pairs:
-            if name in self._lists:
-                values.setdefault(name, []).append(value)
-            elif name in values:
-                raise InputError(f"{name[:80]}: Give it only once.")
-            else:
-                values[name] = value
-        return values
-
-
-async def _read(headers: Headers, receive: Receive) -> bytearray:
-    body, more, declared = bytearray(), True, int(headers.get(b"content-length", 0))
-    while max(declared, len(body)) <= MAX_BODY:
-        if not more:
-            _check_values(body)
-            return body
-        message = await receive()
-        body += message.get("body", b"")
-        more = message.get("more_body", False)
-    raise HTTPError(413, f"A body may have at most {MAX_BODY // 1_000_000} MB.")
-
-
-def _check_values(body: bytearray) -> None:
-    """Parsing comes before the limits on lists can, and takes up to 200 bytes of memory for each of these bytes."""
-    if len(body) > MAX_VALUES and sum(map(body.count, b",[{")) > MAX_VALUES:
-        limits = f"{MAX_BATCH} events or items, or {MAX_RANKED} items to rank"
-        raise HTTPError(413, f"A body may hold at most {MAX_VALUES:,} values, and a call at most {limits}.")
+        self.handler, self.signature = handler, Signature(handler)
+        self.role, self.route, self.metrics = role, route, RouteMetrics(route)
 
 
 async def _no_route() -> Reply:
@@ -185,7 +119,8 @@ class API(FastAPI):
                 await endpoint.handler()
             if endpoint.lists:
                 self._admit_list()
-            reply = await endpoint.call(scope, headers, receive, path[end:])
+            arguments = await endpoint.signature.arguments(path[end:], scope["query_string"], headers, receive)
+            reply = await endpoint.handler(**arguments)
             if isinstance(reply, Text):
                 body, fields = reply.body, [(b"content-type", reply.media_type.encode())]
             else:
@@ -194,7 +129,7 @@ class API(FastAPI):
             failure = None if isinstance(error, EndcapError) else error
             status, known, body = rendered(error if isinstance(error, EndcapError) else HTTPError(500, "See the log."))
             fields = list(known)
-            endpoint.metrics.errors[status // 100].inc()
+            endpoint.metrics.errors[status // 100] += 1
         request_id = request_id or new_request_id()
         fields += (b"content-length", b"%d" % len(body)), (b"x-request-id", request_id.encode())
         await send({"type": "http.response.start", "status": status, "headers": fields})

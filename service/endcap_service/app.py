@@ -30,6 +30,7 @@ def create_app(settings: Settings, keys: Mapping[Role, str]) -> ASGIApp:
         chores = [asyncio.create_task(chore) for chore in (service.recommender.watch(), repeatedly(service.upkeep))]
         # A batch keeps thousands of young objects alive, which the default threshold would scan over and over.
         gc.set_threshold(50_000)
+        gc.freeze()  # nor need a full collection visit every imported module
         yield
         for chore in chores:
             chore.cancel()

@@ -1,7 +1,9 @@
 """Prometheus metrics. Workers count in files of one folder, so whichever is scraped reports them all."""
 
 import time
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from typing import ClassVar
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
@@ -14,7 +16,16 @@ from endcap.query import Answer
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
-REQUESTS = Histogram("endcap_request_seconds", "Time to answer.", ["route"], buckets=SECONDS)
+
+class BulkHistogram(Histogram):
+    def observe_all(self, counts: Sequence[int], total: float) -> None:
+        """`counts` has one for each bucket."""
+        self._sum.inc(total)
+        for bucket, count in zip(self._buckets, counts, strict=True):
+            bucket.inc(count)
+
+
+REQUESTS = BulkHistogram("endcap_request_seconds", "Time to answer.", ["route"], buckets=SECONDS)
 ERRORS = Counter("endcap_errors", "Requests that got a problem document.", ["route", "status"])
 BATCHES = Histogram("endcap_batch_size", "Requests a batch.", ["kind"], buckets=(1, 2, 4, 8, 16, 32, 64, 256))
 LISTS = Counter("endcap_lists", "Lists answered.")
@@ -25,11 +36,33 @@ SHED = Counter("endcap_shed_requests", "Requests turned away because of overload
 
 
 class RouteMetrics:
-    """Every series is made at the start: growing a mapped file on a full disk would kill the worker."""
+    """Counted in memory and saved a few times a second: writing the shared files took a tenth of each request."""
+
+    _all: ClassVar[list["RouteMetrics"]] = []
 
     def __init__(self, route: str) -> None:
-        self.observe = REQUESTS.labels(route).observe
-        self.errors = {hundreds: ERRORS.labels(route, f"{hundreds}xx") for hundreds in (4, 5)}
+        # Every series is made at the start: growing a mapped file on a full disk would kill the worker.
+        self._saved_times = REQUESTS.labels(route)
+        self._saved_errors = {hundreds: ERRORS.labels(route, f"{hundreds}xx") for hundreds in (4, 5)}
+        self._reset()
+        self._all.append(self)
+
+    def _reset(self) -> None:
+        self._counts, self._seconds = [0] * (len(SECONDS) + 1), 0.0
+        self.errors = dict.fromkeys(self._saved_errors, 0)  # by the status's first digit
+
+    def observe(self, seconds: float) -> None:
+        self._counts[bisect_left(SECONDS, seconds)] += 1
+        self._seconds += seconds
+
+    @classmethod
+    def save_all(cls) -> None:
+        for route in cls._all:
+            if route._seconds:
+                route._saved_times.observe_all(route._counts, route._seconds)
+                for hundreds, count in route.errors.items():
+                    route._saved_errors[hundreds].inc(count)
+                route._reset()
 
 
 def count_lists(results: Sequence[Answer | EndcapError]) -> None:
@@ -55,6 +88,7 @@ class _Worker:
 
 
 def exposition(manifest: Manifest, store_is_up: bool) -> bytes:
+    RouteMetrics.save_all()
     registry = CollectorRegistry()
     MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
     registry.register(_Worker(manifest, store_is_up))

@@ -12,6 +12,7 @@ from endcap.errors import InputError
 from endcap.home import Home, verified
 from endcap_service import logs
 from endcap_service.access import LOOPBACK, keys_in
+from endcap_service.connection import Connection
 from endcap_service.settings import Settings
 
 HANDOVER = "ENDCAP_WORKER_SETTINGS"  # uvicorn starts a worker from an import path alone
@@ -50,7 +51,7 @@ def _run(host: str, port: int, workers: int) -> None:
         port=port,
         workers=workers,
         loop="uvloop",
-        http="httptools",
+        http=Connection,
         ws="none",
         log_config=logs.CONFIG,
         log_level="warning",

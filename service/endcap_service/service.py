@@ -18,7 +18,7 @@ from endcap_service.api import Reply, new_request_id
 from endcap_service.batching import Batcher
 from endcap_service.cursors import START, next_cursor, shown_before
 from endcap_service.experiments import Experiments
-from endcap_service.metrics import STORE_ERRORS, count_lists
+from endcap_service.metrics import STORE_ERRORS, RouteMetrics, count_lists
 from endcap_service.parameters import Choosing, rules_of, with_scenario
 from endcap_service.settings import Settings
 
@@ -47,7 +47,8 @@ class Service:
         self._claimed_at = -math.inf
 
     async def upkeep(self) -> None:
-        """Save the experiments' counts, and tell the store which releases it serves, for training to see."""
+        """Save what was counted, and tell the store which releases it serves, for training to see."""
+        RouteMetrics.save_all()
         await self.experiments.save()
         if self.recommender.store_is_up and time.monotonic() > self._claimed_at + CLAIM_EVERY:
             self._claimed_at = time.monotonic()

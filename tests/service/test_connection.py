@@ -1,0 +1,130 @@
+"""HTTP/1.1 as it is on the wire."""
+
+import json
+import socket
+from contextlib import contextmanager
+from http.client import parse_headers
+from urllib.parse import parse_qsl
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from endcap.errors import InputError
+from endcap_service.arguments import Signature
+
+BODY = json.dumps({"item_ids": ["hit-0", "hit-1"]}).encode()
+LENGTH = f"content-length: {len(BODY)}"
+
+
+def head(line, *fields, version="1.1"):
+    return "\r\n".join((f"{line} HTTP/{version}", "host: localhost", *fields, "", "")).encode()
+
+
+@contextmanager
+def wire(client):
+    with socket.create_connection(("127.0.0.1", client.base_url.port), 30) as plug, plug.makefile("rb") as replies:
+        yield plug.sendall, replies
+
+
+def reply(replies, has_body=True):
+    status, fields = int(replies.readline().split()[1]), parse_headers(replies)
+    return status, fields, replies.read(int(fields["content-length"])) if has_body else b""
+
+
+def length_of_list(replies):
+    status, _, body = reply(replies)
+    assert status == 200, body
+    return len(json.loads(body)["items"])
+
+
+def test_pipelined_requests_are_answered_in_order_to_a_late_reader(shared_client):
+    sizes = [1 + number % 50 for number in range(400)]
+    with wire(shared_client) as (send, replies):
+        send(b"".join(head(f"GET /trending?k={k}&fields=title,brand,tags,price") for k in sizes))
+        send(head("POST /rank", LENGTH) + BODY)
+        assert [length_of_list(replies) for _ in range(401)] == [*sizes, 2]
+
+
+def test_a_request_may_come_byte_by_byte_and_in_chunks(shared_client):
+    chunks = b"".join(b"1\r\n%c\r\n" % byte for byte in BODY) + b"0\r\norigin: https://other.example\r\n\r\n"
+    with wire(shared_client) as (send, replies):
+        for byte in head("POST /rank", "Transfer-Encoding: chunked") + chunks + head("GET /trending?k=3"):
+            send(bytes([byte]))
+        assert (length_of_list(replies), length_of_list(replies)) == (2, 3)
+
+
+def test_the_body_of_a_refused_request_is_never_taken_for_a_request(shared_client):
+    inner = head("GET /trending?k=1")
+    with wire(shared_client) as (send, replies):
+        send(head("POST /nowhere", f"content-length: {len(inner)}"))
+        assert reply(replies)[0] == 404
+        send(inner + head("GET /trending?k=3"))
+        assert length_of_list(replies) == 3
+
+
+def test_a_client_is_told_to_continue_only_if_its_body_is_wanted(shared_client):
+    with wire(shared_client) as (send, replies):
+        send(head("POST /rank", LENGTH, "Expect: 100-continue"))
+        assert reply(replies, has_body=False)[0] == 100
+        send(BODY)
+        assert length_of_list(replies) == 2
+        send(head("POST /nowhere", LENGTH, "Expect: 100-continue"))
+        assert (reply(replies)[0], replies.read()) == (404, b"")
+
+
+def test_an_offer_of_http2_is_passed_over(shared_client):
+    offer = head("POST /rank", "Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AA", LENGTH)
+    with wire(shared_client) as (send, replies):
+        send(offer + BODY + offer)
+        assert length_of_list(replies) == 2
+        send(BODY)
+        assert length_of_list(replies) == 2
+
+
+def test_the_reply_to_head_has_no_body(shared_client):
+    with wire(shared_client) as (send, replies):
+        send(head("HEAD /trending") + head("GET /trending?k=3"))
+        assert reply(replies, has_body=False)[0] == 405
+        assert length_of_list(replies) == 3
+
+
+@pytest.mark.parametrize(
+    ("sent", "status"),
+    [
+        (head("GET /trending", "connection: close") + head("GET /trending"), 200),
+        (head("GET /trending", version="1.0"), 200),
+        (b"hello\r\n\r\n", 400),
+        (head("CONNECT /"), 400),
+        (head("GET /" + "a" * 70_000), 400),
+        (head("POST /rank", LENGTH, "transfer-encoding: chunked"), 400),
+        (b"GET / HTTP/1.1\r\nname: ".ljust(200_001, b"a"), 400),
+    ],
+    ids=["close", "old", "not-http", "connect", "long-url", "two-lengths", "endless-field"],
+)
+def test_the_connection_is_closed_after_one_reply(shared_client, sent, status):
+    with wire(shared_client) as (send, replies):
+        send(sent)
+        found, fields, _ = reply(replies)
+        assert (found, fields["connection"], replies.read()) == (status, "close", b"")
+
+
+def test_every_request_is_timed_and_every_error_counted(shared_client):
+    names = "endcap_request_seconds_count", "endcap_errors_total"
+    timed, errors = map(shared_client.metric, names)
+    for k in (1, 2, 0):
+        shared_client.get("/trending", params={"k": k})
+    assert list(map(shared_client.metric, names)) == [timed + 5, errors + 1]  # two of them are scrapes
+
+
+@given(st.lists(st.sampled_from(["a", "b", "é", "=", "&", "+", "%", "%26", "%C3%A9", ";"])).map("".join))
+def test_query_strings_are_read_as_the_standard_library_reads_them(text):
+    async def handler() -> dict: ...
+
+    pairs = parse_qsl(text, keep_blank_values=True)
+    try:
+        assert Signature(handler)._parsed(text.encode()) == dict(pairs)
+    except InputError:
+        assert len(dict(pairs)) < len(pairs)
+    except UnicodeDecodeError:
+        assert "\ufffd" in "".join(map("".join, pairs))
