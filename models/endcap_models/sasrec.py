@@ -2,6 +2,7 @@
 
 Departures from the paper: a softmax over the catalogue replaces one negative a position, a learned bias for each
 distance replaces position vectors, and Muon trains the matrices. Histories are packed end to end, so nothing is padded.
+Only the first block attends to the whole history, so a query needs its output for the last few positions alone.
 """
 
 import math
@@ -24,6 +25,7 @@ from endcap_models.softmax import MASKED, fast_dtype, softmax_loss
 class SASRecConfig(Config, frozen=True):
     recipe: Literal["default"] = "default"
     max_history: PositiveInt = 64
+    reach: PositiveInt = 16  # how much of the history the blocks after the first attend to
     layers: PositiveInt = 2
     heads: PositiveInt = 2
     hidden_size: PositiveInt = 128
@@ -40,7 +42,8 @@ class SASRecConfig(Config, frozen=True):
 
 
 class Block(nn.Module):
-    def __init__(self, config: SASRecConfig) -> None:
+    def __init__(self, config: SASRecConfig, reach: int) -> None:
+        """A position attends to the last `reach` positions, its own among them."""
         super().__init__()
         width, self.heads = config.embedding_size, config.heads
         self.attention_norm, self.feed_norm = nn.LayerNorm(width), nn.LayerNorm(width)
@@ -53,40 +56,31 @@ class Block(nn.Module):
         self.dropout = Dropout(config.dropout)
         # Each head starts with its own preference for recent items.
         slopes = torch.linspace(1.5, 0.5, config.heads)
-        self.distance_bias = nn.Parameter(-slopes * torch.arange(config.max_history)[:, None].log1p())
+        self.distance_bias = nn.Parameter(-slopes[:, None] * torch.arange(reach).log1p())
+        places = torch.arange(config.max_history)
+        distances = places[:, None] - places
+        self.distances = nn.Buffer(distances.clamp(0, reach - 1))
+        self.out_of_reach = nn.Buffer(torch.where(distances == self.distances, 0.0, MASKED))
 
-    def forward(self, states: Tensor, distances: Tensor, mask: Tensor) -> Tensor:
-        """[batch, length, width]. A negative distance is to a later position, which can't be attended to."""
-        normed = self.attention_norm(states)
-        key, value = self.split(self.key(normed)), self.split(self.value(normed))
-        query = self.split(self.query(normed)) * key.shape[-1] ** -0.5
-        attention = self.attention(query @ key.transpose(2, 3), distances, mask)
-        return self.finish(states, (attention @ value).transpose(1, 2).flatten(2))
+    def forward(self, states: Tensor, mask: Tensor, wanted: int) -> Tensor:
+        """The last `wanted` positions of [batch, length, width]. `mask` is [batch, length or 1, 1, length].
 
-    def last(self, states: Tensor, distances: Tensor, mask: Tensor) -> Tensor:
-        """The last position of `forward`, which is all that serving needs.
-
-        The key and value matrices are applied to that one query and its result, and not to every position.
+        The key and value matrices are merged into the query's and the output's, so a position that isn't wanted costs
+        only its norm, and no heads are transposed. The export folds all that depends on the weights alone.
         """
-        normed = self.attention_norm(states)
-        keys, values = (torch.unflatten(layer.weight, 0, (self.heads, -1)) for layer in (self.key, self.value))
-        query = self.split(self.query(normed[:, -1:])) * keys.shape[1] ** -0.5
-        logits = (query @ keys)[:, :, 0] @ normed.transpose(1, 2)
-        mixed = self.attention(logits[:, :, None], distances[-1:], mask)[:, :, 0] @ normed
-        return self.finish(states[:, -1:], (mixed[:, :, None] @ values.transpose(1, 2)).flatten(1)[:, None])
-
-    def attention(self, logits: Tensor, distances: Tensor, mask: Tensor) -> Tensor:
-        bias = torch.where(
-            distances >= 0, F.embedding(distances.clamp(min=0), self.distance_bias).permute(2, 0, 1), MASKED
+        query, key, value, output = (
+            torch.unflatten(weight, 0, (self.heads, -1))
+            for weight in (self.query.weight, self.key.weight, self.value.weight, self.output.weight.T)
         )
-        return (logits + bias.to(logits.dtype) + mask.to(logits.dtype)).softmax(3)
-
-    def finish(self, states: Tensor, attended: Tensor) -> Tensor:
-        states = states + self.dropout(self.output(attended))
+        asking, answering = (key.mT @ query).flatten(0, 1) * key.shape[1] ** -0.5, (value.mT @ output).flatten(0, 1)
+        normed, states = self.attention_norm(states), states[:, -wanted:]
+        (batch, length, width), count = normed.shape, states.shape[1]
+        queries = F.linear(normed[:, -wanted:], asking).view(batch, -1, width)
+        logits = (queries @ normed.mT).view(batch, count, self.heads, length)
+        bias = (self.distance_bias[:, self.distances] + self.out_of_reach).transpose(0, 1)[-count:, :, -length:]
+        attention = (logits + bias.to(logits.dtype) + mask[..., -length:].to(logits.dtype)).softmax(3)
+        states = states + self.dropout((attention.flatten(1, 2) @ normed).view(batch, count, -1) @ answering)
         return torch.add(states, self.dropout(self.feed(self.feed_norm(states))))
-
-    def split(self, states: Tensor) -> Tensor:
-        return torch.unflatten(states, 2, (self.heads, -1)).transpose(1, 2)
 
 
 class Encoder(nn.Module):
@@ -95,23 +89,24 @@ class Encoder(nn.Module):
         self.embedding = nn.Embedding(items + 1, config.embedding_size)
         nn.init.normal_(self.embedding.weight, std=0.05)
         self.dropout = Dropout(config.dropout)
-        self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
+        self.reach = min(config.reach, config.max_history)
+        self.blocks = nn.ModuleList(
+            Block(config, self.reach if layer else config.max_history) for layer in range(config.layers)
+        )
         self.norm = nn.LayerNorm(config.embedding_size)
         self.scale = config.embedding_size**0.5
 
-    def encode(self, history: Tensor, visible: Tensor, last: bool) -> Tensor:
-        """`visible` [batch, length or 1, length] says which positions each may attend to, if they are no later."""
-        places = torch.arange(history.shape[1], device=history.device)
-        distances = places[:, None] - places
-        mask = torch.where(visible, 0.0, MASKED)[:, None]
+    def encode(self, history: Tensor, visible: Tensor, wanted: int) -> Tensor:
+        """The last `wanted` positions. `visible` [batch, length or 1, length] says which others each may attend to."""
+        mask = torch.where(visible, 0.0, MASKED)[:, :, None]
         states = self.dropout(self.embedding(history) * self.scale)
-        for block in self.blocks:
-            states = (block.last if last and block is self.blocks[-1] else block)(states, distances, mask)  # type: ignore[operator]
+        for done, block in enumerate(self.blocks, 1):
+            states = block(states, mask, wanted + (len(self.blocks) - done) * (self.reach - 1))
         normed: Tensor = self.norm(states)
         return normed
 
     def forward(self, history: Tensor) -> Tensor:
-        return self.encode(history, (history > 0)[:, None], last=True)[:, 0]
+        return self.encode(history, (history > 0)[:, None], wanted=1)[:, 0]
 
 
 class SASRec(Model):
@@ -162,7 +157,7 @@ class SASRec(Model):
         user, step = log.user[batch], log.step[batch]
         dtype = fast_dtype(log.device)
         with torch.autocast(log.device.type, dtype, enabled=dtype != torch.float32):
-            states = self.encoder.encode(log.item[batch] + 1, user[:, :, None] == user[:, None], last=False)
+            states = self.encoder.encode(log.item[batch] + 1, user[:, :, None] == user[:, None], batch.shape[1])
         # Only the last line of an order predicts, and it predicts every line of the next.
         ends = (log.step[batch + 1] != step).flatten().nonzero()[:, 0]
         rows, targets = log.steps.of(step.flatten()[ends] + 1)

@@ -18,10 +18,28 @@ def test_padding_changes_nothing_and_alone_gives_no_nan(encoder):
     assert encoder(torch.zeros(2, 4, dtype=torch.long)).isfinite().all()
 
 
-def test_a_packed_position_sees_only_its_own_users_past_as_in_serving(encoder):
-    packed, users = torch.tensor([[5, 6, 7, 3, 9, 4]]), torch.tensor([[0, 0, 0, 1, 1, 1]])
-    states = encoder.encode(packed, users[:, :, None] == users[:, None], last=False)
-    served = encoder(torch.tensor([[0, 0, 5], [0, 5, 6], [5, 6, 7], [0, 0, 3], [0, 3, 9], [3, 9, 4]]))
+def test_a_block_is_multi_head_attention_within_its_reach():
+    torch.manual_seed(0)
+    block, states = sasrec.Block(sasrec.SASRecConfig(), reach=3).eval(), torch.randn(2, 5, 64)
+    normed = block.attention_norm(states)
+    heads = (layer(normed).view(2, 5, 2, 32).transpose(1, 2) for layer in (block.query, block.key, block.value))
+    bias = torch.full((2, 5, 5), -torch.inf)
+    for distance in range(3):
+        bias.diagonal(-distance, 1, 2)[:] = block.distance_bias[:, distance, None]
+    attended = torch.nn.functional.scaled_dot_product_attention(*heads, bias).transpose(1, 2).flatten(2)
+    expected = states + block.output(attended)
+    expected += block.feed(block.feed_norm(expected))
+    for wanted in (5, 2):
+        assert_close(block(states, torch.zeros(2, 1, 1, 5), wanted), expected[:, -wanted:])
+
+
+@pytest.mark.parametrize(("layers", "reach"), [(1, 2), (2, 16), (2, 2), (3, 2), (3, 1)])
+def test_a_packed_position_sees_only_its_own_users_past_as_in_serving(layers, reach):
+    encoder = sasrec.Encoder(sasrec.SASRecConfig(layers=layers, reach=reach), items=9).eval()
+    packed, users = torch.tensor([[5, 6, 7, 3, 9, 4, 1, 2]]), torch.tensor([[0, 0, 0, 1, 1, 1, 1, 1]])
+    states = encoder.encode(packed, users[:, :, None] == users[:, None], wanted=8)
+    pasts = [packed[0, : end + 1][users[0, : end + 1] == user] for end, user in enumerate(users[0])]
+    served = encoder(torch.nn.utils.rnn.pad_sequence(pasts, batch_first=True, padding_side="left"))
     assert_close(states[0], served)
 
 
@@ -49,13 +67,13 @@ def test_learns_what_follows_from_the_item_before_last():
     assert (export.network(history + 1) @ export.items.T).argmax(1).equal(history[:, 0] + 20)
 
 
-@pytest.mark.parametrize("shape", [(8, 16), (16, 8)])
-def test_muon_steps_as_torchs_does(shape):
+def test_muon_steps_as_torchs_does():
     torch.manual_seed(0)
-    ours, theirs = torch.ones(shape), torch.ones(shape)
-    optimizers = Muon([ours], 0.1, 0.5), torch.optim.Muon([theirs], 0.1, 0.5, adjust_lr_fn="match_rms_adamw")
+    ours, theirs = ([torch.ones(shape) for shape in [(8, 16), (16, 8), (8, 16)]] for _ in range(2))
+    optimizers = Muon(ours, 0.1, 0.5), torch.optim.Muon(theirs, 0.1, 0.5, adjust_lr_fn="match_rms_adamw")
     for _ in range(4):
-        ours.grad = theirs.grad = torch.randn(shape)
+        for size, (one, other) in enumerate(zip(ours, theirs, strict=True)):
+            one.grad = other.grad = torch.randn_like(one) * 10**size
         for optimizer in optimizers:
             optimizer.step()
     assert_close(ours, theirs, atol=0.005, rtol=0)
