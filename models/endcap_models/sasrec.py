@@ -89,9 +89,9 @@ class Encoder(nn.Module):
         self.embedding = nn.Embedding(items + 1, config.embedding_size)
         nn.init.normal_(self.embedding.weight, std=0.05)
         self.dropout = Dropout(config.dropout)
-        self.reach = min(config.reach, config.max_history)
+        self.window, self.reach = config.max_history, min(config.reach, config.max_history)
         self.blocks = nn.ModuleList(
-            Block(config, self.reach if layer else config.max_history) for layer in range(config.layers)
+            Block(config, self.reach if layer else self.window) for layer in range(config.layers)
         )
         self.norm = nn.LayerNorm(config.embedding_size)
         self.scale = config.embedding_size**0.5
@@ -106,6 +106,8 @@ class Encoder(nn.Module):
         return normed
 
     def forward(self, history: Tensor) -> Tensor:
+        # At one fixed length the graph has no shapes to work out, and is exported in a third of the time.
+        history = F.pad(history, (self.window - history.shape[1], 0))
         return self.encode(history, (history > 0)[:, None], wanted=1)[:, 0]
 
 
