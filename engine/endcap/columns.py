@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from endcap.arrays import Bools, Floats, mapped, offsets_of
+from endcap.arrays import Bools, Floats, Ints, mapped, offsets_of
 from endcap.changes import Value
 from endcap.manifest import AttributeType
 from endcap.vocabulary import Vocabulary
@@ -134,9 +134,16 @@ class TextColumn:
         code = self._texts.count_below(literal) - (self._texts.find(literal) < 0) / 2 if self._texts else 0
         return self._items(holds(self._codes, code), [text for text in self._holders if holds(text, literal)])
 
+    def released_with(self, test: Callable[[Vocabulary], Bools]) -> Ints:
+        """The items that had a text in the release that passes. `test` judges all the texts at once."""
+        return self._released(test(self._texts)[self._codes]) if self._texts else np.zeros(0, np.int64)
+
+    def _released(self, matching_codes: Bools) -> Ints:
+        return np.searchsorted(self._offsets, np.flatnonzero(matching_codes), "right") - 1
+
     def _items(self, matching_codes: Bools, changed_texts: list[str]) -> Bools:
         matches = np.zeros(self.size, bool)
-        matches[np.searchsorted(self._offsets, np.flatnonzero(matching_codes), "right") - 1] = True
+        matches[self._released(matching_codes)] = True
         matches[list(self._changed)] = False
         matches[[item for text in changed_texts for item in self._holders[text]]] = True
         return matches

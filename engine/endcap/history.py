@@ -67,7 +67,7 @@ class Histories:
     @cached_property
     def liked_places(self) -> Ints:
         """Where the events of `liked` are in `events`."""
-        return self._with_stand_ins(np.flatnonzero(self.events["weight"] > 0))
+        return self._with_stand_ins((self.events["weight"] > 0).nonzero()[0])
 
     @cached_property
     def liked(self) -> Liked:
@@ -75,15 +75,16 @@ class Histories:
 
     @cached_property
     def liked_live(self) -> Liked:
-        live = np.flatnonzero(self.events["live"] > 0)
+        live = (self.events["live"] > 0).nonzero()[0]
         return self._liked(self._with_stand_ins(live[self.events["weight"][live] > 0]))
 
     @cached_property
     def steps_back(self) -> Ints:
         """For each event of `liked`, how many later times its history has. An order's lines share one."""
         rows, times = self.liked.rows, self.events["time"][self.liked_places]
-        steps: Ints = np.cumsum(np.diff(times, prepend=times[:1]) != 0)
-        return steps[np.searchsorted(rows, rows, "right") - 1] - steps
+        steps = np.zeros(len(times), np.int64)
+        (times[1:] != times[:-1]).cumsum(out=steps[1:])
+        return steps[(np.bincount(rows).cumsum() - 1)[rows]] - steps
 
     @cached_property
     def days_ago(self) -> Floats:
@@ -112,11 +113,11 @@ class Histories:
             np.minimum.at(weakest, rows[is_live], weights[is_live])
             times = np.where(is_live, (weights / weakest[rows]).round(), 1).astype(np.int64)
             rows, items = rows.repeat(times), items.repeat(times)
-        bounds = np.searchsorted(rows, np.arange(len(self) + 1))
-        length = min(window, max(1, np.diff(bounds).max()))
-        places = bounds[1:, None] + np.arange(-length, 0)
-        padded = np.append(items, -1)
-        return padded[np.where(places >= bounds[:-1, None], places, -1)].astype(np.int64) + 1
+        if not len(items):
+            return np.zeros((len(self), 1), np.int64)
+        bounds = rows.searchsorted(np.arange(len(self) + 1))
+        places = bounds[1:, None] + np.arange(-min(window, (bounds[1:] - bounds[:-1]).max()), 0)
+        return (items.take(places, mode="clip") + np.int64(1)) * (places >= bounds[:-1, None])
 
 
 class TrainedEvents:
@@ -154,14 +155,12 @@ class TrainedEvents:
     def histories(self, queries: Sequence[Query], pasts: Sequence[Past]) -> Histories:
         """Joined as bytes, which is many times faster than `np.concatenate` on records."""
         users, parts, now = [], [], time.time()
-        for query, past in zip(queries, pasts, strict=True):
-            user = -1 if query.user_id is None or past.erased else self.users.find(query.user_id)
-            users.append(user)
-            part: bytes | memoryview = b""
-            if user >= 0:
-                part = self._bytes[self._offsets[user] * RECORD.itemsize : self._offsets[user + 1] * RECORD.itemsize]
-            if past.events:
-                part = self._with_live(part, user, past.events)
+        find, offsets, size = self.users.find, self._offsets, RECORD.itemsize
+        for query, (live, erased) in zip(queries, pasts, strict=True):
+            users.append(user := -1 if query.user_id is None or erased else find(query.user_id))
+            part = self._bytes[offsets[user] * size : offsets[user + 1] * size] if user >= 0 else b""
+            if live:
+                part = self._with_live(part, user, live)
             if query.item_ids:
                 given = (
                     Event(0, now + place / 1e3, "", item_id, DEFAULT_EVENT_TYPE, None, None, None, None)
@@ -169,24 +168,31 @@ class TrainedEvents:
                 )
                 part = b"".join((part, self._packed(given)))
             parts.append(part)
-        rows = np.repeat(np.arange(len(parts)), [len(part) // RECORD.itemsize for part in parts])
+        rows = np.arange(len(parts)).repeat([len(part) // size for part in parts])
         # To the hour, so that a list doesn't drift from one call to the next.
-        hour, events = np.full(len(users), now // 3600 * 3600), np.frombuffer(b"".join(parts), RECORD)
+        hour, events = np.array([now // 3600 * 3600] * len(users)), np.frombuffer(b"".join(parts), RECORD)
         return Histories(self._catalogue, queries[0].rules.route, np.array(users), hour, rows, events, self._lag)
 
     def untrained(self, user: int, live: Sequence[Event]) -> Sequence[Event]:
-        """The live events that weren't also in a file: by `event_id`, or else by item, type and time."""
+        """The live events that the release doesn't have: by their key, or else by item, type and time.
+
+        Training's `live.py` applies the same rule to whole logs, in arrays that would cost a request too much.
+        """
         if user < 0 or not live:
             return live
-        if self._keys is not None:
-            keys = set(self._keys[self._offsets[user] : self._offsets[user + 1]].tolist())
-            live = [event for event in live if int(event.key, 16) not in keys]
-        if live and live[0].time <= self._manifest.last_event:
-            events = self.events_of(user)
-            filed = set(events[events["time"] >= live[0].time][["item", "kind", "time"]].tolist())
-            find = self._catalogue.find
-            live = [e for e in live if (find(e.item_id), self.kind_of(e.event_type), e.time) not in filed]
-        return live
+        own = slice(self._offsets[user], self._offsets[user + 1])
+        keys, fresh = None if self._keys is None else self._keys[own], live
+        if keys is not None:
+            known = set(keys.tolist())
+            fresh = [event for event in live if int(event.key, 16) not in known]
+        if not fresh or fresh[0].time > self._manifest.last_event:
+            return fresh
+        events = self._events[own]
+        comparable = events["time"] >= fresh[0].time
+        if keys is not None:  # an event that was matched by its key can't stand for another too
+            comparable &= ~np.isin(keys, np.array([int(event.key, 16) for event in live], keys.dtype))
+        filed, find = set(events[comparable][["item", "kind", "time"]].tolist()), self._catalogue.find
+        return [e for e in fresh if (find(e.item_id), self.kind_of(e.event_type), e.time) not in filed]
 
     def _with_live(self, trained: bytes | memoryview, user: int, live: Sequence[Event]) -> bytes:
         joined = b"".join((trained, self._packed(self.untrained(user, live))))

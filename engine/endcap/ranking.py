@@ -8,14 +8,14 @@ import numpy as np
 
 from endcap.arrays import Floats, Ints
 from endcap.catalogue import Catalogue
-from endcap.errors import EndcapError
-from endcap.item_sets.retrieval import ITEM_ROUTES, CartRetrieval, refusal
+from endcap.errors import EndcapError, InputError, NotFoundError
 from endcap.merchandising import Shelf, boosted, pool_size, scored_by_place, varied
 from endcap.query import Answer, Past, Pick, Query, Rules
 from endcap.release import Release
 from endcap.retrieval import Retrieval
 from endcap.sources.vectors import Neural
 
+ITEM_ROUTES = ("explain", "similar", "bought_together")
 PINNABLE = 50  # a pin chooses among so many, since the best may be placed already
 
 Entry = dict[str, Any]
@@ -28,7 +28,7 @@ def rank(
     groups: dict[tuple[Rules, int], list[int]] = defaultdict(list)
     answers: dict[int, Answer | EndcapError] = {}
     for place, query in enumerate(queries):
-        if query.rules.route in ITEM_ROUTES and (refused := refusal(release, query)):
+        if query.rules.route in ITEM_ROUTES and (refused := _refusal(release, query)):
             answers[place] = refused
         else:
             groups[query.rules, query.k].append(place)
@@ -36,10 +36,20 @@ def rank(
     for (rules, k), places in groups.items():
         try:
             model, lists = _lists(release, rules, k, [queries[n] for n in places], [pasts[n] for n in places])
-            answers.update(zip(places, (Answer(items, model, release.id, degraded) for items in lists), strict=True))
+            for place, items in zip(places, lists, strict=True):
+                answers[place] = Answer(items, model, release.id, degraded)
         except EndcapError as error:
             answers.update(dict.fromkeys(places, error))
     return [answers[place] for place in range(len(queries))]
+
+
+def _refusal(release: Release, query: Query) -> EndcapError | None:
+    """A cart may hold items that the catalogue doesn't know yet; a pivot must be known."""
+    if query.rules.route == "explain" and release.explainer is None:
+        return InputError("This release has no ex3, which /explain needs. Train with ex3 among the --models.")
+    if query.rules.route != "bought_together" and release.catalogue.find(query.item_ids[0]) < 0:
+        return NotFoundError(f"There is no item {query.item_ids[0]!r}.")
+    return None
 
 
 def _lists(
@@ -48,8 +58,7 @@ def _lists(
     """The model that answered, and each query's entries."""
     if rules.route in ITEM_ROUTES:  # the given items are on the page already, which rules out their variants too
         queries = [query._replace(shown=(*query.shown, *query.item_ids)) for query in queries]
-    kind = CartRetrieval if rules.route == "bought_together" else Retrieval
-    retrieval = kind(release, rules, queries, release.trained.histories(queries, pasts))
+    retrieval = Retrieval(release, rules, queries, release.trained.histories(queries, pasts))
     picks = _ranked(release, rules, k, queries, retrieval)
     lists = _described(release.catalogue, rules, picks)
     for row, query in enumerate(queries) if rules.reasons else ():
@@ -104,7 +113,7 @@ def _described(catalogue: Catalogue, rules: Rules, lists: list[list[Pick]]) -> l
     described: list[list[Entry]] = [
         [{"item_id": id_of(item), "score": score, "source": source} for item, score, source in picks] for picks in lists
     ]
-    for entries in described:
+    for entries in described if columns or rules.among is not None else ():
         if rules.among is not None:
             entries += _left_over(catalogue, rules.among, entries)
         for entry in entries if columns else ():

@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
+from itertools import chain
 
 from endcap.catalogue import Catalogue
 from endcap.errors import EndcapError, StoreError
@@ -20,6 +21,7 @@ log = logging.getLogger("endcap")
 
 STORE_TIMEOUT = 0.25
 WATCH_SECONDS = 0.25
+NO_PAST = Past()
 TREND_SAMPLE = 20_000  # when more events than this came since the last look, the newest stand for them
 
 
@@ -60,7 +62,8 @@ class Recommender:
 
     async def answer(self, queries: Sequence[Query]) -> list[Answer | EndcapError]:
         """When the store fails or is late, the answers come from the release alone and are marked as degraded."""
-        owners = [owner for query in queries for owner in _owners(query)]
+        owners_of = list(map(_owners, queries))
+        owners = list(chain.from_iterable(owners_of))
         histories: list[list[Event]] | None = None
         if self.store_is_up:
             try:
@@ -70,13 +73,14 @@ class Recommender:
                         await self._follow_trend()
             except (StoreError, TimeoutError) as error:
                 self._lose_store(error)
-        live = dict(zip(owners, histories, strict=True)) if histories else {}
+        live = {owner: events for owner, events in zip(owners, histories or (), strict=False) if events}
         answers: dict[int, Answer | EndcapError] = {}
         for release_id in {query.release for query in queries}:
             release = self.releases.by_id[release_id] if release_id else self.release
-            group = {place: query for place, query in enumerate(queries) if query.release == release_id}
-            pasts = [self._past(query, live, release) for query in group.values()]
-            answers.update(zip(group, rank(release, list(group.values()), pasts, histories is None), strict=True))
+            places = [place for place, query in enumerate(queries) if query.release == release_id]
+            pasts = [self._past(queries[place].user_id, owners_of[place], live, release) for place in places]
+            answered = rank(release, [queries[place] for place in places], pasts, histories is None)
+            answers.update(zip(places, answered, strict=True))
         return [answers[place] for place in range(len(queries))]
 
     async def read(self, owners: Sequence[str]) -> list[list[Event]]:
@@ -138,10 +142,12 @@ class Recommender:
         self.store_is_up = False
         self._on_store_error()
 
-    def _past(self, query: Query, live: dict[str, list[Event]], release: Release) -> Past:
-        histories = [events for owner in _owners(query) if (events := live.get(owner))]
-        erased = bool(self.changes.keys and query.user_id and self.erased_since_release(query.user_id, release))
-        return Past(histories[0] if len(histories) == 1 else merged(*histories) if histories else (), erased)
+    def _past(self, user_id: str | None, owners: list[str], live: dict[str, list[Event]], release: Release) -> Past:
+        erased = bool(self.changes.keys and user_id and self.erased_since_release(user_id, release))
+        if not erased and live.keys().isdisjoint(owners):
+            return NO_PAST
+        histories = [live[owner] for owner in owners if owner in live]
+        return Past(histories[0] if len(histories) == 1 else merged(*histories), erased)
 
     async def _catch_up(self, version: Version) -> None:
         async with self._catching_up:

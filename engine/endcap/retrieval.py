@@ -1,18 +1,15 @@
 """From histories to each query's best eligible items, source after source."""
 
-import time
 from collections.abc import Sequence
-from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from endcap.arrays import Floats, Ints
-from endcap.errors import InputError
+from endcap.arrays import Floats
 from endcap.features import PROPOSALS
+from endcap.hiding import hidden
 from endcap.history import Histories
-from endcap.interest import STRENGTHS
 from endcap.query import Pick, Query, Rules
 from endcap.reasons import reasons_for
 from endcap.release import Release
@@ -27,7 +24,7 @@ class Retrieval:
         self._release, self._rules, self._histories = release, rules, histories
         self.chain = release.chain(rules)
         self._scores: dict[str, Scores] = {}
-        self._rows, self._items = self._hidden(queries)
+        self._rows, self._items = hidden(release, rules, queries, histories)
 
     def picks(self, k: int, filters: tuple[str, ...]) -> list[list[Pick]]:
         """Each query's best k, or all that qualify."""
@@ -50,38 +47,6 @@ class Retrieval:
         mask = np.zeros(catalogue.size, bool)
         mask[items] = selection.mask[items]
         return Selection(mask, catalogue.released)
-
-    def _hidden(self, queries: Sequence[Query]) -> tuple[Ints, Ints]:
-        release, rules, events = self._release, self._rules, self._histories.events
-        usual = "allow" if rules.model == "repeat" else release.manifest.seen
-        seen = rules.seen or ("hide" if rules.hide or rules.hide_days or rules.repeatable else usual)
-        if seen == "allow":
-            hides = np.zeros(len(events), bool)
-        elif rules.hide:
-            # Any type may be in some history, so only what looks like a slip is refused.
-            for name in set(rules.hide) - {*STRENGTHS, *release.manifest.event_types}:
-                if close := get_close_matches(name, STRENGTHS, 1, 0.85):
-                    raise InputError(f"hide: There is no event type {name!r}. Did you mean {close[0]!r}?")
-            hides = np.isin(events["kind"], [release.trained.kinds.get(name, -1) for name in rules.hide])
-        else:
-            hides = events["kind"] != release.trained.impression
-        if rules.hide_days:
-            hides &= events["time"] > time.time() - rules.hide_days * 86400
-        if rules.repeatable:
-            hides &= ~release.catalogue.matching(rules.repeatable)[events["item"]]
-        rows, items = self._histories.rows, events["item"]
-        if not hides.all():
-            rows, items = rows[hides], items[hides]
-        named = [
-            (row, item)
-            for row, query in enumerate(queries)
-            for item in map(release.catalogue.find, (*query.exclude, *query.shown))
-            if item >= 0
-        ]
-        if not named:
-            return rows, items
-        pairs = np.array(named)
-        return np.concatenate((rows, pairs[:, 0])), np.concatenate((items, pairs[:, 1]))
 
     def reasons(self, row: int, query: Query, picks: list[Pick]) -> list[dict[str, Any]]:
         """For one query's picks. Each suspected cause is left out in turn, and the list is scored again."""
@@ -123,12 +88,14 @@ class Retrieval:
                 self._scores_of,
                 partial(self._top, eligible),
             )
-            sources = np.array([*ranker.sources, "popular"], object)[origins].tolist()
+            sources = np.array([*ranker.sources, "popular"], object)[origins].ravel().tolist()
         else:
-            (items, scores), sources = self._top(eligible, name, k), [[name] * k] * len(self._histories)
+            items, scores = self._top(eligible, name, k)
+            sources = [name] * items.size
+        rounded = np.rint(scores * np.float64(1e6)) / 1e6
+        picks = list(zip(items.ravel().tolist(), rounded.ravel().tolist(), sources, strict=True))
         found = (scores > -np.inf).sum(axis=1).tolist()
-        rows = zip(items.tolist(), scores.astype(np.float64).round(6).tolist(), sources, strict=True)
-        return [list(zip(*row, strict=True))[:count] for row, count in zip(rows, found, strict=True)]
+        return [picks[row * k : row * k + count] for row, count in enumerate(found)]
 
 
 def _following(picks: list[Pick], more: list[Pick]) -> list[Pick]:

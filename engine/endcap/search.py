@@ -1,26 +1,27 @@
 """Finds items by title or id, with no index to build: the release's texts are scanned where they are mapped."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import chain, islice
-from pathlib import Path
 
 import numpy as np
 
-from endcap.arrays import Bools, Ints, mapped
+from endcap.arrays import Bools, Ints
+from endcap.catalogue import Catalogue
 from endcap.changes import Change, Value
-from endcap.columns import as_texts
-from endcap.release import Release
+from endcap.columns import TextColumn, as_texts
+from endcap.vocabulary import Vocabulary
 
 SEARCHED = ("item_id", "title")
 MOST_CHECKED = 2000
 
 
-def search(release: Release, folder: Path, changes: Iterable[Change], text: str, k: int) -> list[int]:
+def search(catalogue: Catalogue, changes: Iterable[Change], text: str, k: int) -> list[int]:
     """The item with this very id, then those whose title or id holds every word, in any case.
 
     Items that were added or renamed since the release come first, and then the most liked. It may run in a thread.
     """
-    catalogue, words = release.catalogue, text.split()
+    words = text.split()
 
     def holds(value: Value) -> bool:
         folded = " ".join(as_texts(value)).casefold()
@@ -28,28 +29,26 @@ def search(release: Release, folder: Path, changes: Iterable[Change], text: str,
 
     renamed = (catalogue.find(each.subject) for each in changes if each.field == "title" and holds(each.value))
     added = (item for item in range(catalogue.released, catalogue.size) if holds(catalogue.id_of(item)))
+    columns = [catalogue.columns[name] for name in SEARCHED if name in catalogue.columns]
     scanned = np.zeros(catalogue.released, bool)
-    for number, (name, kind) in enumerate(release.manifest.attributes.items()):
-        if name in SEARCHED and kind in ("text", "list"):
-            scanned[_scan(folder / f"catalogue/{number}", words)] = True
+    for column in columns:
+        if isinstance(column, TextColumn):
+            scanned[column.released_with(partial(_may_hold, words))] = True
     # These only propose. What an item is called now decides, since a change may have come or been outranked.
     proposed = chain(islice(chain(renamed, added), MOST_CHECKED), _most_liked(scanned, catalogue.counts).tolist())
-    columns = [catalogue.columns[name] for name in SEARCHED if name in catalogue.columns]
     found = (item for item in dict.fromkeys(proposed) if any(holds(column.get(item)) for column in columns))
     exact = [item] if (item := catalogue.find(text)) >= 0 else []
     return list(dict.fromkeys([*exact, *islice(found, k)]))[:k]
 
 
-def _scan(column: Path, words: Sequence[str]) -> Ints:
-    """The items of a text column that may hold every word."""
-    letters, starts = mapped(column / "texts/utf8.npy"), mapped(column / "texts/offsets.npy")
-    matching = np.ones(len(starts) - 1, bool)
+def _may_hold(words: Sequence[str], texts: Vocabulary) -> Bools:
+    """Which texts may hold every word."""
+    matching = np.ones(len(texts), bool)
     for word in words:
         holding = np.zeros_like(matching)
-        holding[np.searchsorted(starts, _places(letters, word), "right") - 1] = True
+        holding[np.searchsorted(texts.starts, _places(texts.letters, word), "right") - 1] = True
         matching &= holding
-    entries = np.flatnonzero(matching[mapped(column / "codes.npy")])
-    return np.searchsorted(mapped(column / "offsets.npy"), entries, "right") - 1
+    return matching
 
 
 def _places(letters: Ints, word: str) -> Ints:

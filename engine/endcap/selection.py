@@ -4,10 +4,12 @@ from collections.abc import Hashable
 from functools import cached_property
 from typing import NamedTuple
 
-import faiss
 import numpy as np
 
 from endcap.arrays import Bools, Floats, Ints
+
+LOWEST = np.finfo(np.float32).min
+FOLDS = 16
 
 
 class Top(NamedTuple):
@@ -19,13 +21,39 @@ class Top(NamedTuple):
 
 def best(scores: Floats, k: int) -> Top:
     """The k highest columns of each row. Ties go to the first, so that a short list always starts a longer one."""
-    values, columns = faiss.kmax(scores, k + 1)
-    values[columns < 0] = -np.inf
-    for row in np.flatnonzero(((values[:, 1:] == values[:, :-1]) & (columns[:, 1:] >= 0)).any(axis=1)):
-        contenders = np.flatnonzero(scores[row] >= values[row][columns[row] >= 0][-1])
-        winners = contenders[np.argsort(-scores[row, contenders], kind="stable")[: k + 1]]
-        columns[row, : len(winners)] = winners
-    return Top(columns[:, :k], values[:, :k])
+    scores = np.ascontiguousarray(scores, np.float32)
+    count, width = scores.shape
+    places = (scores >= _floors(scores, k)).ravel().nonzero()[0]
+    if count == 1:  # with a third of the calls
+        places = places[(-scores[0, places]).argsort(kind="stable")[:k]]
+        if len(places) == k:
+            return Top(places[None], scores[:, places])
+    if not len(places):
+        return Top(np.full((count, k), -1), np.full((count, k), -np.inf, np.float32))
+    # Row, falling score and column in one integer: a plain sort is vectorised, and many times as fast as a stable one.
+    rows, columns = np.divmod(places, width)
+    bits, shift = (0 - scores.take(places)).view(np.int32), width.bit_length()
+    keys = ((rows << 32) + (bits ^ (bits >> 31 & 0x7FFFFFFF)) << shift) + columns
+    keys.sort()
+    ordered = keys & (1 << shift) - 1
+    bounds = rows.searchsorted(np.arange(count + 1))
+    wanted = bounds[:-1, None] + np.arange(k)
+    found = wanted < bounds[1:, None]
+    values = scores[rows, ordered].take(wanted, mode="clip")
+    return Top(np.where(found, ordered.take(wanted, mode="clip"), -1), np.where(found, values, -np.inf))
+
+
+def _floors(scores: Floats, k: int) -> Floats:
+    """[queries, 1] a finite score that each row's best k reach, and few others do."""
+    count, width = scores.shape
+    if width <= k:
+        return np.full((count, 1), LOWEST)
+    # If k groups of columns reach a score, so do k columns; and a maximum costs a tenth of a partition.
+    folds = min(FOLDS, width // (4 * k)) if scores.size > 10_000 else 1
+    highs = scores[:, : width - width % folds].reshape(count, folds, -1).max(axis=1) if folds > 1 else scores.copy()
+    highs.partition(-k)
+    floors: Floats = np.fmax(highs[:, -k, None], LOWEST)
+    return floors
 
 
 def best_of(items: Ints, scores: Floats, k: int) -> Top:
@@ -33,7 +61,7 @@ def best_of(items: Ints, scores: Floats, k: int) -> Top:
     columns, values = best(scores, k)
     if not items.shape[-1]:
         return Top(columns, values)
-    return Top(items[columns] if items.ndim == 1 else np.take_along_axis(items, columns, 1), values)
+    return Top(items[columns] if items.ndim == 1 else items[np.arange(len(items))[:, None], columns], values)
 
 
 class Selection:
@@ -80,10 +108,15 @@ class Eligible(NamedTuple):
 
     def top_of_some(self, items: Ints, scores: Floats, k: int) -> Top:
         """From scores [queries, n] of n selected items, in ascending order."""
-        if len(items):
-            columns = np.searchsorted(items, self.items).clip(max=len(items) - 1)
-            hidden = items[columns] == self.items
-            scores[self.rows[hidden], columns[hidden]] = -np.inf
+        if len(self.selection.mask) < 30 * len(self.items):  # then a table costs less than a search for each
+            table = np.full(len(self.selection.mask), -1)
+            table[items] = np.arange(len(items))
+            columns = table.take(self.items)
+            hidden = (columns >= 0).nonzero()[0]
+        else:
+            columns = items.searchsorted(self.items)
+            hidden = (np.append(items, -1)[columns] == self.items).nonzero()[0]
+        scores[self.rows[hidden], columns[hidden]] = -np.inf
         return best_of(items, scores, k)
 
     def top_of_own(self, items: Ints, scores: Floats, k: int) -> Top:

@@ -19,6 +19,20 @@ def test_best_is_a_stable_sort(scores, k):
         assert items[row][values[row] > -np.inf].tolist() == wanted
 
 
+@pytest.mark.parametrize("rows", [1, 2, 40])
+@pytest.mark.parametrize(("width", "k"), [(0, 3), (7, 10), (999, 1), (999, 50), (20_011, 10), (20_011, 500)])
+def test_best_is_a_stable_sort_of_wide_rows_with_ties_and_gaps(rows, width, k):
+    random = np.random.default_rng(0)
+    scores = random.standard_normal((rows, width), np.float32).round(1) - np.float32(2.5)
+    scores[random.random((rows, width)) < random.choice([0, 0.5, 0.999, 1], (rows, 1))] = -np.inf
+    order = np.argsort(-scores, axis=1, kind="stable")[:, :k]
+    wanted = np.pad(np.take_along_axis(scores, order, 1), ((0, 0), (0, k - order.shape[1])), constant_values=-np.inf)
+    items, values = best(scores, k)
+    assert (values == wanted).all()
+    assert (items[values > -np.inf] == order[wanted[:, : order.shape[1]] > -np.inf]).all()
+    assert (items[values == -np.inf] == -1).all()
+
+
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
     folder = tmp_path_factory.mktemp("index")
@@ -45,3 +59,10 @@ def test_a_vocabulary_finds_exactly_its_own_strings(tmp_path_factory, texts, oth
     vocabulary = Vocabulary(folder)
     assert [vocabulary.text(vocabulary.find(text)) for text in ordered] == ordered
     assert (vocabulary.find(other) >= 0) == (other in texts)
+
+
+def test_a_long_vocabulary_finds_the_strings_between_its_landmarks(tmp_path):
+    Vocabulary.write(tmp_path / "ids", ordered := sorted(map(str, range(10, 80_002, 2))))
+    find = Vocabulary(tmp_path / "ids").find
+    assert list(map(find, ordered)) == list(range(len(ordered)))
+    assert {find(str(number)) for number in range(1, 80_003, 2)} == {find(""), find("z")} == {-1}

@@ -63,6 +63,16 @@ def test_each_event_counts_once_wherever_it_has_been(client, home, store_url):
         client.record(login)
 
 
+@pytest.mark.parametrize("store_url", [""])
+def test_serving_and_training_both_count_events_that_differ_in_their_id_alone(client, home, store_url):
+    event = {"user_id": "twice", "item_id": "music-1", "timestamp": shop.START}
+    for count, event_id in enumerate("ab", 1):
+        client.record(event | {"event_id": event_id})
+        assert len(client.ok("GET", "/users/twice")["events"]) == count
+        client.await_release(release := shop.retrained(home, store_url))
+        assert manifest(home, release).summary["events"] == EVENTS + count
+
+
 def test_the_store_lets_go_of_what_the_archive_and_every_release_have(client, home, store_url):
     client.record({"user_id": "new", "item_id": "music-1", "request_id": "r"})
     shop.retrained(home, store_url)

@@ -7,7 +7,6 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from endcap.errors import InputError
-from endcap.home import Home
 from endcap.search import search
 from endcap_service.access import Role
 from endcap_service.api import API, Reply
@@ -36,7 +35,7 @@ class SomeUsers(BaseModel):
 
 
 def add_routes(api: API, service: Service) -> None:
-    home, recommender = Home(service.settings.dir), service.recommender
+    recommender = service.recommender
     one_at_a_time = asyncio.Lock()  # a scan takes a core, and memory in proportion to the catalogue
 
     @api.endpoint("GET", "/search", Role.READ, FoundItems)
@@ -45,11 +44,9 @@ def add_routes(api: API, service: Service) -> None:
         if len(parameters.q.split()) > MAX_WORDS:
             raise InputError(f"q: Give at most {MAX_WORDS} words.")
         async with one_at_a_time:
-            catalogue, release = await recommender.catalogue(), recommender.release
+            catalogue = await recommender.catalogue()
             changes = list(recommender.changes.latest.values())
-            items = await asyncio.to_thread(
-                search, release, home.folder(release.id), changes, parameters.q, parameters.k
-            )
+            items = await asyncio.to_thread(search, catalogue, changes, parameters.q, parameters.k)
         return {
             "items": [
                 {
