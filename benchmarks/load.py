@@ -7,30 +7,36 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import httptools
 import numpy as np
 
 HOST = "127.0.0.1"
+PATIENCE = 20  # seconds for the last replies
 
 Requests = Callable[[int], bytes]  # from a request's number
 
 
 def get(path: str, **query: object) -> bytes:
-    return f"GET {path}?{urlencode(query, doseq=True)} HTTP/1.1\r\nhost: {HOST}\r\n\r\n".encode()
+    return f"GET {quote(path)}?{urlencode(query, doseq=True)} HTTP/1.1\r\nhost: {HOST}\r\n\r\n".encode()
 
 
 def send(method: str, path: str, body: object) -> bytes:
     text = json.dumps(body)
-    return f"{method} {path} HTTP/1.1\r\nhost: {HOST}\r\ncontent-length: {len(text)}\r\n\r\n{text}".encode()
+    return f"{method} {quote(path)} HTTP/1.1\r\nhost: {HOST}\r\ncontent-length: {len(text)}\r\n\r\n{text}".encode()
 
 
 @dataclass
 class Tally:
-    statuses: Counter[int] = field(default_factory=Counter)  # 0 is a connection that was lost
+    statuses: Counter[int] = field(default_factory=Counter)  # 0 is a request that got no reply
     waits: list[float] = field(default_factory=list)  # seconds, of the requests that succeeded
     degraded: int = 0
+    seconds: float = 0  # until the last reply
+
+    @property
+    def rate(self) -> float:
+        return len(self.waits) / self.seconds
 
     @property
     def errors(self) -> int:
@@ -66,6 +72,7 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         self._tally.statuses[0] += self.sent_at is not None
+        self.sent_at = None
 
 
 async def load(port: int, requests: Requests, seconds: float, connections: int, rate: float | None = None) -> Tally:
@@ -78,7 +85,8 @@ async def load(port: int, requests: Requests, seconds: float, connections: int, 
     free: deque[Connection] = deque()
 
     def again(connection: Connection) -> None:
-        connection.ask(requests(next(numbers)), time.perf_counter())
+        if time.perf_counter() < start + seconds:
+            connection.ask(requests(next(numbers)), time.perf_counter())
 
     for _ in range(connections):
         _, connection = await loop.create_connection(
@@ -98,7 +106,11 @@ async def load(port: int, requests: Requests, seconds: float, connections: int, 
                 free.popleft()
             if free:
                 free.popleft().ask(requests(number), min(due, time.perf_counter()))
+    while any(connection.sent_at for connection in everyone) and time.perf_counter() < start + seconds + PATIENCE:
+        await asyncio.sleep(0.01)
+    tally.seconds = time.perf_counter() - start
     for connection in everyone:
+        tally.statuses[0] += connection.sent_at is not None
         connection.sent_at = None
         connection.transport.abort()
     return tally
