@@ -11,7 +11,8 @@ RUN python -m venv /opt/endcap
 
 FROM build AS build-serve
 COPY . .
-RUN pip install .
+# hadolint ignore=DL3013
+RUN pip install ".[s3]"
 
 FROM build AS build-train
 # The CPU build is several gigabytes smaller. Name one of PyTorch's CUDA indexes to train on a GPU.
@@ -20,7 +21,7 @@ ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 RUN pip install --no-deps --index-url "$TORCH_INDEX" torch
 COPY . .
 # hadolint ignore=DL3013
-RUN pip install ".[demo]"
+RUN pip install ".[demo,s3]"
 
 FROM base AS runtime
 RUN useradd --uid 10001 --create-home endcap && install --directory --owner endcap /data

@@ -1,4 +1,3 @@
-import os
 import shutil
 
 import pytest
@@ -6,7 +5,7 @@ import redis
 from hypothesis import settings
 
 import shop
-from harness import free_port, redis_server, serving
+from harness import free_port, redis_server, require, serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -14,8 +13,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def needs_redis():
-    if not shutil.which("redis-server"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no redis-server on the PATH")
+    require("redis-server")
 
 
 @pytest.fixture(scope="session")

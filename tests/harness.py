@@ -3,6 +3,7 @@
 import csv
 import itertools
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -14,9 +15,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 ENDCAP = str(Path(sys.executable).with_name("endcap"))
+
+
+def require(program):
+    if not shutil.which(program):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"there is no {program} on the PATH")
 
 
 def environment(**variables):
@@ -133,10 +140,10 @@ def traffic(client, call, threads=4):
 
 
 @contextmanager
-def serving(home, *arguments, stderr=None, **variables):
+def serving(home, *arguments, stderr=None, dir=None, **variables):
     """`endcap serve` on a free port. The store's deadline is long, so that a busy machine degrades no answer."""
     port = free_port()
-    command = [ENDCAP, "serve", "--dir", home, "--port", port, *arguments]
+    command = [ENDCAP, "serve", "--dir", dir or home, "--port", port, *arguments]
     env = environment(**{"ENDCAP_STORE_TIMEOUT": "20s", "TMPDIR": str(home), **variables})
     with (
         running(command, port, env=env, cwd=home, stderr=stderr) as process,

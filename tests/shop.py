@@ -4,7 +4,7 @@ import random
 
 from rich.progress import Progress
 
-from endcap.home import Home
+from endcap.home import open_home
 from endcap_training.build import Plan
 from endcap_training.reading import ReadOptions
 from endcap_training.train import read_inputs, train
@@ -58,8 +58,9 @@ def items():
 
 def retrained(folder, store_url, events=(), items=None, models=("popular",), force=True, **plan):
     """Train on files in this process, which has imported torch already. Returns the new release's id."""
-    dataset, saved = read_inputs(Home(folder), events, items, None, ReadOptions())
-    return train(Home(folder), dataset, Plan(models, **plan), Progress(disable=True), store_url, saved, force).id
+    home = open_home(folder)
+    dataset, saved = read_inputs(home, events, items, None, ReadOptions())
+    return train(home, dataset, Plan(models, **plan), Progress(disable=True), store_url, saved, force).id
 
 
 def trained(folder, events=(), items=(), models=None, store_url=None, **plan):

@@ -31,14 +31,14 @@ def batch(
     shard: Annotated[str, Option(metavar="I/N", help="Write the Ith of N parts of the users.")] = "1/1",
 ) -> None:
     """Write each user's list to a file, as /recommend would answer now."""
-    from endcap.home import Home
+    from endcap.home import open_home
     from endcap_training.batch.files import write_lists
     from endcap_training.batch.lists import Lister, Shard, users_in
 
     part = Shard(*_shard(shard))
     given = {"model": model_name, "k": k, "filter": filter, "fields": fields and [fields], "scenario": scenario}
     query = _query(given | {"seen": seen and seen.value})
-    with closing(Lister(Home(dir), store)) as lister, options.progress_bars() as progress:
+    with closing(Lister(open_home(dir), store)) as lister, options.progress_bars() as progress:
         kinds = lister.kinds(query.rules.fields)
         chosen = (user for user in (users_in(users) if users else lister.everyone()) if part.has(user))
         write_lists(out, lister.lists(progress.track(chosen, description="ranking"), query), kinds)

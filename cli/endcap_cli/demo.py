@@ -58,7 +58,7 @@ def demo(
     print(CREDIT, flush=True)
     if not train_only:
         threading.Thread(target=_show_tour, args=[port], daemon=True).start()
-        serve(folder, HOST, port)
+        serve(str(folder), HOST, port)
 
 
 def _require_free(port: int) -> None:

@@ -1,7 +1,6 @@
 """The options and terminal habits that several commands share."""
 
 import re
-from pathlib import Path
 from typing import Annotated
 
 from rich.console import Console
@@ -10,13 +9,21 @@ from typer import Option
 
 from endcap.errors import InputError
 
-DEFAULT_DIR = Path("endcap-data")
+DEFAULT_DIR = "endcap-data"
 KEEP = 5  # releases
 UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
-Dir = Annotated[Path, Option("--dir", envvar="ENDCAP_DIR", help="Holds the releases and the embedded store.")]
+Dir = Annotated[
+    str, Option("--dir", metavar="DIR", envvar="ENDCAP_DIR", help="A folder, or s3://bucket/prefix, for the releases.")
+]
 Store = Annotated[
-    str | None, Option(metavar="URL", envvar="ENDCAP_STORE", help="redis://host:6379/0; the default is SQLite.")
+    str | None,
+    Option(
+        metavar="URL",
+        envvar="ENDCAP_STORE",
+        help="redis://host:6379/0, redis+cluster://… or redis+sentinel://…; the default is SQLite, in --dir.",
+        show_default=False,  # endcap.toml's may hold a password
+    ),
 ]
 Port = Annotated[int, Option(min=1, max=65535, envvar="ENDCAP_PORT")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]

@@ -23,9 +23,9 @@ def releases(
     as_json: options.Json = False,
 ) -> None:
     """List the releases, switch to one, go back to the one before, or delete old ones."""
-    from endcap.home import Home
+    from endcap.home import open_home
 
-    home = Home(dir)
+    home = open_home(dir)
     if (action == "use") != (release is not None):
         raise InputError("`use` takes a release's id, and the other actions take none.")
     home.require_current()

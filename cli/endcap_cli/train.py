@@ -55,11 +55,13 @@ def train(
 
     With no events file, it goes on from the current release's data.
     """
-    from endcap.home import Home
+    from endcap.home import open_home
+    from endcap.stores import check_store
     from endcap_training.build import Plan
     from endcap_training.train import previous_release, read_inputs, train
 
-    home = Home(dir)
+    home = open_home(dir)
+    check_store(store, home.store_folder)
     limit = None if budget is None else options.seconds(budget, "--budget")
     plan = Plan(options.names(models), seed, limit, config_table("model"), seen.value if seen else None)
     interval = None if every is None else options.seconds(every, "--every")

@@ -67,6 +67,10 @@ class Changes:
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        return cls.of(path.read_bytes())
+
+    @classmethod
+    def of(cls, content: bytes) -> Self:
         changes = cls()
-        changes.merge(map(Change._make, orjson.loads(path.read_bytes())))
+        changes.merge(map(Change._make, orjson.loads(content)))
         return changes

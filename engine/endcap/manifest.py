@@ -1,5 +1,6 @@
 """What a release says about itself."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -69,12 +70,19 @@ class Manifest(BaseModel, frozen=True):
         names = (name for name, entry in self.sources.items() if entry.kind not in ("trending", "related"))
         return list(dict.fromkeys(["auto", *names]))
 
+    def write(self, folder: Path) -> None:
+        (folder / MANIFEST).write_text(self.model_dump_json(), "utf-8")
+
     @classmethod
     def read(cls, folder: Path) -> Self:
+        return cls.of(folder.name, (folder / MANIFEST).read_bytes)
+
+    @classmethod
+    def of(cls, release_id: str, read: Callable[[], bytes]) -> Self:
         try:
-            content = orjson.loads((folder / MANIFEST).read_bytes())
+            content = orjson.loads(read())
             if content["format"] > FORMAT:
-                raise ReleaseError(f"Release {folder.name} has format {content['format']}; upgrade Endcap to use it.")
+                raise ReleaseError(f"Release {release_id} has format {content['format']}; upgrade Endcap to use it.")
             return cls.model_validate(content)
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise ReleaseError(f"Release {folder.name} has no readable manifest: {error}") from error
+            raise ReleaseError(f"Release {release_id} has no readable manifest: {error}") from error

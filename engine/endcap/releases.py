@@ -2,16 +2,19 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Iterable
 
 from endcap.changes import Change
-from endcap.errors import ReleaseError
+from endcap.errors import ReleaseError, StoreError
 from endcap.home import Home
 from endcap.query import Past, Query, Rules
 from endcap.ranking import rank
 from endcap.release import Release
 
 log = logging.getLogger("endcap")
+
+RETRY_SECONDS = 3
 
 
 class Releases:
@@ -23,6 +26,7 @@ class Releases:
         self.current = self._updated(self._open(home.require_current()))
         self.by_id = {release_id: self._updated(self._open(release_id)) for release_id in by_id}
         self._tried = self.current.id
+        self._next_look, self._in_reach = 0.0, True
 
     def all(self) -> list[Release]:
         return [self.current, *self.by_id.values()]
@@ -33,19 +37,39 @@ class Releases:
             release.catalogue.apply(news)
 
     async def follow(self) -> None:
-        """Swap to the release that is current on disk, if that has changed. A damaged one is tried once."""
-        wanted = self._home.current()
-        if wanted is None or wanted == self._tried:
+        """Swap to the release that is current, if that has changed."""
+        if time.monotonic() < self._next_look:
             return
-        self._tried = wanted
+        try:
+            await self._swap()
+        except (StoreError, OSError) as error:
+            if self._in_reach:
+                log.warning("Release %s keeps serving, and no newer one can be found: %s", self.current.id, error)
+            self._next_look, self._in_reach = time.monotonic() + RETRY_SECONDS, False
+        else:
+            if not self._in_reach:
+                log.warning("The releases are in reach again")
+            self._next_look, self._in_reach = time.monotonic() + self._home.look_every, True
+
+    async def _swap(self) -> None:
+        """A damaged release is tried once. The home is asked in a thread, since it may be slow or frozen."""
+        wanted = await asyncio.to_thread(self._home.current)
+        if not wanted or wanted == self._tried:
+            return
         try:
             release = await asyncio.to_thread(self._open, wanted)
-        except ReleaseError as error:
-            log.error("%s Release %s keeps serving.", error, self.current.id)
-            return
-        self.learn(release.carried.latest.values())
-        self.current = self._updated(release)
-        log.info("Serving release %s", release.id)
+        except (StoreError, OSError):
+            raise
+        except Exception as error:
+            log.error(
+                "%s Release %s keeps serving.", error, self.current.id, exc_info=not isinstance(error, ReleaseError)
+            )
+        else:
+            self.learn(release.carried.latest.values())
+            self.current = self._updated(release)
+            log.info("Serving release %s", release.id)
+        self._tried = wanted
+        await asyncio.to_thread(self._home.needs_only, [release.id for release in self.all()])
 
     def _open(self, release_id: str) -> Release:
         """Every source is run once, so that no request pays for loading it."""

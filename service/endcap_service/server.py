@@ -9,7 +9,8 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from endcap.errors import InputError
-from endcap.home import Home, verified
+from endcap.home import open_home, verified
+from endcap.stores import check_store
 from endcap_service import logs
 from endcap_service.access import LOOPBACK, keys_in
 from endcap_service.connection import Connection
@@ -31,16 +32,22 @@ def serve(settings: Settings, host: str, port: int, workers: int, listen_without
             f"With no key set, anyone who can reach {host} could read and erase users. Set ENDCAP_READ_KEY, "
             "ENDCAP_WRITE_KEY and ENDCAP_ADMIN_KEY or, inside a container, pass --listen-without-keys."
         )
-    if workers > 1:  # fail once, here, rather than in every worker
-        home = Home(settings.dir)
-        for release_id in (home.require_current(), *settings.releases):
-            verified(home.folder(release_id))
+    _check(settings, workers)
     os.environ[HANDOVER] = settings.model_dump_json(exclude_unset=True)
     # uvicorn finishes its requests and then raises the signal again, which would skip the clean-up.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with TemporaryDirectory(prefix="endcap-metrics-") as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         _run(host, port, workers)
+
+
+def _check(settings: Settings, workers: int) -> None:
+    """Fail once, here, rather than in every worker."""
+    home = open_home(settings.dir)
+    check_store(settings.store, home.store_folder)
+    if workers > 1:
+        for release_id in (home.require_current(), *settings.releases):
+            verified(home.folder(release_id))
 
 
 def _run(host: str, port: int, workers: int) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from endcap.changes import Change
 from endcap.errors import EndcapError, StoreError
 from endcap.event import Event
-from endcap.home import Home
+from endcap.home import open_home
 from endcap.query import Answer, Query, Route, Rules
 from endcap.recommender import Recommender
 from endcap.stores import open_store
@@ -33,9 +33,9 @@ class Arrival(NamedTuple):
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        home = Home(settings.dir)
+        self.home = home = open_home(settings.dir)
         home.require_current()
-        self.store = open_store(settings.store, settings.dir, settings.session_seconds)
+        self.store = open_store(settings.store, home.store_folder, settings.session_seconds)
         self.recommender = Recommender(home, self.store, settings.store_timeout, settings.releases, STORE_ERRORS.inc)
         self.experiments = Experiments(settings.experiments, self.store)
         # Up to 64 short lists or 2,000 events a batch: more would gain little, and hold up the event loop.

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel, PositiveFloat, model_validator
+from pydantic import BaseModel, Field, PositiveFloat, model_validator
 
 from endcap.recommender import STORE_TIMEOUT
 from endcap.stores.base import SESSION_SECONDS
@@ -12,8 +12,8 @@ from endcap_service.parameters import Scenario
 
 
 class Settings(BaseModel, frozen=True, extra="forbid"):
-    dir: Path
-    store: str | None = None
+    dir: str | Path
+    store: str | None = Field(None, repr=False)  # it may hold a password
     store_timeout: PositiveFloat = STORE_TIMEOUT
     session_seconds: PositiveFloat = SESSION_SECONDS
     cursor_seconds: PositiveFloat = 15 * 60

@@ -1,19 +1,52 @@
-"""The contract that both stores keep."""
+"""The contract that every store keeps."""
 
 import asyncio
 import inspect
+import os
 import sqlite3
 from contextlib import closing
 
 import pytest
 import redis
-from redis.crc import key_slot
 
 from endcap.changes import Change, Changes
 from endcap.errors import InputError
 from endcap.event import Event, event_key
 from endcap.stores import open_store
 from endcap.stores.base import PAGE, RECENT
+from servers import redis_cluster, redis_sentinel, tls_files
+
+
+@pytest.fixture(scope="module")
+def tls(tmp_path_factory):
+    files = tls_files(tmp_path_factory.mktemp("tls"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SSL_CERT_FILE", os.devnull)  # each connection would read all of the system's authorities
+        yield files
+
+
+@pytest.fixture(scope="module")
+def cluster(tls, tmp_path_factory):
+    with redis_cluster(tmp_path_factory.mktemp("cluster"), tls=tls) as servers:
+        yield servers
+
+
+@pytest.fixture(scope="module")
+def sentinel(tls, tmp_path_factory):
+    with redis_sentinel(tmp_path_factory.mktemp("sentinel"), tls=tls) as servers:
+        yield servers
+
+
+@pytest.fixture(params=["sqlite", "redis", "cluster", "sentinel"])
+def store_url(request):
+    """An empty store. The last two have a password and TLS, and have forgotten the scripts."""
+    if request.param in ("sqlite", "redis"):
+        return request.getfixturevalue("redis_url") if request.param == "redis" else ""
+    servers = request.getfixturevalue(request.param)
+    for port in servers.primaries:
+        servers.do(port, "FLUSHALL")
+        servers.do(port, "SCRIPT FLUSH")
+    return servers.url
 
 
 def event(item, time, user="ann", session=None, event_id=None, kind="view"):
@@ -53,6 +86,16 @@ async def test_histories_come_in_the_order_of_their_times_then_of_their_arrival(
     await store.record([event("c", 3), *(event(f"b{n}", 2) for n in range(30)), event("a", 1), event("z", 1, "bob")])
     assert await items(reopen(), "uann") == ["a", *(f"b{n}" for n in range(30)), "c"]
     assert await items(store, "unobody") == []
+
+
+@on_a_store
+async def test_a_batch_is_answered_in_the_order_asked(store):
+    await store.record([event(f"i{n}", 1, f"user{n}") for n in range(0, 200, 2)])
+    assert await store.record([event(f"i{n}", 1, f"user{n}") for n in range(100)]) == [False, True] * 50
+    _, histories = await store.read([f"uuser{n}" for n in (*range(200), 0)])
+    expected = [[f"i{n}"] if n < 100 or n % 2 == 0 else [] for n in (*range(200), 0)]
+    assert [[found.item_id for found in history] for history in histories] == expected
+    assert await store.record([]) == []
 
 
 @on_a_store
@@ -204,6 +247,7 @@ def use(store_url, tmp_path, events=()):
     asyncio.run(main())
 
 
+@pytest.mark.parametrize("store_url", ["sqlite", "redis"], indirect=True)
 def test_a_newer_format_is_refused(store_url, tmp_path):
     use(store_url, tmp_path)
     if store_url:
@@ -216,10 +260,9 @@ def test_a_newer_format_is_refused(store_url, tmp_path):
         use(store_url, tmp_path)
 
 
-def test_a_history_shares_its_cluster_slot_with_its_log(redis_url, tmp_path):
-    use(redis_url, tmp_path, [event("a", 1, "{other}")])
-    with redis.from_url(redis_url) as client:
-        keys = [key for key in client.scan_iter() if b"{meta}" not in key]
-    assert len(keys) == 2
-    assert len(set(map(key_slot, keys))) == 1
-    assert all(key.startswith(b"endcap:") for key in keys)
+def test_every_key_has_the_prefix_and_the_histories_spread_over_a_cluster(cluster, tmp_path):
+    use(cluster.url, tmp_path, [event("a", 1, f"{{same}}{n}") for n in range(300)])
+    for port in cluster.primaries:
+        keys = cluster.do(port, "KEYS", "*")
+        assert sum(b"{same}" in key for key in keys) > 50
+        assert all(key.startswith(b"endcap:") for key in keys)

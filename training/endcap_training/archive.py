@@ -12,13 +12,14 @@ import orjson
 from endcap.changes import Changes
 from endcap.errors import StoreError
 from endcap.event import session_owner, user_owner
-from endcap.home import Home, flush
+from endcap.home import Home
 from endcap.manifest import LogEntry
 from endcap.stores.base import PAGE, Store
 
 COLUMNS = dict.fromkeys(["key", "item_id", "event_type", "user_id", "session_id"], "VARCHAR")
 COLUMNS |= dict.fromkeys(["event_id", "request_id", "order_id"], "VARCHAR")
 COLUMNS |= dict.fromkeys(["timestamp", "known_by", "rating", "quantity"], "DOUBLE")
+DRAFT = ".draft"
 OWNER = "coalesce('u' || user_id, 's' || session_id)"
 
 
@@ -26,7 +27,7 @@ class Archive:
     """Files are named by when they were made. An event can be in two, if a training died before it had trimmed."""
 
     def __init__(self, home: Home) -> None:
-        self._folder = home.path / "archive"
+        self._home, self._folder = home, home.archive()
 
     def files(self) -> list[Path]:
         return sorted(self._folder.glob("*.parquet"))
@@ -44,11 +45,11 @@ class Archive:
                 db.read_parquet(list(map(str, links))).create_view("events")
                 yield db
             except duckdb.Error as error:
-                cause = str(error).splitlines()[0].replace(scratch, str(self._folder))
-                raise StoreError(f"The archive in {self._folder} can't be used: {cause}") from error
+                cause = str(error).splitlines()[0].replace(scratch, f"{self._home}/archive")
+                raise StoreError(f"The archive in {self._home}/archive can't be used: {cause}") from error
 
     async def take(self, store: Store, trim: bool) -> LogEntry:
-        """Copy the store's log into a new file. Only once that is on disk is the log trimmed."""
+        """Copy the store's log into a new file. Only once that is safe is the log trimmed."""
         version, _ = await store.read([])
         end: dict[int, int] = {}
         places: dict[int, int] = {}
@@ -64,7 +65,7 @@ class Archive:
             if places:
                 with duckdb.connect() as db:
                     rows = db.read_json(str(lines), columns=COLUMNS, format="newline_delimited")
-                    self._write(rows, self._folder / f"{time.time_ns():020}.parquet")
+                    self._write(rows, f"{time.time_ns():020}.parquet")
         if (await store.read([]))[0].epoch != version.epoch:
             raise StoreError("The store was emptied while its log was being read. Train again.")
         if trim:
@@ -94,7 +95,7 @@ class Archive:
                     db.execute("CREATE TABLE erased (owner VARCHAR, erased_at DOUBLE)")
                     db.executemany("INSERT INTO erased VALUES (?, ?)", erased)
                     self._write(
-                        db.sql(f"FROM events ANTI JOIN erased ON owner = {OWNER} AND known_by <= erased_at"), path
+                        db.sql(f"FROM events ANTI JOIN erased ON owner = {OWNER} AND known_by <= erased_at"), path.name
                     )
 
     async def relieve(self, store: Store, through: str) -> None:
@@ -106,11 +107,9 @@ class Archive:
                 db.execute(f"SELECT {OWNER}, key FROM events WHERE user_id IS NOT NULL ORDER BY 1")
                 while page := db.fetchmany(PAGE):
                     await store.drop(page)
-            marker.write_text(files[-1].name)
+            (self._folder / DRAFT).write_text(files[-1].name)
+            self._home.put(self._folder / DRAFT, f"archive/{marker.name}")
 
-    def _write(self, rows: duckdb.DuckDBPyRelation, path: Path) -> None:
-        self._folder.mkdir(exist_ok=True)
-        draft = self._folder / ".draft"
-        rows.write_parquet(str(draft), compression="zstd")
-        flush(draft)
-        flush(draft.replace(path).parent)
+    def _write(self, rows: duckdb.DuckDBPyRelation, name: str) -> None:
+        rows.write_parquet(str(self._folder / DRAFT), compression="zstd")
+        self._home.put(self._folder / DRAFT, f"archive/{name}")

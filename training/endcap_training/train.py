@@ -29,7 +29,7 @@ log = logging.getLogger("endcap")
 
 def previous_release(home: Home) -> Manifest | None:
     with suppress(ReleaseError):
-        return Manifest.read(home.folder(home.require_current()))
+        return home.manifest(home.require_current())
     return None
 
 
@@ -63,7 +63,7 @@ def train(
 ) -> Manifest:
     """Learn from the dataset and the live events. The release goes live unless its manifest says `held_back`."""
     with home.locked(), asyncio.Runner() as runner, ExitStack() as stack:
-        store, archive, previous = open_store(store_url, home.path), Archive(home), previous_release(home)
+        store, archive, previous = open_store(store_url, home.store_folder), Archive(home), previous_release(home)
         stack.callback(lambda: runner.run(store.close()))
         # Callers come to rely on what `seen` defaults to, so the first training that has events settles it.
         if plan.seen is None and previous and previous.summary["events"]:
@@ -76,7 +76,7 @@ def train(
                 update={"log": taken, "lineage": previous.lineage if previous else manifest.id}
             )
             if previous and not force:
-                seal(draft, manifest)
+                manifest = seal(draft, manifest)
                 held_back = runner.run(_judge(Release(draft), home, store, taken, changes))
                 manifest = manifest.model_copy(update={"held_back": held_back})
             home.publish(draft, manifest)

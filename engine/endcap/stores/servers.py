@@ -145,7 +145,7 @@ def servers_at(url: str) -> Servers:
 def _servers_at(url: str) -> Servers:
     parts = urlsplit(url)
     scheme, _, kind = parts.scheme.partition("+")
-    if scheme != "unix" and ("@" in parts.path + parts.fragment or not parts.netloc):
+    if scheme != "unix" and ("@" in parts.path + parts.query + parts.fragment or not parts.netloc):
         raise ValueError("a password would be taken for a host")
     if not kind:
         return Single(ConnectionPool.from_url(url, socket_timeout=None, **PLAIN))

@@ -68,13 +68,13 @@ def _known(home: Home, release_id: str) -> str:
 
 def _report(home: Home, release_id: str) -> bytes:
     try:
-        return (home.folder(_known(home, release_id)) / REPORT).read_bytes()
+        return home.read(f"releases/{_known(home, release_id)}/{REPORT}")
     except FileNotFoundError:
         raise NotFoundError(f"Release {release_id} has no report.") from None
 
 
 def add_routes(api: API, service: Service) -> None:
-    home = Home(service.settings.dir)
+    home = service.home
 
     async def switched(switch: Callable[[], object]) -> Reply:
         """In a thread, since every file of the release is read for its checksum."""

@@ -13,7 +13,7 @@ from endcap.event import user_owner
 from endcap.home import Home
 from endcap.query import Query
 from endcap.recommender import Recommender
-from endcap.stores import open_store
+from endcap.stores import check_store, open_store
 
 BATCH = 256
 PATIENCE = 60  # seconds for one read of the store
@@ -46,8 +46,9 @@ class Lister:
     """One release throughout. Where the service would degrade, this raises `StoreError`. Close it after use."""
 
     def __init__(self, home: Home, store_url: str | None) -> None:
+        check_store(store_url, home.store_folder)
         home.require_current()
-        self.recommender = Recommender(home, open_store(store_url, home.path), PATIENCE)
+        self.recommender = Recommender(home, open_store(store_url, home.store_folder), PATIENCE)
         self._loop = asyncio.Runner()
         self.listed = 0
 
