@@ -26,7 +26,7 @@ def new_release_id() -> str:
 def checksum(path: Path) -> str | None:
     """It guards against damage, not forgery. SHA-256 would take seconds of a large release's start."""
     with suppress(FileNotFoundError, IsADirectoryError), path.open("rb") as file:
-        return hashlib.file_digest(file, xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxh3_128).hexdigest()
     return None
 
 

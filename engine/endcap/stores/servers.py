@@ -53,7 +53,7 @@ class Single:
     async def send(self, commands: Sequence[Command]) -> list[Any]:
         connection, replies = await self._pool.get_connection(), []
         try:
-            await connection.send_packed_command(list(map(hiredis.pack_command, commands)))
+            await connection.send_packed_command(list(map(hiredis.pack_command, commands)))  # type: ignore[arg-type]
             for _ in commands:
                 try:
                     replies.append(await connection.read_response())
@@ -75,7 +75,7 @@ class Watched(Single):
         theirs |= {key: options.pop(f"sentinel_{key}", None) for key in ("username", "password")}
         theirs |= {"socket_timeout": NODE_PATIENCE, "socket_connect_timeout": NODE_PATIENCE}
         self._sentinel = Sentinel(sentinels, sentinel_kwargs=PLAIN | theirs)
-        self._primary = SentinelConnectionPool(name, self._sentinel, socket_timeout=None, **options)  # type: ignore[no-untyped-call]
+        self._primary = SentinelConnectionPool(name, self._sentinel, socket_timeout=None, **options)
         super().__init__(self._primary)
         self._asking: asyncio.Task[None] | None = None
         self._due = 0.0
@@ -88,7 +88,7 @@ class Watched(Single):
 
     async def _follow(self) -> None:
         with suppress(RedisError, OSError):  # the primary that is known serves on without the sentinels
-            await self._primary.get_master_address()  # type: ignore[no-untyped-call]
+            await self._primary.get_master_address()
 
     async def close(self) -> None:
         if self._asking:
