@@ -21,6 +21,10 @@ from endcap_models.model import Config, Model, Share
 from endcap_models.muon import Muon
 from endcap_models.softmax import MASKED, fast_dtype, softmax_loss
 
+SHORT_HISTORY = 20  # events, on average
+# Most of what there is to learn is then in the item vectors. The shorter reach pays for serving their width.
+FOR_SHORT_HISTORIES = {"embedding_size": 128, "softmax_size": 2048, "reach": 8}
+
 
 class SASRecConfig(Config, frozen=True):
     recipe: Literal["default"] = "default"
@@ -127,8 +131,9 @@ class SASRec(Model):
         batch_size = min(max(len(log.item) // 64, 256), 2048)
         return {
             "batch_size": batch_size,
-            "dropout": round(min(max(0.8 - math.log(events_each) / 8, 0.1), 0.4), 2),
+            "dropout": round(min(max(0.8 - math.log(events_each) / 8, 0.1), 0.5), 2),
             "weight_decay": round(min(18 * batch_size / len(log.item), 0.3), 4),  # the same shrinking each epoch
+            **(FOR_SHORT_HISTORIES if len(log.item) <= SHORT_HISTORY * len(log.active) else {}),
         }
 
     def study(self, log: Interactions) -> None:
