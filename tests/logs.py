@@ -6,8 +6,9 @@ from rich.progress import Progress
 
 from endcap_models.registry import MODELS
 from endcap_training.dataset import Dataset, Events
-from endcap_training.fit import Split, fit_models
+from endcap_training.fit import Tensors, fit_models
 from endcap_training.loop import Trainer
+from endcap_training.split import Split
 
 
 def dataset_of(histories, order="position", items=None, ratings=None, attributes=None):
@@ -36,7 +37,7 @@ def tastes(users=200, groups=4, shelf=20, length=8, seed=0):
 
 
 def log_of(histories, **options):
-    return Split(dataset_of(histories, **options), seed=0).everything
+    return Tensors(Split(dataset_of(histories, **options), seed=0)).everything
 
 
 def model_of(name, log, steps=0, **settings):
@@ -49,7 +50,7 @@ def model_of(name, log, steps=0, **settings):
 
 def fitted(name, dataset, seed=0, budget=None, **settings):
     progress = Progress(disable=True)
-    return fit_models(dataset, [name], seed=seed, budget=budget, settings={name: settings}, progress=progress)[name]
+    return fit_models(Split(dataset, seed), [name], budget=budget, settings={name: settings}, progress=progress)[name]
 
 
 def dense_propagation(log, nodes, layers):

@@ -6,16 +6,20 @@ from pathlib import Path
 import numpy as np
 
 from endcap.arrays import Ints, mapped
-from endcap.features import COUNTS, PROPOSALS, candidates_of, features_of, proposals, stacked
+from endcap.features import PROPOSALS, candidates_of, features_of, proposals
 from endcap.history import Histories
 from endcap.selection import Top, best
 from endcap.sources.base import Scores, open_graph
+
+UNCONVINCED = -0.5  # a standard score
 
 
 class Ranker:
     def __init__(self, folder: Path, route: str, sources: list[str], repeats: bool, timed: bool) -> None:
         self.sources, self._repeats, self._timed = sources, repeats, timed
-        self._graph, self._traits = open_graph(folder / f"{route}.onnx"), mapped(folder / "traits.npy")
+        self.origins = np.array([*sources, "popular", "trending"], object)
+        self._graph = open_graph(folder / f"{route}.onnx")
+        self._traits, self._rising = mapped(folder / "traits.npy"), mapped(folder / "rising.npy")
 
     def top(
         self,
@@ -25,20 +29,22 @@ class Ranker:
         scores_of: Callable[[str], Scores],
         top_of: Callable[[str, int], Top],
     ) -> tuple[Top, Ints]:
-        """Each query's best k and, for each of them, which of `sources` ranks it highest; -1 is `popular`.
+        """Each query's best k and, for each of them, the place in `origins` of what speaks most for it.
 
         `choice` is how many items are selected: if a source would propose them all, none is asked to.
         A query that no source knows anything of gets nothing, and so is left to the bestsellers.
         """
         asked = proposals(self.sources, k) if choice > max(k, PROPOSALS) else [("popular", max(1, choice))]
         candidates = candidates_of(top_of(name, depth) for name, depth in asked)
-        scores = {name: scores_of(name) for name in (*self.sources, *COUNTS)}
-        groups = features_of(histories, scores, candidates, self._traits, self._repeats, self._timed)
-        (merit,) = self._graph.run(None, {"features": stacked(groups, candidates.shape)})
-        known = np.any([groups[name][2] for name in self.sources], axis=(0, 2))
-        merit[(candidates < 0) | ~known[:, None]] = -np.inf
+        scores, count = [scores_of(name) for name in self.sources], len(self.sources)
+        features = features_of(histories, scores, candidates, self._traits, self._repeats, self._timed)
+        (merit,) = self._graph.run(None, {"features": features})
+        known = features[count : 2 * count] > 0
+        merit[(candidates < 0) | ~known.any(axis=(0, 2), keepdims=True)[0]] = -np.inf
         columns, values = best(merit, k)
         rows = np.arange(len(histories))[:, None]
-        ranks = np.array([groups[name][1][rows, columns] for name in self.sources])
-        origins = np.where(ranks.max(axis=0) > -np.log(max(k, PROPOSALS) + 0.5), ranks.argmax(axis=0), -1)
-        return Top(candidates[rows, columns], values), origins
+        items, standard = candidates[rows, columns], features[:count, rows, columns]
+        # An item that every source puts well below its other candidates is here for its sales.
+        general = count + self._rising[histories.catalogue.as_released(items)]
+        views = np.where(known[:, rows, columns], standard, -np.inf)
+        return Top(items, values), np.where(views.max(axis=0) > UNCONVINCED, views.argmax(axis=0), general)

@@ -88,7 +88,7 @@ class Retrieval:
                 self._scores_of,
                 partial(self._top, eligible),
             )
-            sources = np.array([*ranker.sources, "popular"], object)[origins].ravel().tolist()
+            sources = ranker.origins[origins].ravel().tolist()
         else:
             items, scores = self._top(eligible, name, k)
             sources = [name] * items.size

@@ -35,7 +35,6 @@ class Config(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 class Model(nn.Module, ABC):
     config_class: ClassVar[type[Config]]
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # published settings, by name
-    needs_order: ClassVar[bool] = False
     route: ClassVar[Route] = "recommend"  # whose validation score decides when to stop
 
     def __init__(self, config: Config, log: Interactions) -> None:

@@ -6,19 +6,24 @@
 from typing import Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 HIDDEN = 16
 BATCH, EPOCHS, FEWEST_STEPS, MOST_STEPS = 128, 12, 120, 400
 LEARNING_RATE = 0.03
-PENALTY = 3.0  # on the hidden units, over the number of wanted items: with few, the ranker stays linear
+PENALTY = 15.0  # on the hidden units, over the number of wanted items: with few, the ranker stays linear
 
 
 def list_loss(merit: Tensor, targets: Tensor) -> Tensor:
-    """A query with many wanted items counts more than one with a single one, but less than in proportion."""
+    """Each wanted item competes with the unwanted alone, so a query's other answers never count against it.
+
+    A query with many wanted items counts more than one with a single one, but less than in proportion.
+    """
     wanted = targets.clamp(min=0)
     weights = wanted / wanted.sum(dim=1, keepdim=True).clamp(min=1).sqrt()
-    return -(weights * merit.masked_fill(targets < 0, -1e4).log_softmax(dim=1)).sum() / weights.sum()
+    rivals = merit.masked_fill(targets != 0, -1e4).logsumexp(dim=1, keepdim=True)
+    return (weights * F.softplus(rivals - merit)).sum() / weights.sum()
 
 
 def moments(features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:

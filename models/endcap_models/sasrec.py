@@ -118,7 +118,6 @@ class Encoder(nn.Module):
 class SASRec(Model):
     config_class = SASRecConfig
     config: SASRecConfig
-    needs_order = True
     route = "next_item"
 
     def __init__(self, config: SASRecConfig, log: Interactions) -> None:

@@ -11,7 +11,7 @@ from endcap.release import Release
 from endcap.sources import sparse
 from endcap_training.auto import neighbours
 from endcap_training.reading import read_dataset
-from endcap_training.split import timeline_of
+from endcap_training.timeline import timeline_of
 from harness import write_csv
 
 

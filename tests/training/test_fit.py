@@ -12,7 +12,9 @@ from endcap_models.export import Export
 from endcap_models.lightgcn import LightGCN
 from endcap_models.registry import MODELS
 from endcap_training import fit, loop
-from endcap_training.fit import Split, fit_models, models_for
+from endcap_training.fit import Tensors, fit_models
+from endcap_training.needs import obstacles
+from endcap_training.split import Split
 from logs import dataset_of, fitted, log_of, model_of, tastes, user_vectors
 
 ODD_LOGS = {
@@ -23,11 +25,15 @@ ODD_LOGS = {
 }
 
 
+def models_for(dataset):
+    return [name for name in MODELS if not obstacles(dataset)[name]]
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_beats_bestsellers_on_the_same_events_and_repeats_under_a_seed(name):
     dataset = dataset_of(tastes(), "timestamp")
     first, again, other = (fitted(name, dataset, seed, epochs=8) for seed in (1, 1, 2))
-    split = Split(dataset, 1)
+    split = Tensors(Split(dataset, 1))
     bestsellers = Export(split.training.counts[:, None].float(), torch.ones(dataset.owners, 1))
     for route, baseline in split.scores(bestsellers).items():
         assert first.scores[route] > 1.5 * baseline > 0
@@ -60,7 +66,7 @@ def test_a_model_is_offered_only_what_it_needs():
 
 def test_held_out_events_reach_the_final_model():
     dataset = dataset_of([[*history, 80] for history in tastes()])
-    split = Split(dataset, 0)
+    split = Tensors(Split(dataset, 0))
     assert split.training.counts[80] == 100
     lengths = fitted("lightgcn", dataset, epochs=2, popularity=1).export.items.norm(dim=1)
     assert lengths[80] == pytest.approx(200)
@@ -87,7 +93,7 @@ def test_the_models_share_one_budget(monkeypatch):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
     settings = {"lightgcn": {"epochs": 3}, "sasrec": {"early_stopping": False}}
     results = fit_models(
-        dataset_of(tastes()), MODELS, seed=0, budget=64, settings=settings, progress=Progress(disable=True)
+        Split(dataset_of(tastes()), 0), MODELS, budget=64, settings=settings, progress=Progress(disable=True)
     )
     assert [result.seconds for result in results.values()] == [4, 20, 20, 20]
 

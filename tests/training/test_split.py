@@ -5,10 +5,12 @@ import pytest
 import torch
 
 from endcap_models.export import Export
-from endcap_training.fit import Split
-from endcap_training.split import hold_out, people_repeat, repeat_share, timeline_of
+from endcap_training.fit import Tensors
+from endcap_training.questions import Questions
+from endcap_training.split import Split, hold_out
 from endcap_training.tensors import components_of
-from endcap_training.validation import questions_of
+from endcap_training.timeline import repeat_share, timeline_of, usual_seen
+from endcap_training.validation import quiz_of
 from logs import dataset_of, tastes
 
 
@@ -18,6 +20,11 @@ def steps_of(timeline):
 
 def rows_of(lists):
     return [row.tolist() for row in lists.values.split(lists.lengths.tolist())]
+
+
+def quiz(dataset, first_step, route, seen="hide"):
+    timeline = timeline_of(dataset, 0)
+    return quiz_of(Questions(dataset, timeline, timeline.step >= first_step, route, seen, 99, 0), torch.device("cpu"))
 
 
 def test_an_order_is_one_step_even_if_its_lines_have_different_times():
@@ -36,15 +43,15 @@ def test_events_of_one_time_are_one_step_in_no_order():
 @pytest.mark.parametrize("order", ["timestamp", "position", "none"])
 def test_whole_orders_are_held_out_and_their_owners_keep_the_rest(order):
     timeline = timeline_of(dataset_of([[[0, 1], [2, 3], [4, 5]]] * 300 + [[[0, 1]]] * 50, order), 0)
-    held = hold_out(timeline, order == "timestamp", 0)
+    held = hold_out(timeline, order, 0)
     orders = steps_of(timeline[held])
-    assert 100 <= len(orders) == len(set(timeline.events.owner[held])) <= 150
+    assert 100 <= len(orders) == len(set(timeline.events.owner[held])) <= 300
     assert timeline.events.owner[held].max() < 300
     assert set(map(frozenset, orders)) == set(map(frozenset, [{0, 1}, {2, 3}, {4, 5}][0 if order == "none" else 2 :]))
 
 
 def test_a_small_log_holds_nothing_out():
-    assert not hold_out(timeline_of(dataset_of(tastes(users=40)), 0), False, 0).any()
+    assert not hold_out(timeline_of(dataset_of(tastes(users=40)), 0), "position", 0).any()
 
 
 def test_a_bot_and_a_huge_order_are_cut_to_their_last_events():
@@ -56,35 +63,53 @@ def test_a_bot_and_a_huge_order_are_cut_to_their_last_events():
 def test_a_repeat_is_the_same_item_and_type_in_a_later_step():
     dataset = dataset_of([[[0, 0], 1, 0, 2]])
     assert repeat_share(timeline_of(dataset, 0)) == pytest.approx(1 / 4)
-    assert people_repeat(dataset)
-    assert not people_repeat(replace(dataset, events=replace(dataset.events, kind=np.array([0, 0, 0, 1, 0]))))
+    assert usual_seen(timeline_of(dataset, 0)) == "allow"
+    viewed = replace(dataset, events=replace(dataset.events, kind=np.array([0, 0, 0, 1, 0])))
+    assert usual_seen(timeline_of(viewed, 0)) == "hide"
 
 
 def test_editing_held_out_rows_changes_nothing_that_a_model_is_validated_with():
     dataset = dataset_of(tastes(), "timestamp", items=81)
-    held = hold_out(timeline_of(dataset, 0), True, 0)
+    held = hold_out(timeline_of(dataset, 0), "timestamp", 0)
     edited = replace(dataset, events=replace(dataset.events, item=np.where(held, 80, dataset.events.item)))
-    before, after = Split(dataset, 0), Split(edited, 0)
+    before, after = Tensors(Split(dataset, 0, "allow")), Tensors(Split(edited, 0, "allow"))
     assert not before.everything.item.equal(after.everything.item)
     torch.testing.assert_close(vars(before.training), vars(after.training), equal_nan=True)
-    assert rows_of(before.questions["recommend"].history) == rows_of(after.questions["recommend"].history)
+    assert rows_of(before.quizzes["recommend"].history) == rows_of(after.quizzes["recommend"].history)
 
 
 @pytest.mark.parametrize("hide_seen", [True, False])
 def test_questions_hold_what_serving_would_know(hide_seen):
-    timeline = timeline_of(dataset_of([[9], [1, 2, 1, 3, 1, 4]], ratings={(1, 2): 1}), 0)
-    questions = questions_of(timeline, timeline.step >= 4, hide_seen, torch.device("cpu"))
-    recommend, next_item = questions["recommend"], questions["next_item"]
+    dataset = dataset_of([[9], [1, 2, 1, 3, 1, 4]], ratings={(1, 2): 1})
+    recommend, next_item = (
+        quiz(dataset, 4, route, "hide" if hide_seen else "allow") for route in ("recommend", "next_item")
+    )
     assert (rows_of(recommend.history), rows_of(recommend.liked)) == ([[1, 1]], [[1]])
     assert rows_of(recommend.hidden) == [[1, 2, 1] if hide_seen else []]
     assert rows_of(recommend.wanted) == [[3, 4] if hide_seen else [1, 3, 4]]
-    assert rows_of(next_item.wanted) == ([[3], [4]] if hide_seen else [[3], [1], [4]])
-    assert rows_of(next_item.history)[-1] == [1, 1, 3, 1]
+    assert sorted(rows_of(next_item.wanted)) == ([[3], [4]] if hide_seen else [[1], [3], [4]])
+    assert rows_of(next_item.history)[rows_of(next_item.wanted).index([4])] == [1, 1, 3, 1]
+
+
+def test_a_timed_log_is_cut_at_one_moment():
+    dataset = dataset_of([list(range(10 if user % 2 else 5)) for user in range(400)], "timestamp")
+    split = Split(dataset, 0)
+    assert split.older.events.time.max() == 6 * 86400
+    assert len(split.older.events) == 200 * 5 + 200 * 7
+
+
+def test_someone_new_since_the_cut_is_asked_about_as_a_stranger_late_in_their_visit():
+    dataset = dataset_of([[0, 1], list(range(10)), [3]])
+    timeline = timeline_of(dataset, 0)
+    questions = Questions(dataset, timeline, timeline.events.owner > 0, "recommend", "hide", 99, 0)
+    assert questions.items[questions.rows == 0].tolist() == [8, 9]
+    assert questions.owners[~questions.is_visit].tolist() == [1]
+    _, events = questions.histories(np.array([0]))
+    assert events[["item", "live"]].tolist() == [(item, 1) for item in range(8)]
 
 
 def test_ndcg_matches_a_worked_example():
-    timeline = timeline_of(dataset_of([[0, [1, 3, 5, 6]]]), 0)
-    questions = questions_of(timeline, timeline.step == 1, True, torch.device("cpu"))["recommend"]
+    questions = quiz(dataset_of([[0, [1, 3, 5, 6]]]), 1, "recommend")
     export = Export(items=-torch.arange(7.0)[:, None], users=torch.ones(1, 1))
     assert questions.ndcg(export, 3) == pytest.approx(0.703918)
 

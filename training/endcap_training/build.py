@@ -19,22 +19,25 @@ from endcap.manifest import Manifest, Seen, SourceEntry
 from endcap.query import Route
 from endcap_models.registry import MODELS
 from endcap_training import export
-from endcap_training.auto.contest import Contest, contest
-from endcap_training.auto.ranker import write_ranker
-from endcap_training.auto.rehearsal import ROUTES, Rehearsal
+from endcap_training.auto.contest import Contest, contests_of
+from endcap_training.auto.ranker import write_rankers
+from endcap_training.auto.rehearsal import Rehearsal
+from endcap_training.auto.spectral import fit_spectral
 from endcap_training.auto.tuning import write_neighbours
 from endcap_training.dataset import Dataset
-from endcap_training.fit import Fitted, fit_models, models_for
+from endcap_training.fit import Fitted, fit_models
 from endcap_training.item_sets.writing import write_item_sets
+from endcap_training.needs import obstacles
 from endcap_training.report.page import write_report
-from endcap_training.split import people_repeat
+from endcap_training.split import MOST_QUESTIONS, ROUTES, Split
 
-FITTED = (*MODELS, "neighbours")
+FITTED = (*MODELS, "neighbours", "spectral")
 FREE = ("popular", "trending", "content", "repeat")  # every release has them
 # Shares of the budget: the most for ex3 and for the search of neighbours, and the least kept back for the rankers.
 EX3_SHARE, NEIGHBOURS_SHARE, RANKER_SHARE = 0.2, 0.1, 0.15
 EXPORT_SECONDS = 3  # kept back for each neural model
 MOST_RANKER_SECONDS = 60
+FEW_QUESTIONS, QUESTIONS_A_SECOND = 1000, 40  # of the budget, since the rankers' time goes by their questions
 USUAL_BUDGET = 9 * 60  # for each million events, when `auto` is trained and no budget is given
 
 
@@ -51,16 +54,15 @@ class Plan:
         if unknown := [name for name in (*(self.models or ()), *self.settings) if name not in names]:
             raise InputError(f"There is no model {unknown[0]!r}. The models are {', '.join(names)}.")
 
-    def personal(self, possible: Sequence[str]) -> list[str]:
-        """Who may answer `/recommend` and `/next-item`, given the neural models that the data allows.
+    def personal(self, lacks: Mapping[str, str | None]) -> list[str]:
+        """Who may answer `/recommend` and `/next-item`, given what the data lacks for each model.
 
         `auto` combines the models that are named with it or, if there are none, all of them.
         """
         named = ["auto"] if self.models is None else self.models
-        possible = [*possible, "neighbours"] if possible else []
+        possible = [name for name in FITTED if not lacks[name]]
         if impossible := [name for name in named if name in FITTED and name not in possible]:
-            need = "a timestamp or position column, and users with several events" if possible else "liked events"
-            raise InputError(f"{impossible[0]} can't be trained on this data: it needs {need}.")
+            raise InputError(f"{impossible[0]} can't be trained on this data: it {lacks[impossible[0]]}.")
         chosen = [name for name in possible if name in named]
         if "auto" in named and possible:
             return [*(chosen or possible), "repeat", "content", "auto"]
@@ -77,11 +79,16 @@ def build_release(
 ) -> Manifest:
     """Fit the plan's models and write everything but the manifest, which `Home.publish` adds."""
     now, started = time.time(), time.monotonic()
-    personal = plan.personal(possible := models_for(dataset))
+    split = Split(
+        dataset,
+        plan.seed,
+        plan.seen,
+        int(min(MOST_QUESTIONS, FEW_QUESTIONS + QUESTIONS_A_SECOND * (plan.budget or math.inf))),
+    )
+    personal = plan.personal(lacks := obstacles(replace(dataset, events=split.timeline.events)))
     if plan.budget is None and "auto" in personal:
         plan = replace(plan, budget=USUAL_BUDGET * max(1, len(dataset.events) / 1e6))
     deadline = started + (plan.budget or math.inf)
-    seen = plan.seen or ("allow" if people_repeat(dataset) else "hide")
     (changes or Changes()).write(folder / CHANGES)
     counts = np.bincount(export.liked_matrix(dataset).indices, minlength=len(dataset.item_ids))
     attributes = write_catalogue(folder, dataset.item_ids, dataset.attributes, counts)
@@ -89,28 +96,28 @@ def build_release(
     sources = _free_sources(folder, dataset, plan, now) | _item_sets(folder, dataset, plan, bool(personal), progress)
 
     with TemporaryDirectory(prefix="endcap-") as scratch:
-        rehearsal = Rehearsal(Path(scratch), dataset, Catalogue(folder, attributes), seen == "hide", plan.seed)
+        rehearsal = Rehearsal(Path(scratch), split, Catalogue(folder, attributes))
         for name in ("content", "repeat"):
             if name in sources:
                 rehearsal.add(name, sources[name], folder / "sources" / name)
         if "neighbours" in personal:
             task = progress.add_task("neighbours", total=1)
-            seconds, sequential = (plan.budget or math.inf) * NEIGHBOURS_SHARE, "sasrec" in possible
+            seconds, sequential = (plan.budget or math.inf) * NEIGHBOURS_SHARE, not lacks["sasrec"]
             sources["neighbours"] = write_neighbours(
                 folder / "sources/neighbours", rehearsal, sequential, time.monotonic() + seconds
             )
             progress.advance(task)
-        fitted = _fit(dataset, plan, personal, deadline, progress)
+        fitted = {"spectral": fit_spectral(split)} if "spectral" in personal else {}
+        fitted |= _fit(split, plan, personal, deadline, progress)
         for name in progress.track(fitted, description="exporting") if fitted else ():
             sources[name] = export.write_neural(folder / "sources" / name, dataset, fitted[name])
             if before_finish := fitted[name].validated:
                 rehearsal.add_neural(name, before_finish)
-        routes = progress.track(rehearsal.questions, description="ranking") if rehearsal.questions and personal else ()
-        contests = {route: contest(rehearsal, route, personal, plan.seed) for route in routes}
+        for _ in progress.track([None], description="ranking"):
+            contests = contests_of(rehearsal, personal) if personal else {}
 
     if rankers := {route: each.ranker for route, each in contests.items() if each.ranker}:
-        for route, ranker in rankers.items():
-            write_ranker(folder / "sources/auto", route, ranker, dataset)
+        write_rankers(folder / "sources/auto", rankers, split)
         sources["auto"] = SourceEntry(kind="ranker", serving={route: each.serving for route, each in rankers.items()})
     manifest = Manifest(
         id=new_release_id(),
@@ -120,8 +127,8 @@ def build_release(
         last_event=export.last_event(dataset),
         event_types=list(dataset.event_types),
         liked_from=dataset.liked_from,
-        usual_strength=export.usual_strength(dataset),
-        seen=seen,
+        usual_strength=dataset.usual_strength,
+        seen=split.seen,
         attributes=attributes,
         items_saved=min(items_saved, now),
         sources={name: _scored(entry, name, contests) for name, entry in sources.items()},
@@ -157,15 +164,13 @@ def _item_sets(folder: Path, dataset: Dataset, plan: Plan, shared: bool, progres
     return sources
 
 
-def _fit(
-    dataset: Dataset, plan: Plan, personal: Sequence[str], deadline: float, progress: Progress
-) -> dict[str, Fitted]:
+def _fit(split: Split, plan: Plan, personal: Sequence[str], deadline: float, progress: Progress) -> dict[str, Fitted]:
     """The neural models get what is left of the budget, less the time to export and rank them."""
     if not (names := [name for name in personal if name in MODELS]):
         return {}
     ranking = min((plan.budget or 0) * RANKER_SHARE, MOST_RANKER_SECONDS) if "auto" in personal else 0
     budget = plan.budget and max(1, deadline - time.monotonic() - EXPORT_SECONDS * len(names) - ranking)
-    return fit_models(dataset, names, seed=plan.seed, budget=budget, settings=plan.settings, progress=progress)
+    return fit_models(split, names, budget=budget, settings=plan.settings, progress=progress)
 
 
 def _scored(entry: SourceEntry, name: str, contests: Mapping[Route, Contest]) -> SourceEntry:

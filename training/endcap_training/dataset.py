@@ -2,10 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from endcap.arrays import Bools, Floats, Ints
 from endcap.changes import Value
+from endcap.history import RECORD
 
 __all__ = ["Dataset", "Events", "Value"]
 
@@ -49,3 +54,15 @@ class Dataset:
     related: dict[str, Ints] = field(default_factory=dict)  # [links, 2] item numbers for each relation
     columns: dict[str, str] = field(default_factory=dict)  # our name for a column -> the file's
     summary: dict[str, Any] = field(default_factory=dict)  # JSON; what `endcap check` reports
+
+    @cached_property
+    def usual_strength(self) -> float:
+        strengths = self.events.strength[self.events.strength > 0]
+        return float(np.quantile(strengths, 0.5, method="lower")) if len(strengths) else 1.0
+
+    def records_of(self, events: Events) -> NDArray[np.void]:
+        """Some of its events, as the engine reads them."""
+        records = np.zeros(len(events), RECORD)
+        records["time"], records["item"], records["kind"] = events.time, events.item, events.kind
+        records["weight"], records["rating"] = events.strength / self.usual_strength, events.rating
+        return records

@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 import orjson
 import torch
-from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
 from endcap.arrays import Floats, offsets_of
-from endcap.history import RECORD, came_live
+from endcap.history import came_live
 from endcap.index import TRIALS, ItemIndex
 from endcap.manifest import SourceEntry
 from endcap.sources.counts import TREND_HALF_LIFE
@@ -28,11 +27,6 @@ SHORTEST_HALF_LIFE = 14 * 24 * 3600
 STEADY_EVENTS = 10_000  # a half-life spans at least this many, or a quiet shop's bestsellers would be noise
 
 
-def usual_strength(dataset: Dataset) -> float:
-    strengths = dataset.events.strength[dataset.events.strength > 0]
-    return float(np.quantile(strengths, 0.5, method="lower")) if len(strengths) else 1.0
-
-
 def last_event(dataset: Dataset) -> float:
     return float(dataset.events.time.max(initial=0)) if dataset.order == "timestamp" else 0.0
 
@@ -41,7 +35,7 @@ def liked_matrix(dataset: Dataset, half_life: float = math.inf) -> sparse.csr_ar
     """[owners, items] the summed weight of each owner's liked events, faded by their age where there are times."""
     events = dataset.events
     liked = events.strength > 0
-    weights = events.strength[liked].astype(np.float64) / usual_strength(dataset)
+    weights = events.strength[liked].astype(np.float64) / dataset.usual_strength
     if dataset.order == "timestamp":
         latest = min(last_event(dataset), time.time())  # one row dated next year mustn't fade all the others
         weights *= 0.5 ** ((latest - events.time[liked]) / half_life).clip(0, 60)
@@ -92,20 +86,13 @@ def write_trending(folder: Path, dataset: Dataset, now: float) -> SourceEntry:
     return SourceEntry(kind="trending", serving={"since": min(last_event(dataset), now), "as_of": now})
 
 
-def records_of(events: Events, dataset: Dataset) -> NDArray[np.void]:
-    records = np.zeros(len(events), RECORD)
-    records["time"], records["item"], records["kind"] = events.time, events.item, events.kind
-    records["weight"], records["rating"] = events.strength / usual_strength(dataset), events.rating
-    return records
-
-
 def write_history(folder: Path, dataset: Dataset) -> None:
     """Every event and link, guests' too, so that a later training can go on from the release alone."""
     events = dataset.events
     Vocabulary.write(folder / "users", dataset.user_ids)
     Vocabulary.write(folder / "sessions", dataset.session_ids)
     (folder / "sign-ins.json").write_bytes(orjson.dumps(dataset.sign_ins))
-    np.save(folder / "events.npy", records_of(events, dataset))
+    np.save(folder / "events.npy", dataset.records_of(events))
     np.save(folder / "offsets.npy", offsets_of(np.bincount(events.owner, minlength=dataset.owners)))
     np.save(folder / "baskets.npy", events.basket)
     if events.key.any():

@@ -19,11 +19,10 @@ from endcap_models.export import Export
 from endcap_models.interactions import Interactions
 from endcap_models.model import Config
 from endcap_models.registry import MODELS
-from endcap_training.dataset import Dataset
 from endcap_training.loop import FINISH, Trainer
-from endcap_training.split import REPEATS_FROM, changes, hold_out, repeat_share, timeline_of
+from endcap_training.split import Split
 from endcap_training.tensors import components_of, interactions_of
-from endcap_training.validation import questions_of
+from endcap_training.validation import quiz_of
 
 STOPPING_DEPTH = 50  # NDCG this deep is steadier than NDCG@10
 UNVALIDATED_EPOCHS, UNVALIDATED_STEPS = 30, 100  # a log too small to validate gets whichever is more
@@ -39,94 +38,82 @@ class Fitted:
     validated: Export | None  # as it was before it learnt from the held-out events
 
 
-class Split:
-    """A dataset in the forms that fitting needs."""
+class Tensors:
+    """A split in the forms that the networks need."""
 
-    def __init__(self, dataset: Dataset, seed: int) -> None:
-        self.dataset, self.device = dataset, torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.timeline = timeline_of(dataset, seed)
-        held = hold_out(self.timeline, dataset.order == "timestamp", seed)
-        self.older = self.timeline[~held]
-        self.questions = questions_of(self.timeline, held, repeat_share(self.timeline) < REPEATS_FROM, self.device)
+    def __init__(self, split: Split) -> None:
+        self.split, self.device = split, torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.quizzes = {route: quiz_of(questions, self.device) for route, questions in split.questions.items()}
 
     @cached_property
     def components(self) -> Bools:
-        return components_of(self.dataset)
+        return components_of(self.split.dataset)
 
     @cached_property
     def training(self) -> Interactions:
-        return interactions_of(self.older, self.dataset, self.components, self.device)
+        return interactions_of(self.split.older, self.split.dataset, self.components, self.device)
 
     @cached_property
     def everything(self) -> Interactions:
-        return interactions_of(self.timeline, self.dataset, self.components, self.device)
+        return interactions_of(self.split.timeline, self.split.dataset, self.components, self.device)
 
-    def within(self, core: Core) -> "Split":
+    def within(self, core: Core) -> "Tensors":
         part = copy(self)
         part.training, part.everything = core.within(self.training), core.within(self.everything)
-        part.questions = {route: questions.within(core) for route, questions in self.questions.items()}
+        part.quizzes = {route: quiz.within(core) for route, quiz in self.quizzes.items()}
         return part
 
     def scores(self, export: Export) -> dict[str, float]:
-        return {route: questions.ndcg(export, 10) for route, questions in self.questions.items()}
-
-
-def models_for(dataset: Dataset) -> list[str]:
-    """The models that this log can train."""
-    timeline = timeline_of(dataset, seed=0)
-    liked = timeline[timeline.liked]
-    has_sequences = dataset.order != "none" and changes(liked.step).sum() > changes(liked.events.owner).sum()
-    return [name for name, model in MODELS.items() if len(liked.events) and (has_sequences or not model.needs_order)]
+        return {route: quiz.ndcg(export, 10) for route, quiz in self.quizzes.items()}
 
 
 def fit_models(
-    dataset: Dataset,
+    split: Split,
     names: Sequence[str],
     *,
-    seed: int,
     budget: float | None,
     settings: Mapping[str, Mapping[str, Any]],
     progress: Progress,
 ) -> dict[str, Fitted]:
     """Fit the named models within `budget` seconds in all. Time that one model leaves goes to those after it."""
     deadline = time.monotonic() + (math.inf if budget is None else budget)
-    split = Split(dataset, seed)
-    configs = {name: configure(name, settings.get(name, {}), split) for name in MODELS if name in names}
+    tensors = Tensors(split)
+    configs = {name: configure(name, settings.get(name, {}), tensors) for name in MODELS if name in names}
     fitted: dict[str, Fitted] = {}
     for name, config in configs.items():
         now = time.monotonic()
-        torch.manual_seed(seed)
+        torch.manual_seed(split.seed)
         due = now + (deadline - now) / (len(configs) - len(fitted))
-        if core := Core.of(split.training, config.core_items, config.core_events):
-            part = split.within(core)
+        if core := Core.of(tensors.training, config.core_items, config.core_events):
+            part = tensors.within(core)
             result = fit(name, configure(name, settings.get(name, {}), part), part, due, progress)
             validated = result.validated and of_core(result.validated, core)
             fitted[name] = replace(result, export=of_core(result.export, core), validated=validated)
         else:
-            fitted[name] = fit(name, config, split, due, progress)
+            fitted[name] = fit(name, config, tensors, due, progress)
     return fitted
 
 
-def configure(name: str, settings: Mapping[str, Any], split: Split) -> Config:
+def configure(name: str, settings: Mapping[str, Any], tensors: Tensors) -> Config:
     try:
-        return MODELS[name].configure(split.everything, settings)
+        return MODELS[name].configure(tensors.everything, settings)
     except ValidationError as error:
         raise wrong_settings(name, error) from error
 
 
-def fit(name: str, config: Config, split: Split, deadline: float, progress: Progress) -> Fitted:
+def fit(name: str, config: Config, tensors: Tensors, deadline: float, progress: Progress) -> Fitted:
     start = time.monotonic()
     task = progress.add_task(name, total=1)
-    validated = config.early_stopping and split.questions
-    model = MODELS[name](config, split.training if validated else split.everything).to(split.device)
+    validated = config.early_stopping and tensors.quizzes
+    model = MODELS[name](config, tensors.training if validated else tensors.everything).to(tensors.device)
     trainer = Trainer(
         model, deadline, lambda done, note: progress.update(task, completed=done, description=f"{name}: {note}")
     )
     scores, before_finish, epoch = {}, None, trainer.epoch_steps
     if validated:
-        trainer.explore(lambda export: split.questions[model.route].ndcg(export, STOPPING_DEPTH))
-        scores, before_finish = split.scores(trainer.export()), on_cpu(deepcopy(trainer.export()))
-        trainer.run(max(round(FINISH * trainer.steps), epoch), decay=True, log=split.everything)
+        trainer.explore(lambda export: tensors.quizzes[model.route].ndcg(export, STOPPING_DEPTH))
+        scores, before_finish = tensors.scores(trainer.export()), on_cpu(deepcopy(trainer.export()))
+        trainer.run(max(round(FINISH * trainer.steps), epoch), decay=True, log=tensors.everything)
     elif config.early_stopping:
         trainer.run(min(config.epochs * epoch, max(UNVALIDATED_EPOCHS * epoch, UNVALIDATED_STEPS)), decay=True)
     else:

@@ -1,102 +1,71 @@
-"""Which events the models learn from, and which are held out to validate them."""
-
-from dataclasses import dataclass
+"""Which events the models learn from, and which are held out to validate them and to fit the rankers."""
 
 import numpy as np
 
-from endcap.arrays import Bools, Ints
-from endcap_training.dataset import Dataset, Events
+from endcap.arrays import Bools
+from endcap.manifest import Seen
+from endcap.query import Route
+from endcap_training.dataset import Dataset
+from endcap_training.questions import Questions
+from endcap_training.timeline import Timeline, changes, timeline_of, usual_seen
 
-REPEATS_FROM = 0.15  # the share of repeats from which people are said to come back for the same items
-HELD_OUT_STEPS = 6000  # enough to tell two checkpoints apart, and quick to score
-MOST_STEPS_EACH = 10
+ROUTES: tuple[Route, ...] = ("recommend", "next_item")
+MOST_QUESTIONS = 16_000  # a route; more made the ranker no better
+HELD_OUT_EVENTS, LEAST_SHARE, MOST_SHARE = 40_000, 0.03, 0.2
+FEWEST_RETURNING = 100  # people, on both sides of the moment at which a log is cut
 FEWEST_STEPS = 50  # with fewer, a score is noise
+MOST_STEPS_EACH = {True: 10, False: 100}  # where the steps have an order, and where they don't
 
 
-@dataclass(frozen=True)
-class Timeline:
-    """Events sorted by owner and step. A step is one order, or what one owner did at one time."""
+class Split:
+    """It has no questions if the log is too small to hold any events out."""
 
-    events: Events
-    step: Ints  # numbered from 0 through the whole log
-
-    def __getitem__(self, rows: Bools) -> "Timeline":
-        if rows.all():
-            return self
-        return Timeline(self.events[rows], np.cumsum(changes(self.step[rows])) - 1)
-
-    @property
-    def liked(self) -> Bools:
-        return self.events.strength > 0
-
-
-def changes(*columns: np.ndarray) -> Bools:
-    """Whether each row differs from the one before it."""
-    changed = np.ones(len(columns[0]), bool)
-    changed[1:] = np.any([column[1:] != column[:-1] for column in columns], axis=0)
-    return changed
+    def __init__(self, dataset: Dataset, seed: int, seen: Seen | None = None, most: int = MOST_QUESTIONS) -> None:
+        self.dataset, self.seed = dataset, seed
+        self.timeline = timeline = timeline_of(dataset, seed)
+        self.seen = seen or usual_seen(timeline)
+        held = hold_out(timeline, dataset.order, seed)
+        self.older = timeline[~held]
+        self.questions: dict[Route, Questions] = {}
+        if held.any():
+            # Without an order there is no next step, and one set of questions serves both routes.
+            routes = ROUTES[:1] if dataset.order == "none" else ROUTES
+            asked = [Questions(dataset, timeline, held, route, self.seen, most, seed) for route in routes]
+            if not any(each.is_visit.all() for each in asked):
+                self.questions = {"recommend": asked[0], "next_item": asked[-1]}
 
 
-def rows_after(owner: Ints) -> Ints:
-    """How many more rows each row's owner has. `owner` is sorted."""
-    return np.cumsum(np.bincount(owner))[owner] - 1 - np.arange(len(owner))
+def hold_out(timeline: Timeline, order: str, seed: int) -> Bools:
+    """The rows to validate on, which are whole steps and their owners' last. None, if the log is too small."""
+    if order == "timestamp" and (latest := _after_one_moment(timeline)).any():
+        return latest
+    return _ends_of_histories(timeline, order != "none", seed)
 
 
-def timeline_of(dataset: Dataset, seed: int) -> Timeline:
-    """Group the events into steps, and keep only the last events of an owner who has far more than others."""
-    events, random = dataset.events, np.random.default_rng(seed)
-    ordered, rows = dataset.order != "none", np.arange(len(events))
-    # A step is named after its first row. The lines of one order may have different times.
-    first = np.maximum.accumulate(rows * changes(events.owner, events.time, events.basket)) if ordered else rows
-    lines = np.flatnonzero(events.basket >= 0)
-    orders = np.unique_all(events.basket[lines] * np.int64(dataset.owners) + events.owner[lines])
-    first[lines] = lines[orders.indices[orders.inverse_indices]]
-    # Rows of one time come sorted by item. That order means nothing, so no model may see it.
-    rows = random.permutation(len(events))
-    place = first if ordered else events.owner * np.int64(len(events)) + random.permutation(len(events))[first]
-    rows = rows[place[rows].argsort(kind="stable")]
-    events = events[rows]
-    timeline = Timeline(events, np.cumsum(changes(first[rows])) - 1)
-
-    keep = np.ones(len(events), bool)
-    # Counted apart, so that a flood of impressions can't push out what was liked.
-    for kind in (timeline.liked, ~timeline.liked):
-        if len(owner := events.owner[kind]):
-            usual = np.quantile(np.unique_counts(owner).counts, 0.95, method="lower")
-            keep[kind] = rows_after(owner) < max(200, 5 * usual)
-    return timeline[keep]
+def _after_one_moment(timeline: Timeline) -> Bools:
+    """The end of the log, so that no model knows what will be in season. None, if too few people came back in it."""
+    events, liked = timeline.events, timeline.liked
+    times, none = events.time[changes(timeline.step)][timeline.step], np.zeros(len(events), bool)
+    if not liked.any():
+        return none
+    share = np.clip(HELD_OUT_EVENTS / liked.sum(), LEAST_SHARE, MOST_SHARE)
+    held: Bools = times > np.quantile(times[liked], 1 - share, method="lower")
+    before, after = (np.bincount(events.owner, liked & side) > 0 for side in (~held, held))
+    # A log of visits has no one who comes back, but its later visits can be asked about halfway through.
+    visits = np.bincount(events.owner, liked & changes(timeline.step))[after & ~before] >= 2
+    return held if (before & after).sum() + visits.sum() / 5 >= FEWEST_RETURNING else none
 
 
-def repeat_share(timeline: Timeline) -> float:
-    """The share of liked events that repeat an earlier step's item and type. A view, then a purchase, is none."""
-    timeline = timeline[timeline.liked]
-    events = timeline.events
-    if not len(events):
-        return 0.0
-    what = events.item * np.int64(events.kind.max() + 1) + events.kind
-    rows = np.argsort(what, kind="stable")
-    return float(1 - changes(what[rows], events.owner[rows]).sum() / changes(what[rows], timeline.step[rows]).sum())
-
-
-def people_repeat(dataset: Dataset) -> bool:
-    """Whether people come back for the same items, so that what they have seen should still be recommended."""
-    return repeat_share(timeline_of(dataset, seed=0)) >= REPEATS_FROM
-
-
-def hold_out(timeline: Timeline, timed: bool, seed: int) -> Bools:
-    """The rows to validate on: the last fifth of the steps of a sample of owners. None, if the log is too small."""
+def _ends_of_histories(timeline: Timeline, ordered: bool, seed: int) -> Bools:
+    """The last fifth of the steps of a sample of owners. With an order, half keep theirs to show how histories end."""
     events = timeline.events
     firsts = np.flatnonzero(timeline.liked)
     firsts = firsts[changes(timeline.step[firsts])]
-    owner = events.owner[firsts]
-    steps = np.bincount(owner)
-    wanted = np.clip(steps // 5, 1, MOST_STEPS_EACH)
+    steps = np.bincount(events.owner[firsts])
+    wanted = np.clip(steps // 5, 1, MOST_STEPS_EACH[ordered])
     eligible = np.flatnonzero(steps >= 2)
-    if timed:  # those who left long ago say little about what sells now
-        last_seen = events.time[firsts[np.cumsum(steps)[eligible] - 1]]
-        eligible = eligible[np.argsort(last_seen, kind="stable")[len(eligible) // 3 :]]
-    sample = np.random.default_rng(seed).permutation(eligible)[: len(eligible) // 2]
-    sample = sample[np.cumsum(wanted[sample]) <= HELD_OUT_STEPS]
+    sample = np.random.default_rng(seed).permutation(eligible)[: len(eligible) // (2 if ordered else 1)]
+    sample = sample[np.cumsum(wanted[sample]) <= (MOST_QUESTIONS if ordered else HELD_OUT_EVENTS)]
     if wanted[sample].sum() < FEWEST_STEPS:
         return np.zeros(len(events), bool)
     cut = np.full(events.owner.max() + 1, len(events))

@@ -10,7 +10,7 @@ from endcap.arrays import Bools, Floats, Ints
 from endcap.likeness import PROSE, tokens_of
 from endcap_models.interactions import TOP_RATING, Interactions
 from endcap_training.dataset import Dataset
-from endcap_training.split import Timeline
+from endcap_training.timeline import Timeline
 
 MOST_COMPONENTS = 64
 

@@ -7,19 +7,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from endcap.arrays import Bools
+from endcap.arrays import Ints
 from endcap_models.core import Core
 from endcap_models.export import Export
-from endcap_models.interactions import Lists, spans
-from endcap_models.model import Route
-from endcap_training.split import Timeline, changes
+from endcap_models.interactions import Lists
+from endcap_training.questions import Questions
 
 SCORES_AT_ONCE = 2**23
+MOST_QUESTIONS = 5000  # enough to tell two checkpoints apart
 
 
 @dataclass(frozen=True)
-class Questions:
-    """One row a query."""
+class Quiz:
+    """Questions as tensors, quick enough to ask after every epoch. One row a query."""
 
     owner: Tensor
     history: Lists  # the liked items before it, oldest first
@@ -27,10 +27,8 @@ class Questions:
     hidden: Lists  # the items that it may not be answered with
     wanted: Lists
 
-    def within(self, core: Core) -> "Questions":
-        return Questions(
-            core.user_rows[self.owner], *map(core.inside, (self.history, self.liked, self.hidden, self.wanted))
-        )
+    def within(self, core: Core) -> "Quiz":
+        return Quiz(core.user_rows[self.owner], *map(core.inside, (self.history, self.liked, self.hidden, self.wanted)))
 
     def vectors(self, export: Export, rows: Tensor) -> Tensor:
         inputs = []
@@ -66,41 +64,21 @@ class Questions:
         return total / len(self.owner)
 
 
-def questions_of(timeline: Timeline, held: Bools, hide_seen: bool, device: torch.device) -> dict[Route, Questions]:
-    """`recommend` asks once for all of an owner's held-out items; `next_item` asks before each held-out step.
+def quiz_of(questions: Questions, device: torch.device) -> Quiz:
+    """A sample of the questions, the made-up visits apart."""
+    numbers = np.flatnonzero(~questions.is_visit)[:MOST_QUESTIONS]
+    rows, events = questions.histories(numbers)
 
-    Empty if there is nothing to ask.
-    """
-    events = timeline.events
-    item, liked = torch.as_tensor(events.item, dtype=torch.long), torch.as_tensor(timeline.liked)
-    base = int(events.item.max(initial=0)) + 1
+    def lists(rows: Ints, items: Ints) -> Lists:
+        lengths = np.bincount(rows, minlength=len(numbers))
+        return Lists(*(torch.tensor(part, dtype=torch.long, device=device) for part in (items, lengths)))
 
-    def ask(unit: np.ndarray) -> Questions:
-        cuts = np.flatnonzero(changes(unit) & held)
-        owner = events.owner[cuts]
-        begin, cut, end = map(
-            torch.as_tensor, (events.owner.searchsorted(owner), cuts, unit.searchsorted(unit[cuts], "right"))
-        )
-
-        def keys(starts: Tensor, stops: Tensor, only_liked: bool) -> Tensor:
-            which, rows = spans(starts, stops - starts)
-            return (which * base + item[rows])[liked[rows] if only_liked else slice(None)]
-
-        history = keys(begin, cut, only_liked=True)
-        hidden = keys(begin, cut if hide_seen else begin, only_liked=False)
-        wanted = keys(cut, end, only_liked=True).unique()
-        wanted = wanted[~torch.isin(wanted, hidden)]
-        asked = torch.bincount(wanted // base, minlength=len(cuts)) > 0
-
-        def lists(keys: Tensor) -> Lists:
-            lengths = torch.bincount(keys // base, minlength=len(cuts))[asked]
-            return Lists((keys[asked[keys // base]] % base).to(device), lengths.to(device))
-
-        owners = torch.as_tensor(owner, dtype=torch.long)[asked].to(device)
-        return Questions(owners, lists(history), lists(history.unique()), lists(hidden), lists(wanted))
-
-    questions: dict[Route, Questions] = {
-        "recommend": ask(events.owner * np.int64(2) + held),
-        "next_item": ask(timeline.step),
-    }
-    return questions if all(len(asked.owner) for asked in questions.values()) else {}
+    liked, hidden, items = events["weight"] > 0, questions.hides[events["kind"]], events["item"].copy()
+    pairs, wanted = np.unique((rows << 32 | items)[liked]), questions.rows < len(numbers)
+    return Quiz(
+        torch.tensor(questions.owners[numbers], dtype=torch.long, device=device),
+        lists(rows[liked], items[liked]),
+        lists(pairs >> 32, pairs & 0xFFFFFFFF),
+        lists(rows[hidden], items[hidden]),
+        lists(questions.rows[wanted], questions.items[wanted]),
+    )

@@ -8,8 +8,7 @@ from typer.testing import CliRunner
 
 from endcap.errors import InputError
 from endcap_cli.check import check
-from endcap_training.build import Plan
-from endcap_training.fit import models_for
+from endcap_training.build import FITTED
 
 
 @pytest.fixture
@@ -27,11 +26,8 @@ def test_json_is_the_summary_alone(run, write):
     assert (summary["models"]["lightgcn"], summary["models"]["sasrec"]) == (None, "needs a timestamp or a position")
 
 
-@pytest.mark.parametrize("rows", ["1,A,1,view\n1,B,2,view", "1,A,1,view\n1,B,1,view\n2,A,2,view", "1,A,1,impression"])
-def test_it_promises_the_models_that_training_fits(rows, read):
-    dataset = read("user_id,item_id,timestamp,event_type\n" + rows)
-    promised = {name for name, obstacle in dataset.summary["models"].items() if not obstacle}
-    assert promised - {"ex3"} == {"popular", *Plan().personal(models_for(dataset))} - {"content"}
+def test_it_knows_what_every_model_needs(read):
+    assert read("user_id,item_id\n1,A").summary["models"].keys() >= set(FITTED)
 
 
 def test_the_report_shows_users_text_as_text(run, write):

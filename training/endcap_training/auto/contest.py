@@ -8,10 +8,10 @@ import numpy as np
 from endcap.arrays import Bools, Floats, Ints
 from endcap.manifest import Gain
 from endcap.query import Route
-from endcap_training.auto.questions import Questions
 from endcap_training.auto.ranker import FittedRanker, fit_ranker
 from endcap_training.auto.rehearsal import Rehearsal
 from endcap_training.evaluation.metrics import Estimate
+from endcap_training.questions import Questions
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,18 @@ class Contest:
         return gains
 
 
-def contest(rehearsal: Rehearsal, route: Route, contenders: Sequence[str], seed: int) -> Contest:
+def contests_of(rehearsal: Rehearsal, contenders: Sequence[str]) -> dict[Route, Contest]:
+    """Routes that ask the same questions share their contest."""
+    routes = {questions.route for questions in rehearsal.questions.values()}
+    contests = {route: _contest(rehearsal, route, contenders) for route in routes}
+    return {route: contests[questions.route] for route, questions in rehearsal.questions.items()}
+
+
+def _contest(rehearsal: Rehearsal, route: Route, contenders: Sequence[str]) -> Contest:
     """`auto`, if it is a contender, answers only if it does at least as well as the best single source."""
-    lists = {
-        name: rehearsal.lists(route, name)
-        for name in ("popular", *rehearsal.sources)
-        if name != "repeat" or not rehearsal.hide_seen
-    }
-    ranker = fit_ranker(rehearsal, route, seed) if "auto" in contenders else None
+    names = [name for name in rehearsal.sources if name != "repeat" or rehearsal.split.seen == "allow"]
+    lists = {name: rehearsal.lists(route, name) for name in names}
+    ranker = fit_ranker(rehearsal, route) if "auto" in contenders else None
     if ranker:
         lists = {"auto": ranker.lists} | lists
     result = Contest(rehearsal.questions[route], lists, "popular", None)

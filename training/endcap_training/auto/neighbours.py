@@ -16,7 +16,7 @@ from scipy import sparse
 
 from endcap.arrays import Floats, Ints, offsets_of
 from endcap.sources.sparse import FAINTEST
-from endcap_training.split import Timeline, changes
+from endcap_training.timeline import Timeline, changes
 
 WHOLE = 6000  # up to this many items are solved at once
 BLOCK, SUPPORT, SMALL_SUPPORT = 600, 3000, 1200  # items solved for, and from; fewer above 100,000 items

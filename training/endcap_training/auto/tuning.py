@@ -12,7 +12,7 @@ from endcap.sources.sparse import SparseScores, faded_history
 from endcap_training.auto import neighbours
 from endcap_training.auto.neighbours import Problem
 from endcap_training.auto.rehearsal import Rehearsal
-from endcap_training.split import Timeline
+from endcap_training.timeline import Timeline
 
 PENALTIES = {"recommend": [12.0, 3.0, 48.0], "next_item": [20.0, 5.0, 80.0]}  # the usual one first
 FADES = (1.0, 0.98, 0.9, 0.7)

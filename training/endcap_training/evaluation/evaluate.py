@@ -20,7 +20,7 @@ from endcap_training.evaluation import costs, metrics
 from endcap_training.evaluation.exam import Exam
 from endcap_training.evaluation.holdout import Holdout
 from endcap_training.evaluation.metrics import Estimate
-from endcap_training.split import people_repeat
+from endcap_training.timeline import timeline_of, usual_seen
 
 BASELINES = {"popular": "recent bestsellers", "repeat": "buy-again"}
 
@@ -63,7 +63,7 @@ def evaluate(holdout: Holdout, plan: Plan, k: int, progress: Progress) -> Evalua
     if "ex3" in (plan.models or ()):
         raise InputError("ex3 finds alternatives to an item, which held-out events can't score. Leave it out.")
     train = holdout.train
-    seen = plan.seen or ("allow" if len(train.events) and people_repeat(train) else "hide")
+    seen = plan.seen or usual_seen(timeline_of(train, plan.seed))
     exam = Exam(holdout, seen)  # before training, so that a split with nothing to ask fails at once
     with trial_release(train, replace(plan, models=plan.models or ["auto"], seen=seen), progress) as release:
         memory_of, megabytes = costs.peak_memory()

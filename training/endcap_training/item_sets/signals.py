@@ -20,7 +20,7 @@ from endcap_training.item_sets.pairs import (
     strongest,
     without,
 )
-from endcap_training.split import changes
+from endcap_training.timeline import changes
 
 ALIKE, SHARED, TASTES = 50, 200, 48  # neighbours kept by attributes and by buyers; dimensions of taste
 GUESSED = 10  # substitutes an item, where they are inferred

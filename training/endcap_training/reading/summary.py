@@ -10,6 +10,7 @@ import numpy as np
 
 from endcap.interest import STRENGTHS
 from endcap_training.dataset import Dataset
+from endcap_training.needs import obstacles
 from endcap_training.reading.events import Log
 from endcap_training.reading.rows import Rows, counted
 
@@ -44,7 +45,7 @@ def summarise(
         "non_products": dict(non_products),
         "attributes": {name: _type_name(column) for name, column in dataset.attributes.items()},
         "related": {relation: len(links) for relation, links in dataset.related.items()},
-        "models": _obstacles(dataset),
+        "models": obstacles(dataset),
         "columns": dataset.columns,
         "files": {file.role.name: _accounts(file) for file in files if file.tables},
     }
@@ -77,27 +78,6 @@ def _match_rate(log: Log, catalogue_ids: Sequence[str]) -> float | None:
 def _type_name(column: Sequence[object]) -> str:
     names: dict[type, str] = {float: "number", bool: "boolean", list: "list"}
     return names.get(type(next((value for value in column if value is not None), "")), "text")
-
-
-def _obstacles(dataset: Dataset) -> dict[str, str | None]:
-    """For each model, what the data lacks for it, or None."""
-    events = dataset.events
-    liked = slice(None) if events.strength.all() else events.strength > 0
-    owner, time, basket = events.owner[liked], events.time[liked], events.basket[liked]
-    follows = (owner[1:] == owner[:-1]) & ((time[1:] != time[:-1]) | (basket[1:] != basket[:-1]))
-    sequences = None if follows.any() else "needs someone with liked events at two different times"
-    described = dataset.attributes.keys() - {"available", "image"}
-    return {
-        "popular": None,
-        **dict.fromkeys(
-            ["auto", "repeat", "neighbours", "lightgcn", "edgrec", "acf"], None if len(owner) else "needs liked events"
-        ),
-        "sasrec": "needs a timestamp or a position" if dataset.order == "none" else sequences,
-        "content": None if described else "needs an items file with attributes",
-        "ex3": None
-        if described or dataset.related or (owner[1:] == owner[:-1]).any()
-        else "needs attributes, links, or users with several items",
-    }
 
 
 def _some(names: Sequence[str]) -> str:

@@ -33,7 +33,11 @@ def write_report(
         manifest=manifest,
         verdict=list(verdict(manifest)),
         baselines=BASELINES,
-        routes={PATHS[route]: _route(each, dataset, counts) for route, each in contests.items()},
+        routes={
+            " and ".join(PATHS[other] for other in contests if contests[other] is each): _route(each, dataset, counts)
+            for route, each in contests.items()
+            if route == each.questions.route
+        },
         curves={
             name: points
             for name, curve in curves.items()
