@@ -51,7 +51,7 @@ def test_the_first_log_settles_whether_seen_items_come_back(tmp_path):
 def test_mistakes_get_one_message_and_leave_no_release(tmp_path):
     events = write_csv(tmp_path / "events.csv", [{"user_id": "u", "item_id": item} for item in "ab"])
     for arguments, message in [
-        (["--models", "sasrec"], "needs a timestamp or position"),
+        (["--models", "sasrec"], "needs a timestamp or a position"),
         (["--models", "bert"], "no model 'bert'"),
     ]:
         done = endcap("train", events, "--dir", tmp_path, *arguments, check=False)

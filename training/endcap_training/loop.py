@@ -110,7 +110,8 @@ class Trainer:
             self.batches = self.endless_batches()
         since, before = time.monotonic(), self.steps
         for step in range(steps):
-            if (done := max(step / steps, self.time_spent(since))) >= 1 and self.steps:
+            # Rounded, or the clock would show in the first step's rate, and no two trainings would be the same.
+            if (done := max(step / steps, round(self.time_spent(since), 2))) >= 1 and self.steps:
                 break
             self.step(1 - done if decay else 1)
             self.show((before + done * steps) / (before + steps), f"epoch {self.model.epoch + 1}, on every event")

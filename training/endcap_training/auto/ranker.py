@@ -70,10 +70,11 @@ def _useful(examples: Examples, sources: list[str]) -> list[str]:
         return linear_loss(features[used + [True] * (len(features) - len(used))], targets)
 
     kept, lowest = sources, loss(sources)
+    worth = WORTH + 2 / len(targets)  # about what its two features would gain by chance, twice over
     # `repeat` stays: other features tell the same, but only it is sure to propose the user's own items.
     for name in [name for name in sources if name != "repeat"]:
         rest = [other for other in kept if other != name]
-        if set(rest) - {"repeat"} and (without := loss(rest)) < lowest + WORTH:
+        if set(rest) - {"repeat"} and (without := loss(rest)) < lowest + worth:
             kept, lowest = rest, without
     return kept
 
