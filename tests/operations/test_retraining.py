@@ -268,7 +268,7 @@ def test_a_new_catalogue_may_change_an_attributes_type(tmp_path):
 
 
 def test_a_damaged_archive_is_named(home):
-    (home / "archive").mkdir()
+    (home / "archive").mkdir(exist_ok=True)
     (home / "archive/1.parquet").write_text("not what it was")
     with pytest.raises(StoreError, match=r"archive/1\.parquet"):
         shop.retrained(home, None)

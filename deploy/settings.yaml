@@ -1,0 +1,11 @@
+# What every pod gets. The store's URL and the bucket's keys are in the Secret endcap-storage.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: endcap-settings
+data:
+  ENDCAP_DIR: s3://your-bucket/endcap
+  AWS_DEFAULT_REGION: us-east-1
+  # AWS_ENDPOINT_URL: https://s3.example.com
+  # The root file system is read-only.
+  XDG_CACHE_HOME: /tmp/cache
