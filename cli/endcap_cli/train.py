@@ -6,7 +6,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Option
 
@@ -17,6 +17,7 @@ from endcap_cli.config import config_table, tested_releases
 from endcap_training.reading.options import ReadOptions
 
 if TYPE_CHECKING:
+    from endcap.home import Home
     from endcap.manifest import Manifest
 
 HELD_BACK = 3  # the exit status
@@ -58,16 +59,14 @@ def train(
     from endcap.home import open_home
     from endcap.stores import check_store
     from endcap_training.build import Plan
+    from endcap_training.team import leading
     from endcap_training.train import previous_release, read_inputs, train
 
-    home = open_home(dir)
-    check_store(store, home.store_folder)
     limit = None if budget is None else options.seconds(budget, "--budget")
     plan = Plan(options.names(models), seed, limit, config_table("model"), seen.value if seen else None)
     interval = None if every is None else options.seconds(every, "--every")
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that a draft is cleaned up
 
-    def once() -> "Manifest":
+    def once(home: "Home") -> "Manifest":
         dataset, items_saved = read_inputs(home, events or [], items, related, reader)
         counts = dataset.summary
         read = f"Read {counts['events']:,} events of {counts['users']:,} users and {counts['items']:,} items."
@@ -81,15 +80,20 @@ def train(
         print(*result, sep="\n", flush=True)
         return manifest
 
-    if interval:
-        if not (events or items) and (previous := previous_release(home)):  # a restart is no reason to train early
-            time.sleep(min(interval, max(0, previous.created + interval - time.time())))
-        _repeat(once, interval)
-    elif once().held_back:
+    with leading():
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that a draft is cleaned up
+        home = open_home(dir)
+        check_store(store, home.store_folder)
+        if interval:
+            if not (events or items) and (previous := previous_release(home)):  # a restart is no reason to train early
+                time.sleep(min(interval, max(0, previous.created + interval - time.time())))
+            _repeat(lambda: once(home), interval)
+        manifest = once(home)
+    if manifest.held_back:
         sys.exit(HELD_BACK)
 
 
-def _repeat(work: Callable[[], object], interval: float) -> None:
+def _repeat(work: Callable[[], object], interval: float) -> NoReturn:
     """A failure is reported, and the next round comes as usual."""
     while True:
         due = time.monotonic() + interval

@@ -4,6 +4,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 import torch
 from torch import Tensor
@@ -12,6 +13,7 @@ from endcap.errors import InputError
 from endcap_models.export import Export
 from endcap_models.interactions import Interactions
 from endcap_models.model import Model
+from endcap_training import team
 
 FINISH = 0.3  # the length of the finish, as a share of the steps before it
 GAIN = 1.002  # a smaller rise in the score is no reason to go on
@@ -24,9 +26,12 @@ class Trainer:
         self.model, self.deadline, self.show = model, deadline, show
         self.start = time.monotonic()
         self.optimizers = model.optimizers()
-        self.rates = [(group, group["lr"]) for optimizer in self.optimizers for group in optimizer.param_groups]
+        team.share_model(model)
+        # A step of n processes takes n batches, and so can be √n times as long for the same noise.
+        groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
+        self.rates = [(group, group["lr"] * team.size() ** 0.5) for group in groups]
         self.weights = [weight.detach() for weight in model.parameters()]
-        self.epoch_steps = len(model.batches())
+        self.epoch_steps = math.ceil(len(model.batches()) / team.size())
         self.batches = self.endless_batches()
         self.steps = 0
         self.losses: list[float] = []
@@ -41,18 +46,15 @@ class Trainer:
         return (time.monotonic() - since) / (self.deadline - since) if since < self.deadline else 1.0
 
     def step(self, rate: float = 1.0) -> None:
-        """Learn from one batch, at this share of the learning rate."""
+        """Learn from one batch in each process, at this share of the learning rate."""
         model, config = self.model, self.model.config
         model.epoch = self.steps // self.epoch_steps
         self.steps += 1
         for group, full in self.rates:
             group["lr"] = full * rate * model.schedule() * min(self.steps / config.warm_up, 1)
-        model.train().zero_grad()
-        loss = model.loss(next(self.batches))
-        self.losses.append(loss.item())
+        self.losses.append(team.backward(model, list(islice(self.batches, team.size()))))
         if not math.isfinite(self.losses[-1]):
             raise InputError(f"The loss of {type(model).__name__} became {self.losses[-1]}. Lower its learning_rate.")
-        loss.backward()
         if config.clip:
             torch.nn.utils.clip_grad_norm_(model.parameters(), config.clip)
         for optimizer in self.optimizers:
@@ -107,6 +109,7 @@ class Trainer:
         """Take these steps, or as many as there is time for. With `decay` the rate falls to zero by the end."""
         if log is not None:
             self.model.study(log)
+            team.share_log(log)
             self.batches = self.endless_batches()
         since, before = time.monotonic(), self.steps
         for step in range(steps):
