@@ -16,7 +16,7 @@ from endcap_models.cosines import breadth, directions, temperature_for, users_a_
 from endcap_models.export import Export
 from endcap_models.graph import Graph
 from endcap_models.interactions import Interactions, shuffled
-from endcap_models.model import Config, Model
+from endcap_models.model import Config, Model, Move
 from endcap_models.negatives import bpr, uniform_negatives
 from endcap_models.softmax import softmax_loss
 
@@ -37,6 +37,7 @@ class LightGCNConfig(Config, frozen=True):
 class LightGCN(Model):
     config_class = LightGCNConfig
     config: LightGCNConfig
+    moves = (Move("temperature", 0.8, 3), Move("temperature", 1.25, 2), Move("embedding_size", 2, 1))
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "reference": {
             "loss": "bpr",

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import torch
 from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -32,9 +32,18 @@ class Config(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     min_epochs: NonNegativeInt = 0  # patience doesn't run out during these
 
 
+class Move(NamedTuple):
+    """A change to a setting that may suit a log better than the default."""
+
+    setting: str
+    factor: float
+    most: int  # times in a row
+
+
 class Model(nn.Module, ABC):
     config_class: ClassVar[type[Config]]
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # published settings, by name
+    moves: ClassVar[Sequence[Move]] = ()
     route: ClassVar[Route] = "recommend"  # whose validation score decides when to stop
 
     def __init__(self, config: Config, log: Interactions) -> None:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 HIDDEN = 16
 BATCH, EPOCHS, FEWEST_STEPS, MOST_STEPS = 128, 12, 120, 400
 LEARNING_RATE = 0.03
-PENALTY = 15.0  # on the hidden units, over the number of wanted items: with few, the ranker stays linear
+PENALTY = 30.0  # on the hidden units, over the number of wanted items: with few, the ranker stays linear
 
 
 def list_loss(merit: Tensor, targets: Tensor) -> Tensor:

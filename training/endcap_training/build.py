@@ -170,7 +170,7 @@ def _fit(split: Split, plan: Plan, personal: Sequence[str], deadline: float, pro
         return {}
     ranking = min((plan.budget or 0) * RANKER_SHARE, MOST_RANKER_SECONDS) if "auto" in personal else 0
     budget = plan.budget and max(1, deadline - time.monotonic() - EXPORT_SECONDS * len(names) - ranking)
-    return fit_models(split, names, budget=budget, settings=plan.settings, progress=progress)
+    return fit_models(split, names, budget=budget, settings=plan.settings, progress=progress, search="auto" in personal)
 
 
 def _scored(entry: SourceEntry, name: str, contests: Mapping[Route, Contest]) -> SourceEntry:

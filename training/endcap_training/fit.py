@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +17,7 @@ from endcap.errors import wrong_settings
 from endcap_models.core import Core, StandingIn
 from endcap_models.export import Export
 from endcap_models.interactions import Interactions
-from endcap_models.model import Config
+from endcap_models.model import Config, Move
 from endcap_models.registry import MODELS
 from endcap_training.loop import FINISH, Trainer
 from endcap_training.split import Split
@@ -25,6 +25,8 @@ from endcap_training.tensors import components_of, interactions_of
 from endcap_training.validation import quiz_of
 
 STOPPING_DEPTH = 50  # NDCG this deep is steadier than NDCG@10
+WORTH_A_MOVE = 1.003
+SPARE_TRIALS = 3  # another trial starts only if there is time for so many of the first
 UNVALIDATED_EPOCHS, UNVALIDATED_STEPS = 30, 100  # a log too small to validate gets whichever is more
 
 
@@ -74,8 +76,12 @@ def fit_models(
     budget: float | None,
     settings: Mapping[str, Mapping[str, Any]],
     progress: Progress,
+    search: bool = False,
 ) -> dict[str, Fitted]:
-    """Fit the named models within `budget` seconds in all. Time that one model leaves goes to those after it."""
+    """Fit the named models within `budget` seconds in all. Time that one model leaves goes to those after it.
+
+    With `search`, a model that is quick to fit tries other values of the settings that the caller left alone.
+    """
     deadline = time.monotonic() + (math.inf if budget is None else budget)
     tensors = Tensors(split)
     configs = {name: configure(name, settings.get(name, {}), tensors) for name in MODELS if name in names}
@@ -84,13 +90,15 @@ def fit_models(
         now = time.monotonic()
         torch.manual_seed(split.seed)
         due = now + (deadline - now) / (len(configs) - len(fitted))
+        given = settings.get(name, {})
+        moves = [move for move in MODELS[name].moves if search and given.keys().isdisjoint({move.setting, "recipe"})]
         if core := Core.of(tensors.training, config.core_items, config.core_events):
             part = tensors.within(core)
-            result = fit(name, configure(name, settings.get(name, {}), part), part, due, progress)
+            result = fit(name, configure(name, given, part), part, due, progress, moves)
             validated = result.validated and of_core(result.validated, core)
             fitted[name] = replace(result, export=of_core(result.export, core), validated=validated)
         else:
-            fitted[name] = fit(name, config, tensors, due, progress)
+            fitted[name] = fit(name, config, tensors, due, progress, moves)
     return fitted
 
 
@@ -101,17 +109,26 @@ def configure(name: str, settings: Mapping[str, Any], tensors: Tensors) -> Confi
         raise wrong_settings(name, error) from error
 
 
-def fit(name: str, config: Config, tensors: Tensors, deadline: float, progress: Progress) -> Fitted:
-    start = time.monotonic()
-    task = progress.add_task(name, total=1)
+def fit(
+    name: str, config: Config, tensors: Tensors, deadline: float, progress: Progress, moves: Sequence[Move] = ()
+) -> Fitted:
+    start, task = time.monotonic(), progress.add_task(name, total=1)
+
+    def trainer_of(config: Config, log: Interactions) -> Trainer:
+        model = MODELS[name](config, log).to(tensors.device)
+        return Trainer(
+            model, deadline, lambda done, note: progress.update(task, completed=done, description=f"{name}: {note}")
+        )
+
+    def explored(config: Config) -> Trainer:
+        trainer = trainer_of(config, tensors.training)
+        trainer.explore(lambda export: tensors.quizzes[MODELS[name].route].ndcg(export, STOPPING_DEPTH))
+        return trainer
+
     validated = config.early_stopping and tensors.quizzes
-    model = MODELS[name](config, tensors.training if validated else tensors.everything).to(tensors.device)
-    trainer = Trainer(
-        model, deadline, lambda done, note: progress.update(task, completed=done, description=f"{name}: {note}")
-    )
-    scores, before_finish, epoch = {}, None, trainer.epoch_steps
+    trainer = climbed(explored, config, moves, deadline) if validated else trainer_of(config, tensors.everything)
+    scores, before_finish, epoch, config = {}, None, trainer.epoch_steps, trainer.model.config
     if validated:
-        trainer.explore(lambda export: tensors.quizzes[model.route].ndcg(export, STOPPING_DEPTH))
         scores, before_finish = tensors.scores(trainer.export()), on_cpu(deepcopy(trainer.export()))
         trainer.run(max(round(FINISH * trainer.steps), epoch), decay=True, log=tensors.everything)
     elif config.early_stopping:
@@ -123,6 +140,27 @@ def fit(name: str, config: Config, tensors: Tensors, deadline: float, progress: 
     return Fitted(
         export, config.model_dump(mode="json"), scores, trainer.curve, time.monotonic() - start, before_finish
     )
+
+
+def climbed(explored: Callable[[Config], Trainer], config: Config, moves: Sequence[Move], deadline: float) -> Trainer:
+    """Make each move for as long as it gains, and there is time."""
+
+    def score(trainer: Trainer) -> float:
+        return max(point["score"] for point in trainer.curve)
+
+    best, moved = explored(config), set()
+    seconds = time.monotonic() - best.start
+    for setting, factor, most in moves:
+        for _ in range(0 if setting in moved else most):
+            if time.monotonic() + SPARE_TRIALS * seconds > deadline:
+                return best
+            value = round(getattr(best.model.config, setting) * factor, 3)
+            trial = explored(best.model.config.model_copy(update={setting: value}))
+            if score(trial) < score(best) * WORTH_A_MOVE:
+                break
+            best = trial
+            moved.add(setting)
+    return best
 
 
 def of_core(export: Export, core: Core) -> Export:

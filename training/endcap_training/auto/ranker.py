@@ -18,9 +18,9 @@ from endcap_training.auto.traits import traits_of
 from endcap_training.graphs import write_graph
 from endcap_training.split import Split
 
-# Dearest to serve first, so that of two that say the same the cheaper stays. A source that isn't listed comes before.
-BY_COST = ("content", "acf", "neighbours", "edgrec", "sasrec", "spectral", "lightgcn", "repeat")
-WORTH = 0.004  # what a source must take off the loss, in nats
+# What a source must take off the loss, in nats, to be worth its cost in serving. The dearest are dropped first.
+WORTH = {"content": 0.004, "acf": 0.004, "neighbours": 0.003, "edgrec": 0.002, "spectral": 0.001, "lightgcn": 0.0005}
+USUAL_WORTH = 0.003
 FOLDS = 3
 FEWEST_ANSWERS = 200  # found among the candidates; with fewer, a ranker would learn noise
 SAMPLE = 3000  # questions, for choosing the sources
@@ -70,11 +70,11 @@ def _useful(examples: Examples, sources: list[str]) -> list[str]:
         return linear_loss(features[used + [True] * (len(features) - len(used))], targets)
 
     kept, lowest = sources, loss(sources)
-    worth = WORTH + 2 / len(targets)  # about what its two features would gain by chance, twice over
+    chance = 2 / int((targets > 0).sum())  # twice what two features that say nothing would gain
     # `repeat` stays: other features tell the same, but only it is sure to propose the user's own items.
     for name in [name for name in sources if name != "repeat"]:
         rest = [other for other in kept if other != name]
-        if set(rest) - {"repeat"} and (without := loss(rest)) < lowest + worth:
+        if set(rest) - {"repeat"} and (without := loss(rest)) < lowest + chance + WORTH.get(name, USUAL_WORTH):
             kept, lowest = rest, without
     return kept
 
@@ -83,9 +83,7 @@ def fit_ranker(rehearsal: Rehearsal, route: Route) -> FittedRanker | None:
     """None if there is too little to learn from."""
     split, questions = rehearsal.split, rehearsal.questions[route]
     unfit = {"popular"} if split.seen == "allow" else {"popular", "repeat"}
-    sources = sorted(
-        rehearsal.sources.keys() - unfit, key=lambda name: (BY_COST.index(name) if name in BY_COST else -1, name)
-    )
+    sources = sorted(rehearsal.sources.keys() - unfit, key=lambda name: (-WORTH.get(name, USUAL_WORTH), name))
     traits, numbers = traits_of(split, split.older).table, np.arange(len(questions))
     sample = examples_of(rehearsal, route, sources, traits, numbers[:: 1 + len(numbers) // SAMPLE])
     if (sample.targets > 0).sum() < FEWEST_ANSWERS:
