@@ -61,13 +61,12 @@ def gradient(model, batch, state):
 
 
 def lead():
-    """The other rank was given no data, and starts from other weights and an older log."""
+    """The other rank was given no data, and starts from other weights."""
     for name in MODELS:
         model = model_of(name, log_of(tastes(length=6), items=80), batch_size=64)
-        torch.manual_seed(7)
-        team.share_model(model)
         model.study(log_of(tastes(), items=80))
-        team.share_log(model.log)
+        torch.manual_seed(7)
+        team.share(model)
         model.epoch, batches = 3, model.batches()[:2]
         torch.manual_seed(8)
         type(model)(model.config, model.log)  # draws what the other rank's model did

@@ -26,7 +26,6 @@ class Trainer:
         self.model, self.deadline, self.show = model, deadline, show
         self.start = time.monotonic()
         self.optimizers = model.optimizers()
-        team.share_model(model)
         # A step of n processes takes n batches, and so can be √n times as long for the same noise.
         groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
         self.rates = [(group, group["lr"] * team.size() ** 0.5) for group in groups]
@@ -77,6 +76,7 @@ class Trainer:
 
     def explore(self, validate: Callable[[Export], float]) -> None:
         """Train at the full rate until the score stalls, and keep the best weights."""
+        team.share(self.model)
         config = self.model.config
         interval = min(max(self.epoch_steps, FEWEST_STEPS), MOST_STEPS)
         average = copies(self.weights)
@@ -109,8 +109,8 @@ class Trainer:
         """Take these steps, or as many as there is time for. With `decay` the rate falls to zero by the end."""
         if log is not None:
             self.model.study(log)
-            team.share_log(log)
             self.batches = self.endless_batches()
+        team.share(self.model)
         since, before = time.monotonic(), self.steps
         for step in range(steps):
             # Rounded, or the clock would show in the first step's rate, and no two trainings would be the same.

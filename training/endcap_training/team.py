@@ -50,16 +50,13 @@ def leading() -> Iterator[None]:
     dist.destroy_process_group()
 
 
-def share_model(model: Model) -> None:
-    """Have the others build this model, on its log."""
+def share(model: Model) -> None:
+    """Have the others build this model, on its log, for the steps that follow."""
     if size() > 1:
         name = next(name for name, kind in MODELS.items() if kind is type(model))
         settings = model.config.model_dump(mode="json")
-        _send({"do": "build", "name": name, "settings": settings, "seed": torch.initial_seed()}, _parts(model.log))
-
-
-def share_log(log: Interactions) -> None:
-    _send({"do": "study"}, _parts(log))
+        log = {field.name: getattr(model.log, field.name) for field in fields(model.log)}
+        _send({"do": "build", "name": name, "settings": settings, "seed": torch.initial_seed()}, log)
 
 
 def backward(model: Model, batches: Sequence[Tensor]) -> float:
@@ -86,8 +83,6 @@ def _help(device: torch.device) -> None:
             case {"do": "build", "name": name, "settings": settings, "seed": seed}, parts:
                 torch.manual_seed((seed + dist.get_rank()) % 2**64)
                 model = MODELS[name](MODELS[name].config_class(**settings), Interactions(**parts)).to(device)
-            case {"do": "study"}, parts:
-                model.study(Interactions(**parts))
             case {"do": "step", "epoch": epoch}, parts:
                 model.epoch = epoch
                 torch.nn.utils.vector_to_parameters(parts["weights"], model.parameters())
@@ -110,14 +105,8 @@ def _summed_backward(model: Model, batch: Tensor) -> Tensor:
     return total
 
 
-def _parts(log: Interactions) -> dict[str, Any]:
-    return {field.name: getattr(log, field.name) for field in fields(log)}
-
-
 def _send(order: Mapping[str, Any], parts: Mapping[str, Any] = {}) -> None:
     """JSON with the order, the plain parts and the tensors' layouts, then the tensors: torch's own way is pickle."""
-    if size() == 1:
-        return
     tensors = {name: part.contiguous() for name, part in parts.items() if torch.is_tensor(part)}
     plain = {name: part for name, part in parts.items() if name not in tensors}
     layouts = {name: (list(part.shape), str(part.dtype).removeprefix("torch.")) for name, part in tensors.items()}

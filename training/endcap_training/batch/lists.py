@@ -75,19 +75,21 @@ class Lister:
         """`query` for each of the users, but for those who are erased."""
         users = iter(users)
         while batch := list(islice(users, BATCH)):
-            lists = self._loop.run(self._answered(batch, query))
+            # Runner.run would spell out each batch's result, to describe its signal handler.
+            lists = self._loop.get_loop().run_until_complete(self._answered(batch, query))
             self.listed += len(lists)
             yield from lists
 
     async def _answered(self, users: list[str], query: Query) -> list[UserList]:
-        answers = await self.recommender.answer([query._replace(user_id=user) for user in users])
+        rules, k, _, *rest = query  # `_replace` takes thrice as long
+        answers = await self.recommender.answer([Query(rules, k, user, *rest) for user in users])  # type: ignore[arg-type]
         lists = []
         for user, answer in zip(users, answers, strict=True):
             if isinstance(answer, EndcapError):
                 raise answer
             if answer.degraded:
                 raise StoreError("The store failed, so no file was written.")
-            if not await self._is_erased(user):
+            if not (self.recommender.changes.keys and await self._is_erased(user)):
                 lists.append((user, answer.items))
         return lists
 
