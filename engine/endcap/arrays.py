@@ -24,6 +24,13 @@ def offsets_of(lengths: Ints | list[int]) -> Ints:
     return offsets
 
 
+def spans(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
+    """Every place from each start up to its end, and before that the number of the span that each is in."""
+    lengths = ends - starts
+    which = np.arange(len(lengths)).repeat(lengths)
+    return which, np.arange(len(which)) + (ends - lengths.cumsum())[which]
+
+
 def sum_rows(values: Floats, rows: Ints, count: int) -> Floats:
     """Add up `values` [n, width] by their ascending `rows` [n], giving [count, width]."""
     sums = np.zeros((count, values.shape[1]), np.float32)

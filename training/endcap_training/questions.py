@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from endcap.arrays import Bools, Floats, Ints, offsets_of
+from endcap.arrays import Bools, Floats, Ints, spans
 from endcap.catalogue import Catalogue
 from endcap.history import Histories
 from endcap.interest import IMPRESSION
@@ -21,12 +21,6 @@ BATCH = 128
 VISITS = 0.25  # of the queries are asked again as a guest who has only their last few events
 LONGEST_VISIT = 8
 MOST_EACH = 10  # steps of one owner that are asked about
-
-
-def _spans(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
-    """Every place in the spans, and which span it is in."""
-    which = np.repeat(np.arange(len(starts)), stops - starts)
-    return which, np.arange(len(which)) + (starts - offsets_of(stops - starts)[:-1])[which]
 
 
 @dataclass(frozen=True)
@@ -69,9 +63,9 @@ class Questions:
         visits = np.maximum(begin[again], cut[again] - random.integers(1, LONGEST_VISIT + 1, len(again)))
         begin, cut, end = np.append(begin[real], visits), cut[np.r_[real, again]], end[np.r_[real, again]]
 
-        which, places = _spans(cut, end)
+        which, places = spans(cut, end)
         wanted = np.unique((which << 32 | events.item[places])[liked[places]])
-        which, places = _spans(begin, cut)
+        which, places = spans(begin, cut)
         had = which << 32 | events.item[places]
         wanted = wanted[~np.isin(wanted, had[self.hides[events.kind[places]]])]
         asked, self.rows = np.unique(wanted >> 32, return_inverse=True)
@@ -90,7 +84,7 @@ class Questions:
 
     def histories(self, numbers: Ints) -> tuple[Ints, NDArray[np.void]]:
         """The events before these questions, end to end, and the place in `numbers` of each one's question."""
-        rows, places = _spans(self._begin[numbers], (self._begin + self.lengths)[numbers])
+        rows, places = spans(self._begin[numbers], (self._begin + self.lengths)[numbers])
         events = self._records.take(places)
         events["live"] |= self._users[numbers][rows] < 0
         return rows, events

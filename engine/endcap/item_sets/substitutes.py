@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from endcap.arrays import Ints, mapped
+from endcap.arrays import Ints, mapped, spans
 from endcap.history import Histories
 
 
@@ -21,16 +21,15 @@ class Substitutes:
     def of(self, carts: Histories) -> tuple[Ints, Ints]:
         """Pairs of a query and an item."""
         catalogue, (rows, items, _) = carts.catalogue, carts.liked
-        new = np.arange(catalogue.released, catalogue.size)
-        found = []
-        for row in range(len(carts)):
-            cart = items[rows == row]
-            kinds, lists = self._kinds[cart], self._rows[cart]
-            hidden = [self._known[lists].ravel()]
-            for kind in set(kinds.tolist()):
-                members = self._members[self._offsets[kind] : self._offsets[kind + 1]]
-                hidden.append(members[~np.isin(members, self._complements[lists[kinds == kind]])])
-            released = np.concatenate(hidden)
-            released = released[released >= 0]
-            found.append(np.append(released, new[np.isin(catalogue.as_released(new), released)]))
-        return np.repeat(np.arange(len(carts)), list(map(len, found))), np.concatenate(found)
+        kinds, lists = self._kinds[items], self._rows[items]
+        _, first = np.unique(rows << 32 | kinds, return_index=True)
+        which, places = spans(self._offsets[kinds[first]], self._offsets[kinds[first] + 1])
+        kin = rows[first][which] << 32 | self._members[places]
+        complements = self._complements[lists]
+        spared = (rows[:, None] << 32 | complements)[self._kinds[complements] == kinds[:, None]]
+        pairs = np.append(rows[:, None] << 32 | self._known[lists], kin[~np.isin(kin, spared, kind="sort")])
+        pairs = pairs[pairs >= 0]  # the padding's -1 has filled the whole pair
+        if catalogue.size > catalogue.released:
+            new, starts = np.arange(catalogue.released, catalogue.size), np.arange(len(carts))[:, None] << 32
+            pairs = np.append(pairs, (starts | new)[np.isin(starts | catalogue.as_released(new), pairs)])
+        return pairs >> 32, pairs & 0xFFFFFFFF
