@@ -97,12 +97,12 @@ def beside(worker: Worker, *loads: tuple[Requests, float, int, float | None]) ->
 
 
 def heavy(shop: Shop) -> Iterator[str]:
-    """How long 100 plain lists a second take while 16 connections keep the worker busy with heavy calls."""
+    """How long 30 plain lists a second take while 16 connections keep the worker busy with heavy calls."""
     yield "| Beside | Median ms | 99% within ms | Refused | Heavy calls a second |\n|---|---|---|---|---|"
     with Worker(shop) as worker:
         for name, requests in {"`/recommend`": shop.recommend(), **heavy_calls(shop)}.items():
             worker.run(requests, 0.5, 1)
-            light, others = beside(worker, (shop.recommend(), 3, 300, 100), (requests, 3, 16, None))
+            light, others = beside(worker, (shop.recommend(), 4, 120, 30), (requests, 4, 16, None))
             waits = f"{light.milliseconds(0.5):.1f} | {light.milliseconds(0.99):.1f}"
             yield f"| {name} | {waits} | {light.errors} | {others.rate:,.0f} |"
 

@@ -90,6 +90,7 @@ class Worker(ExitStack):
     def __init__(self, shop: Shop, redis: bool = True) -> None:
         super().__init__()
         self._numbers = itertools.count()  # they go on from run to run, so that no run finds the last one's ids cached
+        psutil.Process().cpu_affinity([LOAD_CORE])
         with ExitStack() as stack:
             home = Path(stack.enter_context(TemporaryDirectory()))
             shutil.copytree(
@@ -103,7 +104,6 @@ class Worker(ExitStack):
                 command += ["--store", f"redis://{HOST}:{port}"]
             self.process, self.port = stack.enter_context(listening("taskset", "-c", str(WORKER_CORE), *command))
             self._processes.append(self.process)
-            psutil.Process().cpu_affinity([LOAD_CORE])
             self.push(stack.pop_all())
 
     def run(self, requests: Requests, seconds: float, connections: int, rate: float | None = None) -> Tally:

@@ -82,9 +82,10 @@ class Histories:
     def steps_back(self) -> Ints:
         """For each event of `liked`, how many later times its history has. An order's lines share one."""
         rows, times = self.liked.rows, self.events["time"][self.liked_places]
-        steps = np.zeros(len(times), np.int64)
+        steps: Ints = np.zeros(len(times), np.int64)
         (times[1:] != times[:-1]).cumsum(out=steps[1:])
-        return steps[(np.bincount(rows).cumsum() - 1)[rows]] - steps
+        lasts: Ints = np.bincount(rows).cumsum() - 1
+        return steps[lasts[rows]] - steps
 
     @cached_property
     def days_ago(self) -> Floats:

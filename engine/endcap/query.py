@@ -32,7 +32,7 @@ class Rules(NamedTuple):
     diversity: float = 0
     variants: Literal["one", "all"] = "one"
     shares: tuple[tuple[str, float], ...] = ()  # how much of each part of a model's score to keep
-    among: tuple[str, ...] | None = None  # reorder these items, instead of choosing from the catalogue
+    among: bool = False  # reorder each query's `candidates`, instead of choosing from the catalogue
     fields: tuple[str, ...] = ()
     reasons: bool = False
     layout: Layout | None = None  # answer with groups of the items
@@ -47,6 +47,7 @@ class Query(NamedTuple):
     exclude: Sequence[str] = ()
     shown: Sequence[str] = ()  # on earlier pages
     release: str | None = None  # instead of the current one
+    candidates: Sequence[str] = ()  # distinct
 
 
 class Past(NamedTuple):

@@ -60,7 +60,7 @@ def _lists(
         queries = [query._replace(shown=(*query.shown, *query.item_ids)) for query in queries]
     retrieval = Retrieval(release, rules, queries, release.trained.histories(queries, pasts))
     picks = _ranked(release, rules, k, queries, retrieval)
-    lists = _described(release.catalogue, rules, picks)
+    lists = _described(release.catalogue, rules, queries, picks)
     for row, query in enumerate(queries) if rules.reasons else ():
         for entry, reason in zip(lists[row], retrieval.reasons(row, query, picks[row]), strict=False):
             entry["reason"] = reason
@@ -107,15 +107,15 @@ def _looks(release: Release, items: Ints) -> Floats:
     return unit
 
 
-def _described(catalogue: Catalogue, rules: Rules, lists: list[list[Pick]]) -> list[list[Entry]]:
+def _described(catalogue: Catalogue, rules: Rules, queries: list[Query], lists: list[list[Pick]]) -> list[list[Entry]]:
     id_of = catalogue.id_of
     columns = {name: catalogue.column(name) for name in rules.fields}
     described: list[list[Entry]] = [
         [{"item_id": id_of(item), "score": score, "source": source} for item, score, source in picks] for picks in lists
     ]
-    for entries in described if columns or rules.among is not None else ():
-        if rules.among is not None:
-            entries += _left_over(catalogue, rules.among, entries)
+    for query, entries in zip(queries, described, strict=True) if columns or rules.among else ():
+        if len(entries) < len(query.candidates):
+            entries += _left_over(catalogue, query.candidates, entries)
         for entry in entries if columns else ():
             item = catalogue.find(entry["item_id"])
             entry["attributes"] = {name: column.get(item) if item >= 0 else None for name, column in columns.items()}

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from endcap.arrays import Floats
+from endcap.arrays import Floats, Ints
+from endcap.catalogue import Catalogue
 from endcap.features import PROPOSALS
 from endcap.hiding import hidden
 from endcap.history import Histories
 from endcap.query import Pick, Query, Rules
 from endcap.reasons import reasons_for
 from endcap.release import Release
-from endcap.selection import Eligible, Selection, Top, best_of
+from endcap.selection import Eligible, Top, best_of
 from endcap.sources.base import Scores
 
 
@@ -25,10 +26,11 @@ class Retrieval:
         self.chain = release.chain(rules)
         self._scores: dict[str, Scores] = {}
         self._rows, self._items = hidden(release, rules, queries, histories)
+        self._among = _candidates(release.catalogue, queries) if rules.among else None
 
     def picks(self, k: int, filters: tuple[str, ...]) -> list[list[Pick]]:
         """Each query's best k, or all that qualify."""
-        eligible = Eligible(self._select(filters), self._rows, self._items)
+        eligible = Eligible(self._release.catalogue.select(filters), self._rows, self._items)
         lists = self._listed(self.chain[0], k, eligible)
         for name in self.chain[1:]:
             if all(len(picks) == k for picks in lists):
@@ -37,16 +39,6 @@ class Retrieval:
                 if len(picks) < k:
                     picks += _following(picks, more)[: k - len(picks)]
         return lists
-
-    def _select(self, filters: tuple[str, ...]) -> Selection:
-        catalogue = self._release.catalogue
-        selection = catalogue.select(filters)
-        if self._rules.among is None:
-            return selection
-        items = [item for item in map(catalogue.find, self._rules.among) if item >= 0]
-        mask = np.zeros(catalogue.size, bool)
-        mask[items] = selection.mask[items]
-        return Selection(mask, catalogue.released)
 
     def reasons(self, row: int, query: Query, picks: list[Pick]) -> list[dict[str, Any]]:
         """For one query's picks. Each suspected cause is left out in turn, and the list is scored again."""
@@ -72,6 +64,9 @@ class Retrieval:
 
     def _top(self, eligible: Eligible, name: str, k: int) -> Top:
         scores, new = self._scores_of(name), eligible.selection.new
+        if self._among is not None:
+            own = scores.of(self._among.clip(0))
+            return eligible.top_of_own(np.where(own > scores.floor, self._among, -1), own, k)
         top = scores.top(k, eligible)
         if not len(new):
             return top
@@ -84,7 +79,7 @@ class Retrieval:
             (items, scores), origins = ranker.top(
                 self._histories,
                 k,
-                eligible.selection.count + len(eligible.selection.new),
+                eligible.selection.size if self._among is None else self._among.shape[1],
                 self._scores_of,
                 partial(self._top, eligible),
             )
@@ -96,6 +91,14 @@ class Retrieval:
         picks = list(zip(items.ravel().tolist(), rounded.ravel().tolist(), sources, strict=True))
         found = (scores > -np.inf).sum(axis=1).tolist()
         return [picks[row * k : row * k + count] for row, count in enumerate(found)]
+
+
+def _candidates(catalogue: Catalogue, queries: Sequence[Query]) -> Ints:
+    """[queries, n] in ascending order, after a -1 for each that is unknown or missing."""
+    items = np.full((len(queries), max(1, *(len(query.candidates) for query in queries))), -1)
+    for row, query in zip(items, queries, strict=True):
+        row[: len(query.candidates)] = list(map(catalogue.find, query.candidates))
+    return np.sort(items)
 
 
 def _following(picks: list[Pick], more: list[Pick]) -> list[Pick]:

@@ -71,6 +71,7 @@ class Selection:
         self.mask, self.released = mask, released
         self.count = int(np.count_nonzero(mask[:released]))
         self.new = np.flatnonzero(mask[released:]) + released
+        self.size = self.count + len(self.new)
         self.memo: dict[Hashable, Ints] = {}  # for what a source works out from the selection alone
 
     @cached_property

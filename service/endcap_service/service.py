@@ -18,11 +18,13 @@ from endcap_service.api import Reply, new_request_id
 from endcap_service.batching import Batcher
 from endcap_service.cursors import START, next_cursor, shown_before
 from endcap_service.experiments import Experiments
+from endcap_service.lanes import Lanes
 from endcap_service.metrics import STORE_ERRORS, RouteMetrics, count_lists
 from endcap_service.parameters import Choosing, rules_of, with_scenario
 from endcap_service.settings import Settings
 
 CLAIM_EVERY, CLAIM_LASTS = 60, 365 * 24 * 3600
+WRITES_A_BATCH = 2000  # events or changes
 
 
 class Arrival(NamedTuple):
@@ -38,12 +40,9 @@ class Service:
         self.store = open_store(settings.store, home.store_folder, settings.session_seconds)
         self.recommender = Recommender(home, self.store, settings.store_timeout, settings.releases, STORE_ERRORS.inc)
         self.experiments = Experiments(settings.experiments, self.store)
-        # Up to 64 short lists or 2,000 events a batch: more would gain little, and hold up the event loop.
-        self.reads = Batcher[Query, Answer](
-            "lists", self._answer, lambda query: max(query.k, 20) * (1 + 15 * query.rules.reasons), 64 * 20
-        )
-        self.writes = Batcher[Arrival, list[bool]]("events", self._record, lambda call: len(call.events), 2000)
-        self.changes = Batcher[list[Change], None]("items", self._change, len, 2000)
+        self.reads = Lanes(self._answer, lambda: self.recommender.release.catalogue.size)
+        self.writes = Batcher[Arrival, list[bool]]("events", self._record, WRITES_A_BATCH)
+        self.changes = Batcher[list[Change], None]("items", self._change, WRITES_A_BATCH)
         self._claimed_at = -math.inf
 
     async def upkeep(self) -> None:

@@ -109,3 +109,23 @@ def test_a_bad_query_leaves_its_batch_alone(shop_release):
     *errors, good = rank(opened(shop_release), [*bad, Query(user_id="coffee1")], [Past()] * 4)
     assert [type(error) for error in errors] == [InputError] * 3
     assert len(good.items) == 10
+
+
+def test_candidates_come_in_the_order_of_the_whole_list_whatever_their_batch(shop_release):
+    release, users = opened(shop_release), ["coffee1", "music30", "stranger"]
+    release.catalogue.apply([Change("new-1", "aisle", "coffee", 2**62)])
+    item_ids = [*ITEMS, "new-1"]
+    for model in ("auto", *release.sources):
+        whole = Rules(model=model, seen="allow")
+        queries = [
+            Query(whole._replace(among=True), 30, user, candidates=["unheard-of", *item_ids[-1 - n :: -3][:29]])
+            for n, user in enumerate(users)
+        ]
+        together = ask(release, *queries)
+        assert together == [ask(release, query)[0] for query in queries]
+        for query, listed in zip(queries, together, strict=True):
+            assert sorted(listed) == sorted(query.candidates)
+            if model != "auto":  # whose scores depend on the other candidates
+                (longest,) = ask(release, Query(whole, 500, query.user_id))
+                wanted = [item_id for item_id in longest if item_id in query.candidates]
+                assert listed[: len(wanted)] == wanted

@@ -196,7 +196,7 @@ def test_a_bad_job_fails_alone():
         return [1 / number for number in numbers]
 
     async def main():
-        batcher = batching.Batcher("test", run, lambda _: 1, 10)
+        batcher = batching.Batcher("test", run, 10)
         return await asyncio.gather(*map(batcher.submit, (1, 0, 2)), return_exceptions=True)
 
     one, failed, half = asyncio.run(main())

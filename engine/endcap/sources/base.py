@@ -1,8 +1,9 @@
 """What the engine asks of a source."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import onnxruntime
 
@@ -13,6 +14,8 @@ from endcap.selection import Eligible, Top
 
 class Scores(Protocol):
     """A source's view of one batch. Where it has nothing to say of a query or an item, the score is -inf."""
+
+    floor: ClassVar[float] = -math.inf  # only items that score above it are proposed
 
     def top(self, k: int, eligible: Eligible) -> Top:
         """Each query's best among the release's items."""

@@ -12,13 +12,14 @@ from endcap.catalogue import Catalogue
 from endcap.event import Event
 from endcap.history import Histories, TrainedEvents
 from endcap.selection import Eligible, Top, best_of
+from endcap.sources.base import Scores
 
 TREND_HALF_LIFE = 3 * 24 * 3600
 REMEMBERED_EVENTS = 100_000
 
 
 @dataclass
-class SharedScores:
+class SharedScores(Scores):
     scores: Floats  # of the first items; the rest have 0
     queries: int
     name: str | None = None  # set when the scores never change, so that their leaders can be kept

@@ -10,12 +10,13 @@ from endcap.arrays import Floats, Ints, mapped
 from endcap.catalogue import Catalogue
 from endcap.history import Histories
 from endcap.selection import Eligible, Top
+from endcap.sources.base import Scores
 
 WINDOW = 50  # of a longer cart or history, the last items count
 
 
 @dataclass
-class ListedScores:
+class ListedScores(Scores):
     catalogue: Catalogue
     items: Ints  # [queries, n] each query's own, distinct but for -1
     scores: Floats
@@ -25,14 +26,15 @@ class ListedScores:
 
     def of(self, items: Ints) -> Floats:
         """A new item has its stand-in's score, times how alike the two are."""
-        catalogue, released = self.catalogue, self.catalogue.as_released(items)
-        scores = np.full((len(self.items), len(items)), -np.inf, np.float32)
-        for row, listed in enumerate(self.items):
+        catalogue, items = self.catalogue, np.broadcast_to(items, (len(self.items), items.shape[-1]))
+        scores = np.full(items.shape, -np.inf, np.float32)
+        for row, (listed, own) in enumerate(zip(self.items, items, strict=True)):
+            released = catalogue.as_released(own)
             found = np.flatnonzero(np.isin(released, listed[listed >= 0]))
             order = np.argsort(listed)
             scores[row, found] = self.scores[row, order[np.searchsorted(listed, released[found], sorter=order)]]
-            new = found[items[found] >= catalogue.released]
-            scores[row, new] *= np.vecdot(catalogue.vectors(items[new]), catalogue.vectors(released[new]))
+            new = found[own[found] >= catalogue.released]
+            scores[row, new] *= np.vecdot(catalogue.vectors(own[new]), catalogue.vectors(released[new]))
         return scores
 
 

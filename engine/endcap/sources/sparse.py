@@ -10,17 +10,20 @@ from endcap.arrays import Floats, Ints, mapped, offsets_of
 from endcap.history import Histories, Liked
 from endcap.index import EXACT_ITEMS
 from endcap.selection import Eligible, Top
+from endcap.sources.base import Scores
 
 WINDOW = 300  # events
 FAINTEST = 0.02  # an event that has faded further is left out
 REPEAT_HALF_LIFE_DAYS, REPEAT_HALF_LIFE_STEPS = 90, 20
 
 
-class SparseScores:
+class SparseScores(Scores):
     """From a [queries, items] matrix. Only items above 0 are proposed.
 
     New items have their stand-ins' scores, unless they have columns of their own.
     """
+
+    floor = 0
 
     def __init__(self, histories: Histories, matrix: sparse.csr_array) -> None:
         self._catalogue, self._matrix = histories.catalogue, matrix

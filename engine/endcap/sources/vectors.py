@@ -12,13 +12,13 @@ from endcap.catalogue import Catalogue
 from endcap.history import Histories, Liked
 from endcap.index import ItemIndex, products
 from endcap.selection import Eligible, Top
-from endcap.sources.base import open_graph
+from endcap.sources.base import Scores, open_graph
 
-POSITIONS = 700  # of histories in one run of a network; with more, its states no longer fit a core's cache
+POSITIONS = 2048  # of histories in one run of a network; with more, its states no longer fit a core's cache
 
 
 @dataclass
-class VectorScores:
+class VectorScores(Scores):
     index: ItemIndex
     catalogue: Catalogue
     queries: Floats

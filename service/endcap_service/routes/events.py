@@ -87,6 +87,6 @@ def add_routes(api: API, service: Service) -> None:
         """Store events. The next request to any worker reflects them. If one is wrong, none is stored."""
         arrived = time.time()
         events = [_event(number, given, clock.now()) for number, given in enumerate(body.events)]
-        accepted = sum(await service.writes.submit(Arrival(arrived, events)))
+        accepted = sum(await service.writes.submit(Arrival(arrived, events), len(events)))
         unknown = sorted({event.event_type for event in events if event.event_type not in STRENGTHS})
         return {"accepted": accepted, "duplicates": len(events) - accepted, "unknown_event_types": unknown}

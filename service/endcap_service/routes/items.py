@@ -72,7 +72,8 @@ def add_routes(api: API, service: Service) -> None:
         catalogue = await service.recommender.catalogue()
         item_ids = {item.item_id for item in body.items}
         added = sum(catalogue.find(item_id) < 0 for item_id in item_ids)
-        await service.changes.submit(_changes(body.items, catalogue))
+        changes = _changes(body.items, catalogue)
+        await service.changes.submit(changes, len(changes))
         return {"added": added, "changed": len(item_ids) - added}
 
     @api.endpoint("GET", "/items/{item_id:path}", Role.READ, Item)

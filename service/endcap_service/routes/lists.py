@@ -85,10 +85,11 @@ def add_routes(api: API, service: Service) -> None:
         rules = service.rules(route, given, filled_in(given, arm))
         if isinstance(given, Rank):
             among = tuple(dict.fromkeys(given.item_ids))
-            rules, k, cursor = rules._replace(among=among, seen="allow"), max(1, len(among)), None
+            rules, k, cursor = rules._replace(among=True, seen="allow"), max(1, len(among)), None
         else:
-            k, cursor = given.k, given.cursor
-        query = Query(rules, k, user_id, given.session_id, item_ids, given.exclude, (), arm.release if arm else None)
+            among, k, cursor = (), given.k, given.cursor
+        release = arm.release if arm else None
+        query = Query(rules, k, user_id, given.session_id, item_ids, given.exclude, (), release, among)
         reply = await service.page(query, cursor)
         if place:
             service.experiments.shown(place)
