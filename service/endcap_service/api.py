@@ -129,7 +129,7 @@ class API(FastAPI):
             failure = None if isinstance(error, EndcapError) else error
             status, known, body = rendered(error if isinstance(error, EndcapError) else HTTPError(500, "See the log."))
             fields = list(known)
-            endpoint.metrics.errors[status // 100] += 1
+            endpoint.metrics.errors[status // 100].unsaved += 1
         request_id = request_id or new_request_id()
         fields += (b"content-length", b"%d" % len(body)), (b"x-request-id", request_id.encode())
         await send({"type": "http.response.start", "status": status, "headers": fields})

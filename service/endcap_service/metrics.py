@@ -2,8 +2,7 @@
 
 import time
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from collections.abc import Callable, Iterator, Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
@@ -15,6 +14,26 @@ from endcap.query import Answer
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+
+
+_savers: list[Callable[[], None]] = []
+
+
+def save() -> None:
+    """Write what was counted for single requests to the shared files. Doing so for each took a tenth of its time."""
+    for saver in _savers:
+        saver()
+
+
+class Count:
+    def __init__(self, counter: Counter) -> None:
+        self._counter, self.unsaved = counter, 0
+        _savers.append(self._save)
+
+    def _save(self) -> None:
+        if self.unsaved:
+            self._counter.inc(self.unsaved)
+            self.unsaved = 0
 
 
 class BulkHistogram(Histogram):
@@ -32,37 +51,26 @@ LISTS = Counter("endcap_lists", "Lists answered.")
 FALLBACKS = Counter("endcap_fallback_lists", "Lists that the model left empty, or to bestsellers to start.")
 DEGRADED = Counter("endcap_degraded_lists", "Lists answered without the store.")
 STORE_ERRORS = Counter("endcap_store_errors", "Store calls that failed or were late.")
-SHED = Counter("endcap_shed_requests", "Requests turned away because of overload.")
+SHED = Count(Counter("endcap_shed_requests", "Requests turned away because of overload."))
 
 
 class RouteMetrics:
-    """Counted in memory and saved a few times a second: writing the shared files took a tenth of each request."""
-
-    _all: ClassVar[list["RouteMetrics"]] = []
+    """Every series is made at the start: growing a mapped file on a full disk would kill the worker."""
 
     def __init__(self, route: str) -> None:
-        # Every series is made at the start: growing a mapped file on a full disk would kill the worker.
-        self._saved_times = REQUESTS.labels(route)
-        self._saved_errors = {hundreds: ERRORS.labels(route, f"{hundreds}xx") for hundreds in (4, 5)}
-        self._reset()
-        self._all.append(self)
-
-    def _reset(self) -> None:
+        self.errors = {hundreds: Count(ERRORS.labels(route, f"{hundreds}xx")) for hundreds in (4, 5)}
+        self._histogram = REQUESTS.labels(route)
         self._counts, self._seconds = [0] * (len(SECONDS) + 1), 0.0
-        self.errors = dict.fromkeys(self._saved_errors, 0)  # by the status's first digit
+        _savers.append(self._save)
 
     def observe(self, seconds: float) -> None:
         self._counts[bisect_left(SECONDS, seconds)] += 1
         self._seconds += seconds
 
-    @classmethod
-    def save_all(cls) -> None:
-        for route in cls._all:
-            if route._seconds:
-                route._saved_times.observe_all(route._counts, route._seconds)
-                for hundreds, count in route.errors.items():
-                    route._saved_errors[hundreds].inc(count)
-                route._reset()
+    def _save(self) -> None:
+        if self._seconds:
+            self._histogram.observe_all(self._counts, self._seconds)
+            self._counts, self._seconds = [0] * len(self._counts), 0.0
 
 
 def count_lists(results: Sequence[Answer | EndcapError]) -> None:
@@ -88,7 +96,7 @@ class _Worker:
 
 
 def exposition(manifest: Manifest, store_is_up: bool) -> bytes:
-    RouteMetrics.save_all()
+    save()
     registry = CollectorRegistry()
     MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
     registry.register(_Worker(manifest, store_is_up))

@@ -14,12 +14,12 @@ from endcap.query import Answer, Query, Route, Rules
 from endcap.recommender import Recommender
 from endcap.stores import open_store
 from endcap.stores.base import SERVED
+from endcap_service import metrics
 from endcap_service.api import Reply, new_request_id
 from endcap_service.batching import Batcher
 from endcap_service.cursors import START, next_cursor, shown_before
 from endcap_service.experiments import Experiments
 from endcap_service.lanes import Lanes
-from endcap_service.metrics import STORE_ERRORS, RouteMetrics, count_lists
 from endcap_service.parameters import Choosing, rules_of, with_scenario
 from endcap_service.settings import Settings
 
@@ -38,7 +38,9 @@ class Service:
         self.home = home = open_home(settings.dir)
         home.require_current()
         self.store = open_store(settings.store, home.store_folder, settings.session_seconds)
-        self.recommender = Recommender(home, self.store, settings.store_timeout, settings.releases, STORE_ERRORS.inc)
+        self.recommender = Recommender(
+            home, self.store, settings.store_timeout, settings.releases, metrics.STORE_ERRORS.inc
+        )
         self.experiments = Experiments(settings.experiments, self.store)
         self.reads = Lanes(self._answer, lambda: self.recommender.release.catalogue.size)
         self.writes = Batcher[Arrival, list[bool]]("events", self._record, WRITES_A_BATCH)
@@ -47,7 +49,7 @@ class Service:
 
     async def upkeep(self) -> None:
         """Save what was counted, and tell the store which releases it serves, for training to see."""
-        RouteMetrics.save_all()
+        metrics.save()
         await self.experiments.save()
         if self.recommender.store_is_up and time.monotonic() > self._claimed_at + CLAIM_EVERY:
             self._claimed_at = time.monotonic()
@@ -82,7 +84,7 @@ class Service:
         return reply
 
     async def _answer(self, queries: list[Query]) -> list[Answer | EndcapError]:
-        count_lists(answers := await self.recommender.answer(queries))
+        metrics.count_lists(answers := await self.recommender.answer(queries))
         return answers
 
     async def _record(self, calls: list[Arrival]) -> list[list[bool]]:
