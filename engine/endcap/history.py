@@ -105,14 +105,15 @@ class Histories:
     def recent(self, window: int, weighed: bool = False) -> Ints:
         """[queries, 1 to window] the last liked items, as item + 1, padded on the left with 0.
 
-        `weighed` is for a model that takes them as a set: a live purchase then stands three times to a view's once.
+        `weighed` is for a model that takes them as a set: a live purchase then stands five times to a view's once.
+        That is more than its weight, since each further copy counts as older.
         """
         rows, items, weights = self.liked
         if weighed and len(live := self.liked_live.weights) and live.min() < live.max():
             is_live = self.events["live"][self.liked_places] > 0
             weakest = np.full(len(self), np.inf)
             np.minimum.at(weakest, rows[is_live], weights[is_live])
-            times = np.where(is_live, (weights / weakest[rows]).round(), 1).astype(np.int64)
+            times = np.where(is_live, ((weights / weakest[rows]) ** 1.5).round(), 1).astype(np.int64)
             rows, items = rows.repeat(times), items.repeat(times)
         if not len(items):
             return np.zeros((len(self), 1), np.int64)

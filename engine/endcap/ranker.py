@@ -6,12 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from endcap.arrays import Ints, mapped
-from endcap.features import PROPOSALS, candidates_of, features_of, proposals
+from endcap.features import BESTSELLERS, PROPOSALS, candidates_of, features_of, proposals
 from endcap.history import Histories
 from endcap.selection import Top, best
 from endcap.sources.base import Scores, open_graph
-
-UNCONVINCED = -0.5  # a standard score
 
 
 class Ranker:
@@ -35,7 +33,8 @@ class Ranker:
         A query that no source knows anything of gets nothing, and so is left to the bestsellers.
         """
         asked = proposals(self.sources, k) if choice > max(k, PROPOSALS) else [("popular", max(1, choice))]
-        candidates = candidates_of(top_of(name, depth) for name, depth in asked)
+        tops = [top_of(name, depth) for name, depth in asked]
+        candidates = candidates_of(tops)
         scores, count = [scores_of(name) for name in self.sources], len(self.sources)
         features = features_of(histories, scores, candidates, self._traits, self._repeats, self._timed)
         (merit,) = self._graph.run(None, {"features": features})
@@ -44,7 +43,8 @@ class Ranker:
         columns, values = best(merit, k)
         rows = np.arange(len(histories))[:, None]
         items, standard = candidates[rows, columns], features[:count, rows, columns]
-        # An item that every source puts well below its other candidates is here for its sales.
-        general = count + self._rising[histories.catalogue.as_released(items)]
         views = np.where(known[:, rows, columns], standard, -np.inf)
-        return Top(items, values), np.where(views.max(axis=0) > UNCONVINCED, views.argmax(axis=0), general)
+        # A bestseller that every source puts below its average candidate is here for its sales.
+        sells = (items[:, :, None] == tops[-1].items[:, None, :BESTSELLERS]).any(axis=2) & (views.max(axis=0) < 0)
+        general = count + self._rising[histories.catalogue.as_released(items)]
+        return Top(items, values), np.where(sells, general, views.argmax(axis=0))

@@ -58,8 +58,9 @@ def test_next_item_knows_the_direction_that_recommend_does_not(shop_release):
 @pytest.mark.parametrize("model", ["neighbours", "repeat", "auto"])
 def test_a_large_catalogue_is_scored_as_a_small_one_is(shop_release, monkeypatch, model):
     query = Query(Rules(model=model, filters=("price > 2",)), 20, "coffee3", exclude=["coffee-22"])
+    monkeypatch.setattr(sparse, "DENSE_FROM", 10**6)
     dense = entries(shop_release, query)
-    monkeypatch.setattr(sparse, "EXACT_ITEMS", 0)
+    monkeypatch.setattr(sparse, "DENSE_FROM", 0)
     assert entries(shop_release, query) == dense
 
 

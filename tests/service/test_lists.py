@@ -117,7 +117,7 @@ def test_an_impression_is_no_sign_of_interest_and_an_unknown_type_is_reported(sh
     ]
 
 
-@pytest.mark.parametrize("model", ["lightgcn", "edgrec", "acf", "neighbours"])
+@pytest.mark.parametrize("model", ["lightgcn", "edgrec", "acf", "neighbours", "spectral", "auto"])
 @pytest.mark.parametrize(("bought", "viewed"), [("garden", "music"), ("music", "garden")])
 def test_a_purchase_outweighs_a_view(shared_client, model, bought, viewed):
     shared_client.record(

@@ -1,6 +1,7 @@
 import itertools
 import json
 import math
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +10,7 @@ from rich.progress import Progress
 
 from endcap.errors import InputError
 from endcap_models.export import Export
-from endcap_models.lightgcn import LightGCN
+from endcap_models.lightgcn import LightGCN, LightGCNConfig
 from endcap_models.registry import MODELS
 from endcap_training import fit, loop
 from endcap_training.fit import Tensors, fit_models
@@ -78,6 +79,16 @@ def test_stops_when_the_score_stalls_and_keeps_the_best_weights():
     trainer.explore(lambda export: exports.append(export.items) or next(scores))
     assert len(exports) == 5
     assert trainer.export().items.equal(exports[1])
+
+
+@pytest.mark.parametrize(("best", "seconds", "found"), [(0.128, 99, 0.128), (0.25, 99, 0.25), (0.128, 0, 0.2)])
+def test_a_search_follows_the_score_while_there_is_time(best, seconds, found):
+    def explored(config):
+        curve = [{"score": 1 - abs(config.temperature - best)}]
+        return SimpleNamespace(model=SimpleNamespace(config=config), curve=curve, start=time.monotonic())
+
+    config = fit.climbed(explored, LightGCNConfig(), LightGCN.moves, time.monotonic() + seconds).model.config
+    assert (config.temperature, config.embedding_size) == (found, 64)
 
 
 def test_the_models_share_one_budget(monkeypatch):

@@ -15,6 +15,7 @@ from endcap.selection import Eligible, Top, best_of
 from endcap.sources.base import Scores
 
 TREND_HALF_LIFE = 3 * 24 * 3600
+LEADERS = 16  # for each place of a list
 REMEMBERED_EVENTS = 100_000
 
 
@@ -25,7 +26,15 @@ class SharedScores(Scores):
     name: str | None = None  # set when the scores never change, so that their leaders can be kept
 
     def top(self, k: int, eligible: Eligible) -> Top:
-        selection, depth = eligible.selection, 1 << (k + eligible.most_hidden()).bit_length()
+        """Few people have seen most of the leaders, so a few of those are tried before as many as may be hidden."""
+        for depth in (LEADERS * k, None):
+            top = self._among_leaders(1 << (depth or k + eligible.most_hidden()).bit_length(), k, eligible)
+            if top.scores[:, -1].min() > -np.inf:
+                break
+        return top
+
+    def _among_leaders(self, depth: int, k: int, eligible: Eligible) -> Top:
+        selection = eligible.selection
         leaders = selection.items if selection.count <= depth else selection.memo.get((self.name, depth))
         if leaders is None:
             items, scores = best_of(selection.items, self.scores[None, selection.items], depth)

@@ -1,89 +1,119 @@
 """The sources that add up weights from the items of a history: `neighbours` and `repeat`."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from endcap.arrays import Floats, Ints, mapped, offsets_of
-from endcap.history import Histories, Liked
-from endcap.index import EXACT_ITEMS
-from endcap.selection import Eligible, Top
+from endcap.arrays import Floats, Ints, mapped, spans
+from endcap.history import Histories
+from endcap.selection import Eligible, Top, best_of
 from endcap.sources.base import Scores
 
 WINDOW = 300  # events
 FAINTEST = 0.02  # an event that has faded further is left out
+DENSE_FROM = 16  # with a cell for every so many items, filling the whole matrix costs less than sorting them
 REPEAT_HALF_LIFE_DAYS, REPEAT_HALF_LIFE_STEPS = 90, 20
 
 
-class SparseScores(Scores):
-    """From a [queries, items] matrix. Only items above 0 are proposed.
+class Cells(NamedTuple):
+    """Entries of a [queries, items] matrix. SciPy's took 150 µs to make, and a product swept the whole catalogue."""
 
-    New items have their stand-ins' scores, unless they have columns of their own.
+    rows: Ints
+    items: Ints
+    values: Floats
+
+    def summed(self) -> "Cells":
+        """Each cell once, in order."""
+        keys = self.rows << 32 | self.items
+        order = keys.argsort()
+        keys = keys[order]
+        first = np.append(True, keys[1:] != keys[:-1])[: len(keys)].nonzero()[0]
+        keys = keys[first]
+        return Cells(keys >> 32, keys & 0xFFFFFFFF, np.add.reduceat(self.values[order], first, dtype=np.float64))
+
+
+class Weights(NamedTuple):
+    """An [items, items] matrix in CSR form."""
+
+    data: Floats
+    indices: Ints
+    indptr: Ints
+
+
+class SparseScores(Scores):
+    """The sums of cells. Only items above 0 are proposed.
+
+    New items have their stand-ins' scores, unless the `width` gives them columns of their own.
     """
 
     floor = 0
 
-    def __init__(self, histories: Histories, matrix: sparse.csr_array) -> None:
-        self._catalogue, self._matrix = histories.catalogue, matrix
-        self._dense = matrix.toarray() if matrix.shape[1] <= EXACT_ITEMS else None
-        self._known = np.diff(matrix.indptr) > 0
+    def __init__(self, histories: Histories, cells: Cells, width: int) -> None:
+        self._catalogue, self._width, count = histories.catalogue, width, len(histories)
+        self._known = np.diff(cells.rows.searchsorted(np.arange(count + 1)))[:, None] > 0
+        self._dense: Floats | None = None
+        if count * width < DENSE_FROM * len(cells.rows):
+            sums = np.bincount(cells.rows * width + cells.items, cells.values, count * width)
+            self._dense = sums.astype(np.float32).reshape(count, width)
+        else:
+            self._cells = cells.summed()
 
     def top(self, k: int, eligible: Eligible) -> Top:
         released = self._catalogue.released
         if self._dense is not None:
-            return eligible.top_of_all(np.where(self._dense > 0, self._dense, -np.inf)[:, :released], k)
-        self._matrix.sort_indices()
-        lengths = np.diff(self._matrix.indptr)
-        filled = np.arange(max(1, lengths.max())) < lengths[:, None]
-        items, scores = np.full(filled.shape, -1), np.zeros(filled.shape, np.float32)
-        items[filled], scores[filled] = self._matrix.indices, self._matrix.data
-        return eligible.top_of_own(np.where((scores > 0) & (items < released), items, -1), scores, k)
+            items, scores = eligible.top_of_all(self._dense[:, :released].copy(), k)
+            return Top(items, np.where(scores > 0, scores, -np.inf))
+        rows, items, values = self._cells
+        kept = ((values > 0) & (items < released) & eligible.selection.mask[items]).nonzero()[0]
+        rows = rows[kept]
+        columns = np.arange(len(rows)) - rows.searchsorted(np.arange(len(self._known)))[rows]
+        shape = len(self._known), columns.max(initial=0) + 1
+        own, scores = np.full(shape, -1), np.full(shape, -np.inf, np.float32)
+        own[rows, columns], scores[rows, columns] = items[kept], values[kept]
+        if not len(eligible.rows):
+            return best_of(own, scores, k)
+        return eligible.top_of_own(*best_of(own, scores, k + eligible.most_hidden()), k)
 
     def of(self, items: Ints) -> Floats:
-        own = items if self._matrix.shape[1] == self._catalogue.size else self._catalogue.as_released(items)
-        rows, columns = np.broadcast_arrays(np.arange(len(self._known))[:, None], own)
+        own = items if self._width == self._catalogue.size else self._catalogue.as_released(items)
+        rows = np.arange(len(self._known))[:, None]
         if self._dense is not None:
-            scores = self._dense[rows, columns]
+            scores = self._dense[rows, own]
         else:
-            scores = self._matrix[rows.ravel(), columns.ravel()].reshape(rows.shape)
+            keys, wanted = np.append(self._cells.rows << 32 | self._cells.items, 1 << 62), rows << 32 | own
+            places = keys.searchsorted(wanted)
+            scores = np.append(self._cells.values, 0)[places].astype(np.float32) * (keys[places] == wanted)
         unproposed = (items >= self._catalogue.released) & (scores <= 0)
-        return np.where(self._known[:, None] & (own >= 0) & ~unproposed, scores, -np.inf)
+        return np.where(self._known & (own >= 0) & ~unproposed, scores, -np.inf)
 
 
-def _summed(liked: Liked, shape: tuple[int, int]) -> sparse.csr_array:
-    offsets = offsets_of(np.bincount(liked.rows, minlength=shape[0])).astype(np.int32)
-    matrix = sparse.csr_array((liked.weights.astype(np.float32), liked.items.astype(np.int32), offsets), shape)
-    matrix.sum_duplicates()
-    return matrix
-
-
-def faded_history(histories: Histories, fade: float, power: float) -> sparse.csr_array:
+def neighbour_scores(histories: Histories, weights: Weights, fade: float, power: float) -> SparseScores:
     """Each step back counts `fade` times as much as the one after it. An item's total is raised to `power`."""
-    rows, items, weights = histories.liked
-    faded = fade**histories.steps_back
-    later_events = np.searchsorted(rows, rows, "right") - np.arange(len(rows))
-    kept = np.flatnonzero((faded >= FAINTEST) & (later_events <= WINDOW))
-    matrix = _summed(
-        Liked(rows[kept], items[kept], (weights * faded)[kept]), (len(histories), histories.catalogue.released)
-    )
-    matrix.data **= power
-    return matrix
+    rows, items, strengths = histories.liked
+    later_events = np.bincount(rows).cumsum()[rows] - np.arange(len(rows))
+    deepest = math.log(FAINTEST, fade) if fade < 1 else math.inf
+    kept = ((histories.steps_back <= deepest) & (later_events <= WINDOW)).nonzero()[0]
+    rows, items, totals = Cells(rows[kept], items[kept], strengths[kept] * fade ** histories.steps_back[kept]).summed()
+    which, places = spans(weights.indptr[items], weights.indptr[items + 1])
+    cells = Cells(rows[which], weights.indices[places], (totals**power)[which] * weights.data[places])
+    return SparseScores(histories, cells, histories.catalogue.released)
 
 
 class Neighbours:
     """Item-to-item weights: for `/next-item` those of what follows what, else of what is liked together."""
 
     def __init__(self, folder: Path, routes: dict[str, dict[str, float]]) -> None:
-        self._routes, self._weights = routes, {}
-        for route in routes:
-            parts = [mapped(folder / f"{route}-{part}.npy") for part in ("data", "indices", "indptr")]
-            self._weights[route] = sparse.csr_array(tuple(parts), shape=(len(parts[2]) - 1,) * 2)
+        self._routes = routes
+        self._weights = {
+            route: Weights(*(mapped(folder / f"{route}-{part}.npy") for part in Weights._fields)) for route in routes
+        }
 
     def ask(self, histories: Histories, shares: Mapping[str, float]) -> SparseScores:
         route = histories.route if histories.route in self._routes else "recommend"
-        return SparseScores(histories, faded_history(histories, **self._routes[route]) @ self._weights[route])
+        return neighbour_scores(histories, self._weights[route], **self._routes[route])
 
 
 class Repeat:
@@ -98,5 +128,5 @@ class Repeat:
         else:
             half_lives = histories.steps_back / REPEAT_HALF_LIFE_STEPS
         rows, _, weights = histories.liked
-        own = Liked(rows, histories.events["item"][histories.liked_places], weights * 0.5 ** half_lives.clip(max=60))
-        return SparseScores(histories, _summed(own, (len(histories), histories.catalogue.size)))
+        own = Cells(rows, histories.events["item"][histories.liked_places], weights * np.exp2(-half_lives.clip(max=60)))
+        return SparseScores(histories, own, histories.catalogue.size)

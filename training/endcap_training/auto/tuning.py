@@ -8,7 +8,7 @@ from scipy import sparse
 
 from endcap.manifest import SourceEntry
 from endcap.query import Route
-from endcap.sources.sparse import SparseScores, faded_history
+from endcap.sources.sparse import Weights, neighbour_scores
 from endcap_training.auto import neighbours
 from endcap_training.auto.neighbours import Problem
 from endcap_training.auto.rehearsal import Rehearsal
@@ -59,7 +59,7 @@ def _score(rehearsal: Rehearsal, route: Route, weights: sparse.csr_array, fade: 
     real = np.flatnonzero(~questions.is_visit)
     lists = np.full((len(questions), DEPTH), -1)
     for batch in questions.batches(rehearsal.catalogue, real[:: 1 + len(real) // SAMPLE]):
-        scores = SparseScores(batch.histories, faded_history(batch.histories, fade, power) @ weights)
+        scores = neighbour_scores(batch.histories, Weights(weights.data, weights.indices, weights.indptr), fade, power)
         items, values = scores.top(DEPTH, batch.eligible)
         lists[batch.numbers] = np.where(values > -np.inf, items, -1)
     return questions.score(lists)
