@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from endcap.arrays import Floats, Ints, mapped, spans
+from endcap.arrays import Floats, Ints, mapped
 from endcap.history import Histories
 from endcap.selection import Eligible, Top, best_of
 from endcap.sources.base import Scores
@@ -19,28 +19,28 @@ REPEAT_HALF_LIFE_DAYS, REPEAT_HALF_LIFE_STEPS = 90, 20
 
 
 class Cells(NamedTuple):
-    """Entries of a [queries, items] matrix. SciPy's took 150 µs to make, and a product swept the whole catalogue."""
+    """Entries of a [queries, items] matrix, a line of them at a time.
 
-    rows: Ints
-    items: Ints
+    SciPy's matrices took 150 µs to make, and their product sweeps the whole catalogue.
+    """
+
+    rows: Ints  # [lines], ascending
+    items: Ints  # [lines, n]
     values: Floats
 
-    def summed(self) -> "Cells":
-        """Each cell once, in order."""
-        keys = self.rows << 32 | self.items
+    def summed(self) -> tuple[Ints, Floats]:
+        """Each cell once and in order: its `row << 32 | item`, and its total."""
+        keys = (self.rows[:, None] << 32 | self.items).ravel()
         order = keys.argsort()
         keys = keys[order]
         first = np.append(True, keys[1:] != keys[:-1])[: len(keys)].nonzero()[0]
-        keys = keys[first]
-        return Cells(keys >> 32, keys & 0xFFFFFFFF, np.add.reduceat(self.values[order], first, dtype=np.float64))
+        return keys[first], np.add.reduceat(self.values.take(order), first, dtype=np.float64).astype(np.float32)
 
 
 class Weights(NamedTuple):
-    """An [items, items] matrix in CSR form."""
-
-    data: Floats
-    indices: Ints
-    indptr: Ints
+    lines: Ints  # [items] which line of the other two each has, or -1
+    targets: Ints  # [lines, n], padded with 0
+    weights: Floats  # likewise
 
 
 class SparseScores(Scores):
@@ -55,18 +55,19 @@ class SparseScores(Scores):
         self._catalogue, self._width, count = histories.catalogue, width, len(histories)
         self._known = np.diff(cells.rows.searchsorted(np.arange(count + 1)))[:, None] > 0
         self._dense: Floats | None = None
-        if count * width < DENSE_FROM * len(cells.rows):
-            sums = np.bincount(cells.rows * width + cells.items, cells.values, count * width)
-            self._dense = sums.astype(np.float32).reshape(count, width)
+        if count * width < DENSE_FROM * cells.items.size:
+            self._dense = np.zeros((count, width), np.float32)
+            places = (cells.rows[:, None] * width).astype(np.int32) + cells.items
+            np.add.at(self._dense.ravel(), places.ravel(), cells.values.ravel())
         else:
-            self._cells = cells.summed()
+            self._keys, self._sums = cells.summed()
 
     def top(self, k: int, eligible: Eligible) -> Top:
         released = self._catalogue.released
         if self._dense is not None:
             items, scores = eligible.top_of_all(self._dense[:, :released].copy(), k)
             return Top(items, np.where(scores > 0, scores, -np.inf))
-        rows, items, values = self._cells
+        rows, items, values = self._keys >> 32, self._keys & 0xFFFFFFFF, self._sums
         kept = ((values > 0) & (items < released) & eligible.selection.mask[items]).nonzero()[0]
         rows = rows[kept]
         columns = np.arange(len(rows)) - rows.searchsorted(np.arange(len(self._known)))[rows]
@@ -83,9 +84,9 @@ class SparseScores(Scores):
         if self._dense is not None:
             scores = self._dense[rows, own]
         else:
-            keys, wanted = np.append(self._cells.rows << 32 | self._cells.items, 1 << 62), rows << 32 | own
+            keys, wanted = np.append(self._keys, 1 << 62), rows << 32 | own
             places = keys.searchsorted(wanted)
-            scores = np.append(self._cells.values, 0)[places].astype(np.float32) * (keys[places] == wanted)
+            scores = np.append(self._sums, np.float32(0))[places] * (keys[places] == wanted)
         unproposed = (items >= self._catalogue.released) & (scores <= 0)
         return np.where(self._known & (own >= 0) & ~unproposed, scores, -np.inf)
 
@@ -96,9 +97,11 @@ def neighbour_scores(histories: Histories, weights: Weights, fade: float, power:
     later_events = np.bincount(rows).cumsum()[rows] - np.arange(len(rows))
     deepest = math.log(FAINTEST, fade) if fade < 1 else math.inf
     kept = ((histories.steps_back <= deepest) & (later_events <= WINDOW)).nonzero()[0]
-    rows, items, totals = Cells(rows[kept], items[kept], strengths[kept] * fade ** histories.steps_back[kept]).summed()
-    which, places = spans(weights.indptr[items], weights.indptr[items + 1])
-    cells = Cells(rows[which], weights.indices[places], (totals**power)[which] * weights.data[places])
+    faded = strengths[kept] * fade ** histories.steps_back[kept]
+    keys, totals = Cells(rows[kept], items[kept, None], faded).summed()
+    lines = weights.lines[keys & 0xFFFFFFFF]
+    keys, totals, lines = keys[lines >= 0], totals[lines >= 0], lines[lines >= 0]
+    cells = Cells(keys >> 32, weights.targets.take(lines, 0), weights.weights.take(lines, 0) * totals[:, None] ** power)
     return SparseScores(histories, cells, histories.catalogue.released)
 
 
@@ -128,5 +131,6 @@ class Repeat:
         else:
             half_lives = histories.steps_back / REPEAT_HALF_LIFE_STEPS
         rows, _, weights = histories.liked
-        own = Cells(rows, histories.events["item"][histories.liked_places], weights * np.exp2(-half_lives.clip(max=60)))
+        faded = weights * np.exp2(-half_lives.clip(max=60), dtype=np.float32)
+        own = Cells(rows, histories.events["item"][histories.liked_places, None], faded)
         return SparseScores(histories, own, histories.catalogue.size)

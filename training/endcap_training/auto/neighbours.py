@@ -15,7 +15,7 @@ import torch
 from scipy import sparse
 
 from endcap.arrays import Floats, Ints, offsets_of
-from endcap.sources.sparse import FAINTEST
+from endcap.sources.sparse import FAINTEST, Weights
 from endcap_training.timeline import Timeline, changes
 
 WHOLE = 6000  # up to this many items are solved at once
@@ -139,7 +139,16 @@ def solve(problem: Problem, penalties: list[float]) -> list[sparse.csr_array]:
     return [solution.matrix() for solution in solutions]
 
 
-def write_weights(folder: Path, route: str, weights: sparse.csr_array) -> None:
+def served(matrix: sparse.csr_array) -> Weights:
+    """In lines of one length, which are the quickest to look up."""
+    lengths = np.diff(matrix.indptr)
+    filled = np.arange(max(1, lengths.max())) < lengths[lengths > 0, None]
+    targets, weights = np.zeros(filled.shape, np.int32), np.zeros(filled.shape, np.float32)
+    targets[filled], weights[filled] = matrix.indices, matrix.data
+    return Weights(np.where(lengths > 0, np.cumsum(lengths > 0) - 1, -1).astype(np.int32), targets, weights)
+
+
+def write_weights(folder: Path, route: str, matrix: sparse.csr_array) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for part in ("data", "indices", "indptr"):
-        np.save(folder / f"{route}-{part}.npy", getattr(weights, part))
+    for part, array in served(matrix)._asdict().items():
+        np.save(folder / f"{route}-{part}.npy", array)

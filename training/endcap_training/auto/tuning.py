@@ -8,7 +8,7 @@ from scipy import sparse
 
 from endcap.manifest import SourceEntry
 from endcap.query import Route
-from endcap.sources.sparse import Weights, neighbour_scores
+from endcap.sources.sparse import neighbour_scores
 from endcap_training.auto import neighbours
 from endcap_training.auto.neighbours import Problem
 from endcap_training.auto.rehearsal import Rehearsal
@@ -55,11 +55,11 @@ def write_neighbours(folder: Path, rehearsal: Rehearsal, sequential: bool, deadl
 
 
 def _score(rehearsal: Rehearsal, route: Route, weights: sparse.csr_array, fade: float, power: float) -> float:
-    questions = rehearsal.questions[route]
+    questions, served = rehearsal.questions[route], neighbours.served(weights)
     real = np.flatnonzero(~questions.is_visit)
     lists = np.full((len(questions), DEPTH), -1)
     for batch in questions.batches(rehearsal.catalogue, real[:: 1 + len(real) // SAMPLE]):
-        scores = neighbour_scores(batch.histories, Weights(weights.data, weights.indices, weights.indptr), fade, power)
+        scores = neighbour_scores(batch.histories, served, fade, power)
         items, values = scores.top(DEPTH, batch.eligible)
         lists[batch.numbers] = np.where(values > -np.inf, items, -1)
     return questions.score(lists)
