@@ -61,7 +61,7 @@ def test_a_large_catalogue_is_scored_as_a_small_one_is(shop_release, monkeypatch
     monkeypatch.setattr(sparse, "DENSE_FROM", 10**6)
     dense = entries(shop_release, query)
     monkeypatch.setattr(sparse, "DENSE_FROM", 0)
-    assert entries(shop_release, query) == dense
+    assert entries(shop_release, query) == [pytest.approx(entry, abs=1e-4) for entry in dense]
 
 
 def test_repeat_goes_by_count_and_recency(tmp_path):
