@@ -12,7 +12,7 @@ from endcap.errors import StoreError
 from endcap.home import Home
 from endcap.query import Query
 from endcap_training.batch.files import write_lists
-from endcap_training.batch.lists import BATCH, Lister, Shard, users_in
+from endcap_training.batch.lists import BATCH, Lister, users_in
 from harness import endcap, free_port, redis_server
 
 IDS = ["007", "7", "a/b", "é", "9007199254740993", "-5", "=1+1", 'a,"b"\nc', "NULL"]
@@ -120,9 +120,16 @@ def test_parquet_keeps_ids_and_types_exactly(tmp_path, ids):
     assert table.fetchall() == [(text, 1, text, -0.5, "popular", *attributes.values()) for text in ids]
 
 
-def test_shards_share_out_the_users():
-    owners = [[number for number in (1, 2, 3) if Shard(number, 3).has(str(user))] for user in range(300)]
-    assert {tuple(shards) for shards in owners} == {(1,), (2,), (3,)}
+def test_shards_make_up_the_whole_file_with_no_user_twice(client, home, store_url, tmp_path):
+    client.record(*({"user_id": f"newcomer{number}", "item_id": "garden-3"} for number in range(9)))
+
+    def written(shard):
+        endcap("batch", "--dir", home, "--store", store_url, "--out", tmp_path / "lists.csv", "--shard", shard)
+        return [(row["user_id"], row["rank"], row["item_id"]) for row in rows_of(tmp_path / "lists.csv")]
+
+    whole, first, second = map(written, ["1/1", "1/2", "2/2"])
+    assert sorted(first + second) == sorted(whole)
+    assert 0.4 < len(first) / len(whole) < 0.6
 
 
 @pytest.mark.parametrize("text", ["007\n\na,b\n", '\ufeffmail,user_id\r\nx,007\r\ny,"a,b"\r\nz\r\n'])

@@ -2,6 +2,7 @@
 
 import asyncio
 import csv
+import gc
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -51,6 +52,7 @@ class Lister:
         self.recommender = Recommender(home, open_store(store_url, home.store_folder), PATIENCE)
         self._loop = asyncio.Runner()
         self.listed = 0
+        gc.set_threshold(50_000)  # above a batch's objects, whose collections took a fifth of the time
 
     def close(self) -> None:
         with self._loop:

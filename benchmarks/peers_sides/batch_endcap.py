@@ -1,0 +1,19 @@
+"""`batch_endcap.py DIR [FILE]`: prints the CPU seconds that `endcap batch` takes once the release is open."""
+
+import sys
+import time
+from collections import deque
+from contextlib import closing
+from pathlib import Path
+
+from endcap.home import Home
+from endcap.query import Query, Rules
+from endcap_training.batch.files import write_lists
+from endcap_training.batch.lists import Lister
+
+folder, *out = map(Path, sys.argv[1:])
+with closing(Lister(Home(folder), None)) as lister:
+    started = time.process_time()
+    lists = lister.lists(lister.everyone(), Query(Rules(model="lightgcn", seen="hide"), 10))
+    write_lists(*out, lists, {}) if out else deque(lists, maxlen=0)
+    print(time.process_time() - started)
