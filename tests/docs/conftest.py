@@ -14,7 +14,7 @@ CATALOGUE = [
         "title": f"Ground coffee {number}",
         "price": 2 + number,
         "brand": ["OPI", "Essie", "Own label"][number % 3],
-        "category": ["coffee", "tea"][number % 2],
+        "category": ["coffee", "tea", "milk", "sugar"][number % 4],
         "genres": "Comedy|Drama",
         "year": 1980 + number,
         "age limit": 12,

@@ -27,7 +27,7 @@ def test_the_readme_lists_every_page():
 
 
 def test_options_exist():
-    options = {name for each in PARAMETERS for name in (*each.opts, *each.secondary_opts)} | {"--help"}
+    options = {name for each in PARAMETERS for name in (*each.opts, *each.secondary_opts)} | {"--help", "--build-arg"}
     texts = [*quoted(r"(--|endcap |train |batch ).*"), *(line for _, line in commands("endcap"))]
     named = {name for text in texts for name in re.findall(r"(?<![\w-])--[a-z][a-z-]+", text)}
     assert [name for name in named - options if f'"{name}"' not in SCRIPTS] == []
