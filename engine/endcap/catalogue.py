@@ -184,7 +184,7 @@ class Catalogue:
         nothing = np.zeros(0, np.int64)
         trained = Eligible(Selection((self.counts > 0) | ~self.counts.any(), self.released), nothing, nothing)
         for some in np.array_split(items, 1 + len(items) // 256):
-            vectors = self.likeness.embed(map(self.attributes, some.tolist()))
+            vectors = self.likeness.embed(list(map(self.attributes, some.tolist())))
             nearest, likeness = self.likeness.index.top(vectors, 1, trained)
             self._new_vectors[some - self.released] = vectors
             self._stand_ins[some - self.released] = np.where(likeness[:, 0] > 0, nearest[:, 0], -1)
@@ -198,7 +198,5 @@ def write_catalogue(
     columns: dict[str, Sequence[Value]] = {"item_id": item_ids, **attributes, "available": available}
     types = {name: write_column(folder / f"catalogue/{n}", values) for n, (name, values) in enumerate(columns.items())}
     np.save(folder / "catalogue/counts.npy", counts)
-    Likeness.write(
-        folder / "likeness", (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
-    )
+    Likeness.write(folder / "likeness", attributes, len(item_ids))
     return types

@@ -165,9 +165,10 @@ def write_column(folder: Path, values: Sequence[Value]) -> AttributeType:
     if kind in ("number", "flag"):
         np.save(folder / "numbers.npy", np.array(values, np.float64))
         return kind
-    lists = list(map(as_texts, values))
-    codes = {text: code for code, text in enumerate(sorted({text for texts in lists for text in texts}))}
+    # No list is kept for an item: a million of them keep the garbage collector busy for longer than this takes.
+    texts = [text for value in values for text in as_texts(value)]
+    codes = {text: code for code, text in enumerate(sorted(dict.fromkeys(texts)))}
     Vocabulary.write(folder / "texts", list(codes))
-    np.save(folder / "codes.npy", np.array([codes[text] for texts in lists for text in texts], np.int32))
-    np.save(folder / "offsets.npy", offsets_of([len(texts) for texts in lists]))
+    np.save(folder / "codes.npy", np.array([codes[text] for text in texts], np.int32))
+    np.save(folder / "offsets.npy", offsets_of([len(as_texts(value)) for value in values]))
     return kind

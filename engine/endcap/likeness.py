@@ -3,14 +3,13 @@
 import hashlib
 import math
 import re
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 
-from endcap.arrays import Floats, mapped, offsets_of
+from endcap.arrays import Floats, mapped
 from endcap.changes import Value
 from endcap.columns import as_texts
 from endcap.index import ItemIndex
@@ -18,33 +17,42 @@ from endcap.vocabulary import Vocabulary
 
 UNTELLING = {"item_id", "available", "image"}
 PROSE = 60  # a longer text is taken word by word
+WORD = re.compile(r"\w+")
 
 
-def tokens_of(attributes: Mapping[str, Value]) -> list[str]:
-    tokens = []
-    for name, value in attributes.items():
-        if name in UNTELLING or value is None:
-            continue
-        if isinstance(value, int | float) and not isinstance(value, bool):
-            tokens.append(f"{name}~{round(2 * math.asinh(value))}")  # steps of about 65%
-            continue
-        for text in map(str.casefold, as_texts(value)):
-            parts = re.findall(r"\w+", text)[:200] if name == "title" or len(text) > PROSE else [text]
-            tokens += [f"{name}={part}" for part in parts]
-    return list(dict.fromkeys(tokens))
+def _tokens(name: str, value: Value) -> Iterable[str]:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return [f"{name}~{round(2 * math.asinh(value))}"]  # steps of about 65%
+    parts = []
+    for text in map(str.casefold, as_texts(value)):
+        parts += WORD.findall(text)[:200] if name == "title" or len(text) > PROSE else [text]
+    return dict.fromkeys(f"{name}={part}" for part in parts)
 
 
-def _embedded(items: Sequence[list[str]], rarity: Mapping[str, float], width: int) -> Floats:
+def tokens_of(columns: Mapping[str, Sequence[Value]], size: int) -> tuple[list[str], sparse.csr_array]:
+    """The attributes' tokens, and [items, tokens] who has each. A value is read once, however many items have it."""
+    numbers: dict[str, int] = {}
+    parts = [sparse.csr_array((size, 0), dtype=np.float32)]
+    for name in sorted(columns.keys() - UNTELLING):
+        keys = [tuple(value) if isinstance(value, list) else value for value in columns[name]]
+        rows, found, ends = {}, [], [0]
+        for row, (key, value) in enumerate(dict(zip(keys, columns[name], strict=True)).items()):
+            found += [numbers.setdefault(token, len(numbers)) for token in _tokens(name, value)]
+            ends.append(len(found))
+            rows[key] = row
+        by_value = sparse.csr_array((np.ones(len(found), np.float32), found, ends), (len(rows), len(numbers)))
+        parts.append(by_value[[rows[key] for key in keys]])
+    for part in parts:
+        part.resize(size, len(numbers))
+    return list(numbers), sum(parts[1:], parts[0])
+
+
+def _embedded(holders: sparse.csr_array, tokens: Sequence[str], rarity: Floats, width: int) -> Floats:
     """Unit TF-IDF vectors under a random projection. A token's direction comes from its hash, so none is stored."""
-    columns = {token: column for column, token in enumerate(rarity)}
-    known = [[columns[token] for token in tokens if token in columns] for tokens in items]
-    used = np.array([column for row in known for column in row], np.int64)
-    weights = np.array(list(rarity.values()), np.float32)[used]
-    counts = sparse.csr_array((weights, used, offsets_of(list(map(len, known)))), (len(items), len(columns)))
-    bits = b"".join(hashlib.shake_128(token.encode()).digest(width // 8) for token in columns)
+    bits = b"".join(hashlib.shake_128(token.encode()).digest(width // 8) for token in tokens)
     signs = np.unpackbits(np.frombuffer(bits, np.uint8)).reshape(-1, width) * np.float32(2) - 1
-    vectors: Floats = counts @ signs
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
+    vectors: Floats = holders @ (signs * rarity[:, None])
+    vectors /= np.sqrt(np.vecdot(vectors, vectors)).clip(1e-9)[:, None]
     return vectors
 
 
@@ -53,22 +61,21 @@ class Likeness:
         self.index = ItemIndex(folder)
         self._tokens, self._rarity = Vocabulary(folder / "tokens"), mapped(folder / "rarity.npy")
 
-    def embed(self, items: Iterable[Mapping[str, Value]]) -> Floats:
-        lists = list(map(tokens_of, items))
-        rows = {token: self._tokens.find(token) for tokens in lists for token in tokens}
-        rarity = {token: self._rarity.item(row) for token, row in rows.items() if row >= 0}
-        return _embedded(lists, rarity, self.index.vectors.shape[1])
+    def embed(self, items: Sequence[Mapping[str, Value]]) -> Floats:
+        columns = {name: [item.get(name) for item in items] for name in {name for item in items for name in item}}
+        tokens, holders = tokens_of(columns, len(items))
+        rows = np.array(list(map(self._tokens.find, tokens)), np.int64)
+        return _embedded(holders, tokens, self._rarity[rows] * (rows >= 0), self.index.vectors.shape[1])
 
     @staticmethod
-    def write(folder: Path, items: Iterable[Mapping[str, Value]]) -> bool:
-        """Return False, and write nothing, if no attribute tells the items apart."""
-        lists = list(map(tokens_of, items))
-        counts = Counter(token for tokens in lists for token in tokens)
+    def write(folder: Path, columns: Mapping[str, Sequence[Value]], size: int) -> None:
+        """Write nothing if no attribute tells the items apart."""
+        tokens, holders = tokens_of(columns, size)
+        counts = np.bincount(holders.indices, minlength=len(tokens))
         # In a large catalogue the tokens of one item alone are most of the table, and link nothing.
-        least = 1 if len(counts) < 100_000 else 2
-        rarity = {token: math.log(len(lists) / n) for token, n in sorted(counts.items()) if least <= n < len(lists)}
-        if rarity:
-            ItemIndex.write(folder, _embedded(lists, rarity, 256 if len(lists) < 200_000 else 128))
-            Vocabulary.write(folder / "tokens", list(rarity))
-            np.save(folder / "rarity.npy", np.array(list(rarity.values()), np.float32))
-        return bool(rarity)
+        least = 1 if len(tokens) < 100_000 else 2
+        if kept := sorted(np.flatnonzero((counts >= least) & (counts < size)).tolist(), key=tokens.__getitem__):
+            tokens, rarity = [tokens[number] for number in kept], np.log(size / counts[kept]).astype(np.float32)
+            ItemIndex.write(folder, _embedded(holders[:, kept], tokens, rarity, 256 if size < 200_000 else 128))
+            Vocabulary.write(folder / "tokens", tokens)
+            np.save(folder / "rarity.npy", rarity)

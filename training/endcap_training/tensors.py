@@ -1,7 +1,5 @@
 """From events and a catalogue to the tensors that models read."""
 
-from collections import Counter
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -22,14 +20,11 @@ def components_of(dataset: Dataset) -> Bools:
         for name, column in dataset.attributes.items()
         if name != "title" and not any(isinstance(value, str) and len(value) > PROSE for value in column)
     }
-    items = [tokens_of(dict(zip(columns, values, strict=True))) for values in zip(*columns.values(), strict=True)]
-    counts = Counter(token for tokens in items for token in tokens)
-    telling = [token for token, count in counts.most_common() if 1 < count < len(items)][:MOST_COMPONENTS]
-    places = {token: place for place, token in enumerate(telling)}
-    components = np.zeros((len(dataset.item_ids), len(telling)), bool)
-    for row, tokens in zip(components, items, strict=False):
-        row[[places[token] for token in tokens if token in places]] = True
-    return components
+    _, holders = tokens_of(columns, size := len(dataset.item_ids))
+    counts = np.bincount(holders.indices)
+    commonest = np.argsort(-counts, kind="stable")
+    telling = commonest[(counts[commonest] > 1) & (counts[commonest] < size)][:MOST_COMPONENTS]
+    return holders[:, telling].astype(bool).toarray()
 
 
 def freshness_of(timeline: Timeline, dataset: Dataset) -> Floats:
