@@ -14,7 +14,7 @@ EXACT_ITEMS = 50_000
 # The index proposes twice as many as are wanted, which are scored again exactly. Lists up to this long share one
 # shortlist, so that the shorter starts the longer.
 USUAL_K = 50
-TRIALS, TRIAL_K, REACHED = 512, 20, 0.993  # so many cells are searched that they hold this share of the trials' best
+TRIALS, TRIAL_K, REACHED = 1024, 20, 0.997  # so many cells are searched that they hold this share of the trials' best
 SAMPLE = 50  # vectors a cell, to place the cells
 
 
@@ -80,7 +80,7 @@ def _index_of(vectors: Floats, trials: Floats) -> faiss.Index:
     index.train(vectors[:: max(size // (count * SAMPLE), 1)])
     index.add(vectors)
     rotated = faiss.downcast_VectorTransform(index.chain.at(0)).apply
-    best = np.concatenate([faiss.kmax(some @ vectors.T, TRIAL_K)[1] for some in np.array_split(trials, 8)])
+    best = np.concatenate([faiss.kmax(some @ vectors.T, TRIAL_K)[1] for some in np.array_split(trials, 16)])
     homes = cells.quantizer.assign(rotated(vectors[best.ravel()]), 1).reshape(best.shape)
     cells.quantizer.metric_type = faiss.METRIC_INNER_PRODUCT
     turns = cells.quantizer.assign(rotated(trials), count).argsort(axis=1)

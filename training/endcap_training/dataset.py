@@ -35,7 +35,18 @@ class Events:
         return len(self.item)
 
     def __getitem__(self, rows: Bools | Ints) -> Self:
-        return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
+        """A column that is one value, broadcast, stays so. In most logs those would be nearly half of a copy."""
+        columns, item = {column.name: getattr(self, column.name) for column in fields(self)}, self.item[rows]
+        taken = {
+            name: np.broadcast_to(column[0], len(item)) if _is_blank(column) else column[rows]
+            for name, column in columns.items()
+            if name != "item"
+        }
+        return type(self)(item=item, **taken)
+
+
+def _is_blank(column: Ints | Floats) -> bool:
+    return column.strides == (0,) and len(column) > 0
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Fits the neural models on one dataset, and scores them all on the same held-out events."""
 
+import gc
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -85,20 +86,25 @@ def fit_models(
     deadline = time.monotonic() + (math.inf if budget is None else budget)
     tensors = Tensors(split)
     configs = {name: configure(name, settings.get(name, {}), tensors) for name in MODELS if name in names}
+    limits = {name: (config.core_items, config.core_events) for name, config in configs.items()}
+    cores = {limit: Core.of(tensors.training, *limit) for limit in set(limits.values())}
+    parts = {limit: tensors.within(core) if core else tensors for limit, core in cores.items()}
+    del tensors  # a large log's take gigabytes
     fitted: dict[str, Fitted] = {}
     for name, config in configs.items():
+        gc.collect()  # the last model and its optimiser are in a cycle
         now = time.monotonic()
         torch.manual_seed(split.seed)
         due = now + (deadline - now) / (len(configs) - len(fitted))
         given = settings.get(name, {})
         moves = [move for move in MODELS[name].moves if search and given.keys().isdisjoint({move.setting, "recipe"})]
-        if core := Core.of(tensors.training, config.core_items, config.core_events):
-            part = tensors.within(core)
+        core, part = cores[limits[name]], parts[limits[name]]
+        if core:
             result = fit(name, configure(name, given, part), part, due, progress, moves)
             validated = result.validated and of_core(result.validated, core)
             fitted[name] = replace(result, export=of_core(result.export, core), validated=validated)
         else:
-            fitted[name] = fit(name, config, tensors, due, progress, moves)
+            fitted[name] = fit(name, config, part, due, progress, moves)
     return fitted
 
 

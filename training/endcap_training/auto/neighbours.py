@@ -5,6 +5,7 @@ an item's popularity. For what comes next, each step is regressed on the faded s
 solved a block of similar items at a time, each from only the items that are most related to the block.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,8 +20,10 @@ from endcap.sources.sparse import FAINTEST, Weights
 from endcap_training.timeline import Timeline, changes
 
 WHOLE = 6000  # up to this many items are solved at once
-BLOCK, SUPPORT, SMALL_SUPPORT = 600, 3000, 1200  # items solved for, and from; fewer above 100,000 items
-KEPT = 200  # weights an item
+BLOCK, SUPPORT = 600, 3000  # items solved for, and from
+LARGE, SMALL_BLOCK, SMALL_SUPPORT = 50_000, 200, 1000  # above so many items; a ninth of the work for each
+MOST_TARGETS = 200_000  # only the most liked items are solved for, though from any
+KEPT, FEWEST_KEPT, MOST_WEIGHTS = 200, 40, 10_000_000  # weights an item, and in all
 LONGEST_STEP = 100  # of a larger order, only so many lines count
 MOST_STEP_LINES = 8_000_000
 
@@ -40,10 +43,8 @@ def _tempered(sizes: Ints | Floats) -> Floats:
 
 
 def liked_together(timeline: Timeline, items: int) -> Problem:
-    events = timeline.events[timeline.liked]
-    matrix = sparse.csr_array(
-        (np.ones(len(events), np.float32), (events.owner, events.item)), (events.owner.max() + 1, items)
-    )
+    owner, item = timeline.events.owner[timeline.liked], timeline.events.item[timeline.liked]
+    matrix = sparse.csr_array((np.ones(len(item), np.float32), (owner, item)), (owner.max() + 1, items))
     sizes = np.diff(matrix.indptr)
     matrix.data = np.repeat(_tempered(sizes), sizes).astype(np.float32)
     columns = matrix.tocsc()
@@ -72,70 +73,82 @@ def what_follows(timeline: Timeline, items: int, fade: float) -> Problem:
     return Problem((scale @ inputs).tocsc(), (scale @ outputs).tocsc())
 
 
+def _clusters(examples: sparse.csc_array, count: int) -> Ints:
+    """A number for each column. Noise, smoothed over who liked what, comes out alike for related items."""
+    rows = examples.tocsr()
+    by_row, by_column = (rows.sum(axis=axis).clip(1e-6)[:, None] for axis in (1, 0))
+    sketch = np.random.default_rng(0).standard_normal((rows.shape[1], 32), np.float32)
+    for _ in range(4):
+        sketch = rows.T @ (rows @ sketch / by_row) / by_column
+        sketch -= sketch.mean(axis=0)
+        sketch /= np.linalg.norm(sketch, axis=1, keepdims=True).clip(1e-9)
+    means = faiss.Kmeans(32, count, niter=10, spherical=True, min_points_per_centroid=1)
+    means.train(sketch)
+    clusters: Ints = means.assign(sketch)[1]
+    return clusters
+
+
 def _blocks(problem: Problem) -> Iterator[tuple[Ints, Ints]]:
     """The items to solve for, and the items to solve them from, which start with the former."""
-    used = np.flatnonzero(np.diff(problem.inputs.indptr) + np.diff(problem.outputs.indptr))
+    counts = np.diff(problem.inputs.indptr) + np.diff(problem.outputs.indptr)
+    used = np.sort(np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MOST_TARGETS)])
     if len(used) <= WHOLE:
         yield used, used
         return
-    inputs, outputs = problem.inputs.tocsr(), problem.outputs.tocsr()
-    strength = np.sqrt(inputs.power(2).sum(axis=0)).clip(1e-6)
-    # Noise, smoothed over who liked what, comes out alike for related items.
-    sketch = np.random.default_rng(0).standard_normal((inputs.shape[1], 32), np.float32)
-    both = inputs + outputs
-    for _ in range(4):
-        sketch = both.T @ (both @ sketch / both.sum(axis=1).clip(1e-6)[:, None]) / both.sum(axis=0).clip(1e-6)[:, None]
-        sketch -= sketch[used].mean(axis=0)
-        sketch /= np.linalg.norm(sketch, axis=1, keepdims=True).clip(1e-9)
-    means = faiss.Kmeans(32, len(used) // BLOCK, niter=10, spherical=True, min_points_per_centroid=1)
-    means.train(sketch[used])
-    clusters = means.assign(sketch[used])[1]
+    size, support = (BLOCK, SUPPORT) if len(used) <= LARGE else (SMALL_BLOCK, SMALL_SUPPORT)
+    both = problem.inputs if problem.outputs is problem.inputs else problem.inputs + problem.outputs
+    clusters = _clusters(both[:, used], len(used) // size)
+    inputs, strength = problem.inputs.tocsr(), np.sqrt(problem.inputs.power(2).sum(axis=0)).clip(1e-6)
     order = np.argsort(clusters, kind="stable")
-    support = SUPPORT if len(used) < 100_000 else SMALL_SUPPORT
     for cluster in np.split(used[order], np.flatnonzero(np.diff(clusters[order])) + 1):
-        for block in np.array_split(cluster, 1 + len(cluster) * 2 // (3 * BLOCK)):
-            examples = sparse.csr_array(problem.outputs[:, block].sum(axis=1)[None])
-            related = (examples @ inputs).toarray()[0] / strength
+        for block in np.array_split(cluster, 1 + len(cluster) * 2 // (3 * size)):
+            examples = problem.outputs[:, block]
+            related = examples.data @ inputs[examples.indices]
             related[block] = 0
-            others = np.flatnonzero(related)
-            yield block, np.concatenate([block, others[np.argsort(-related[others])[: support - len(block)]]])
+            others = np.flatnonzero(related > 0)
+            closest = np.argsort(-related[others] / strength[others])[: support - len(block)]
+            yield block, np.concatenate([block, others[closest]])
+
+
+def _products(left: sparse.csc_array, right: sparse.csc_array) -> torch.Tensor:
+    return torch.from_numpy((left.T @ right.tocsr()).toarray())
 
 
 class Largest:
     """Each item's largest weights, of the blocks so far."""
 
     def __init__(self, items: int) -> None:
-        self._weights, self._targets = torch.zeros(items, KEPT), torch.zeros(items, KEPT, dtype=torch.int32)
+        self._kept = min(KEPT, max(MOST_WEIGHTS // items, FEWEST_KEPT))
+        self._weights, self._targets = (torch.zeros(items, self._kept, dtype=kind) for kind in (torch.float, torch.int))
 
     def add(self, support: Ints, block: Ints, weights: torch.Tensor) -> None:
         rows, targets = torch.from_numpy(support), torch.from_numpy(block).int().expand_as(weights)
         weights, targets = torch.cat([self._weights[rows], weights], 1), torch.cat([self._targets[rows], targets], 1)
-        places = weights.abs().topk(KEPT, sorted=False).indices
+        places = weights.abs().topk(self._kept, sorted=False).indices
         self._weights[rows], self._targets[rows] = weights.gather(1, places), targets.gather(1, places)
 
     def matrix(self) -> sparse.csr_array:
-        kept = self._weights != 0
-        offsets = offsets_of(kept.sum(dim=1).numpy()).astype(np.int32)
-        return sparse.csr_array((self._weights[kept].numpy(), self._targets[kept].numpy(), offsets), (len(kept),) * 2)
+        weights, targets = self._weights.numpy(), self._targets.numpy()
+        kept = weights != 0
+        offsets = offsets_of(kept.sum(axis=1)).astype(np.int32)
+        return sparse.csr_array((weights[kept], targets[kept], offsets), (len(kept),) * 2)
 
 
-def solve(problem: Problem, penalties: list[float]) -> list[sparse.csr_array]:
-    """[items, items] pruned weights for each penalty."""
+def solve(problem: Problem, penalties: list[float], targets: float = math.inf) -> list[sparse.csr_array]:
+    """[items, items] pruned weights for each penalty. It stops once it has solved for so many `targets`."""
     solutions = [Largest(problem.inputs.shape[1]) for _ in penalties]
     for block, support in _blocks(problem):
         inputs = problem.inputs[:, support]
-        gram = torch.from_numpy((inputs.T @ inputs).toarray())
+        gram = _products(inputs, inputs)
         own = gram.diagonal().clone()
         itself = problem.outputs is problem.inputs
-        wanted = (
-            torch.eye(len(support), len(block))
-            if itself
-            else torch.from_numpy((inputs.T @ problem.outputs[:, block]).toarray())
-        )
+        wanted = torch.eye(len(support), len(block)) if itself else _products(inputs, problem.outputs[:, block])
         for solution, penalty in zip(solutions, penalties, strict=True):
             gram.diagonal().copy_(own + penalty * (own.sqrt() + 1e-3))
             weights = torch.cholesky_solve(wanted, torch.linalg.cholesky(gram))
             solution.add(support, block, (-weights / weights.diagonal()).fill_diagonal_(0) if itself else weights)
+        if (targets := targets - len(block)) <= 0:
+            break
     return [solution.matrix() for solution in solutions]
 
 

@@ -10,11 +10,12 @@ from endcap.manifest import SourceEntry
 from endcap.query import Route
 from endcap.sources.sparse import neighbour_scores
 from endcap_training.auto import neighbours
-from endcap_training.auto.neighbours import Problem
+from endcap_training.auto.neighbours import MOST_TARGETS, Problem
 from endcap_training.auto.rehearsal import Rehearsal
 from endcap_training.timeline import Timeline
 
-PENALTIES = {"recommend": [12.0, 3.0, 48.0], "next_item": [20.0, 5.0, 80.0]}  # the usual one first
+PENALTIES = {"recommend": [12.0, 3.0, 48.0], "next_item": [80.0]}  # the usual one first
+SEARCHED = 12_000  # of a larger catalogue, the penalties are compared on this many items
 FADES = (1.0, 0.98, 0.9, 0.7)
 NEXT_FADE = 0.75
 DEPTH = 30  # NDCG this deep is steadier than NDCG@10
@@ -32,17 +33,22 @@ def write_neighbours(folder: Path, rehearsal: Rehearsal, sequential: bool, deadl
             return neighbours.what_follows(timeline, items, NEXT_FADE)
         return neighbours.liked_together(timeline, items)
 
-    wanted: list[Route] = ["recommend", "next_item"] if sequential else ["recommend"]
+    # The sample of steps that fits in memory says too little of a huge catalogue.
+    wanted: list[Route] = ["recommend", "next_item"] if sequential and items <= MOST_TARGETS else ["recommend"]
     for route in wanted:
         penalties, power = PENALTIES[route], 0.5 if route == "recommend" else 1.0
         fades = [NEXT_FADE] if route == "next_item" else FADES if sequential else FADES[:1]
         penalty, fade = penalties[0], fades[0]
         if rehearsal.questions:
             penalties = penalties if time.monotonic() < deadline else penalties[:1]
-            solved = dict(zip(penalties, neighbours.solve(problem(route, rehearsal.older), penalties), strict=True))
+            older, partly = problem(route, rehearsal.older), len(penalties) > 1 and items > 1.5 * SEARCHED
+            solved = dict(
+                zip(penalties, neighbours.solve(older, penalties, SEARCHED if partly else items), strict=True)
+            )
             fade = max(fades, key=lambda each: _score(rehearsal, route, solved[penalty], each, power))
             penalty = max(solved, key=lambda each: _score(rehearsal, route, solved[each], fade, power))
-            neighbours.write_weights(rehearsal.folder / "neighbours", route, solved[penalty])
+            (weights,) = neighbours.solve(older, [penalty]) if partly else [solved[penalty]]
+            neighbours.write_weights(rehearsal.folder / "neighbours", route, weights)
         (weights,) = neighbours.solve(problem(route, rehearsal.everything), [penalty])
         neighbours.write_weights(folder, route, weights)
         routes[route], settings[route] = {"fade": fade, "power": power}, {"penalty": penalty, "fade": fade}

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from endcap.arrays import Floats, Ints
 from endcap_training.dataset import Events, Value
@@ -13,7 +15,7 @@ from endcap_training.reading.options import ReadOptions
 from endcap_training.reading.order_lines import catalogue_in_lines, find_non_products
 from endcap_training.reading.owners import find_baskets, find_owners, find_sign_ins
 from endcap_training.reading.rows import PADDING, Coded, Rows, counted
-from endcap_training.reading.sorting import in_order, sort_order
+from endcap_training.reading.sorting import in_order, is_constant, sort_order
 from endcap_training.reading.tables import literal
 
 
@@ -82,7 +84,9 @@ def read_log(rows: Rows, titles: Mapping[str, Value]) -> Log:
         rows.notes.append(f"Returns undo {counted(undone.sum(), 'purchase')} in full: seen, but not liked.")
     ratings = rating.spread(rating.values, np.nan, np.float32)
     return Log(
-        events=Events(owner, item.codes, time, basket, kind.codes, ratings, strength, key),
+        events=Events(
+            owner, item.codes, time, _compact(basket), kind.codes, _compact(ratings), strength, _compact(key)
+        ),
         user_ids=user.values,
         item_ids=item.values,
         owners=owners,
@@ -96,6 +100,11 @@ def read_log(rows: Rows, titles: Mapping[str, Value]) -> Log:
         attributes=attributes,
         non_products=non_products,
     )
+
+
+def _compact(column: NDArray[Any]) -> NDArray[Any]:
+    is_unused = len(column) and is_constant(column.view(f"u{column.itemsize}"))  # as bits, so that NaN equals NaN
+    return np.broadcast_to(column[0], len(column)) if is_unused else column
 
 
 def _reject_retries(rows: Rows, key: Ints, time: Floats, columns: list[Coded]) -> None:
