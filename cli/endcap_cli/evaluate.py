@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
@@ -51,7 +52,9 @@ def evaluate(
     from endcap_training.reading import read_dataset
 
     limit = None if budget is None else options.seconds(budget, "--budget")
-    plan = Plan(options.names(models), seed, limit, config_table("model"), seen.value if seen else None)
+    plan = Plan(
+        options.names(models), seed, limit, config_table("model"), seen.value if seen else None, time.monotonic()
+    )
     dataset = read_dataset(events or [], items, related, reader)
     for note in dataset.summary["notes"]:
         print(reading.printable(note), file=sys.stderr)

@@ -5,6 +5,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -67,12 +68,13 @@ def train(
     interval = None if every is None else options.seconds(every, "--every")
 
     def once(home: "Home") -> "Manifest":
+        timed = replace(plan, started=time.monotonic())
         dataset, items_saved = read_inputs(home, events or [], items, related, reader)
         counts = dataset.summary
         read = f"Read {counts['events']:,} events of {counts['users']:,} users and {counts['items']:,} items."
         print(read, *map(reading.printable, counts["notes"]), sep="\n", file=sys.stderr)
         with options.progress_bars() as progress:
-            manifest = train(home, dataset, plan, progress, store, items_saved, force)
+            manifest = train(home, dataset, timed, progress, store, items_saved, force)
         if keep or interval:
             with home.locked():
                 home.prune(keep or options.KEEP, tested_releases())

@@ -35,7 +35,7 @@ FITTED = (*MODELS, "neighbours", "spectral")
 FREE = ("popular", "trending", "content", "repeat")  # every release has them
 # Shares of the budget: the most for ex3 and for the search of neighbours, and the least kept back for the rankers.
 EX3_SHARE, NEIGHBOURS_SHARE, RANKER_SHARE = 0.2, 0.1, 0.15
-EXPORT_SECONDS = 3  # kept back for each neural model
+EXPORT_SECONDS, EXPORT_SHARE = 3, 0.8  # kept back for each neural model: these, and this share of the time to prepare
 MOST_RANKER_SECONDS = 60
 FEW_QUESTIONS, QUESTIONS_A_SECOND = 1000, 40  # of the budget, since the rankers' time goes by their questions
 USUAL_BUDGET = 9 * 60  # for each million events, when `auto` is trained and no budget is given
@@ -48,6 +48,7 @@ class Plan:
     budget: float | None = None  # seconds
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # for each model
     seen: Seen | None = None  # None leaves it to the data
+    started: float | None = None  # when the budget began, by `time.monotonic`, if before the building did
 
     def __post_init__(self) -> None:
         names = [*FITTED, *FREE, "ex3", "auto"]
@@ -88,12 +89,15 @@ def build_release(
     personal = plan.personal(lacks := obstacles(replace(dataset, events=split.timeline.events)))
     if plan.budget is None and "auto" in personal:
         plan = replace(plan, budget=USUAL_BUDGET * max(1, len(dataset.events) / 1e6))
-    deadline = started + (plan.budget or math.inf)
+    deadline = (plan.started or started) + (plan.budget or math.inf)
     (changes or Changes()).write(folder / CHANGES)
     counts = np.bincount(export.liked_matrix(dataset).indices, minlength=len(dataset.item_ids))
     attributes = write_catalogue(folder, dataset.item_ids, dataset.attributes, counts)
     export.write_history(folder / "history", dataset)
-    sources = _free_sources(folder, dataset, plan, now) | _item_sets(folder, dataset, plan, bool(personal), progress)
+    sources = _free_sources(folder, dataset, plan, now)
+    # Exporting and ranking go by the size of the data and the speed of the machine, as the work so far did.
+    deadline -= (time.monotonic() - started) * (1 + EXPORT_SHARE * sum(name in MODELS for name in personal))
+    sources |= _item_sets(folder, dataset, plan, bool(personal), progress)
 
     with TemporaryDirectory(prefix="endcap-") as scratch:
         rehearsal = Rehearsal(Path(scratch), split, Catalogue(folder, attributes))
