@@ -35,33 +35,22 @@ def liked_matrix(dataset: Dataset, half_life: float = math.inf) -> sparse.csr_ar
     """[owners, items] the summed weight of each owner's liked events, faded by their age where there are times."""
     events = dataset.events
     liked = events.strength > 0
-    weights = events.strength[liked].astype(np.float64) / dataset.usual_strength
-    if dataset.order == "timestamp":
+    weights = events.strength[liked] / np.float32(dataset.usual_strength)
+    if dataset.order == "timestamp" and half_life < math.inf:
         latest = min(last_event(dataset), time.time())  # one row dated next year mustn't fade all the others
-        weights *= 0.5 ** ((latest - events.time[liked]) / half_life).clip(0, 60)
-    return sparse.csr_array(
-        (weights, (events.owner[liked], events.item[liked])), (dataset.owners, len(dataset.item_ids))
-    )
-
-
-def liked_pairs(dataset: Dataset, owners: int) -> sparse.csr_array:
-    """[owners + 1, items] 1 where one of the first owners liked an item. The last row is empty."""
-    events = dataset.events
-    liked = (events.strength > 0) & (events.owner < owners)
-    offsets = offsets_of(np.bincount(events.owner[liked], minlength=owners + 1))
-    pairs = sparse.csr_array(
-        (np.ones(offsets[-1], np.float32), events.item[liked], offsets), (owners + 1, len(dataset.item_ids))
-    )
-    pairs.sum_duplicates()
-    pairs.data.fill(1)
-    return pairs
+        weights *= np.exp2(((events.time[liked] - latest).astype(np.float32) / float(half_life)).clip(-60, 0))
+    offsets = offsets_of(np.bincount(events.owner[liked], minlength=dataset.owners))
+    offsets = offsets.astype(sparse.get_index_dtype(maxval=len(weights)))  # or the items would be widened to match
+    matrix = sparse.csr_array((weights, events.item[liked], offsets), (dataset.owners, len(dataset.item_ids)))
+    matrix.sum_duplicates()
+    return matrix
 
 
 def faded_counts(dataset: Dataset, half_life: float) -> Floats:
     """One owner's repeats count less and less, so that no bot can make a bestseller."""
     liked = liked_matrix(dataset, half_life)
     liked.data = (np.log1p(liked.data) / math.log(2)).clip(max=MOST_VOTES)
-    return liked.sum(axis=0)
+    return np.bincount(liked.indices, liked.data, liked.shape[1]).astype(np.float64, copy=False)
 
 
 def write_popular(folder: Path, dataset: Dataset) -> SourceEntry:
@@ -114,7 +103,9 @@ def write_tables(folder: Path, dataset: Dataset, export: Export) -> None:
         return
     rows = np.append((core.user_rows if core else torch.arange(users))[:users], -1)
     np.save(folder / "users.npy", np.pad(export.users.numpy(), ((0, 1), (0, 0)))[rows])
-    edges = liked_pairs(dataset, users)
+    edges = liked_matrix(dataset)[:users].astype(np.float32, copy=False)
+    edges.resize(users + 1, len(dataset.item_ids))
+    edges.data.fill(1)
     np.save(folder / "degrees.npy", edges.sum(axis=1))
     if fold is not None:
         np.save(folder / "fold.npy", fold)
