@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import chain
 
 from endcap.catalogue import Catalogue
+from endcap.deadline import within
 from endcap.errors import EndcapError, StoreError
 from endcap.event import Event, merged, session_owner, user_owner
 from endcap.home import Home
@@ -64,13 +65,11 @@ class Recommender:
         """When the store fails or is late, the answers come from the release alone and are marked as degraded."""
         owners_of = list(map(_owners, queries))
         owners = list(chain.from_iterable(owners_of))
+        read = self._read_with_trend if any(query.rules.route == "trending" for query in queries) else self.read
         histories: list[list[Event]] | None = None
         if self.store_is_up:
             try:
-                async with asyncio.timeout(self._timeout):
-                    histories = await self.read(owners)
-                    if any(query.rules.route == "trending" for query in queries):
-                        await self._follow_trend()
+                histories = await within(self._timeout, read(owners))
             except (StoreError, TimeoutError) as error:
                 self._lose_store(error)
         live = {owner: events for owner, events in zip(owners, histories or (), strict=False) if events}
@@ -160,10 +159,12 @@ class Recommender:
                 self.releases.learn(changes)
                 self._version = Version(version.epoch, changes[-1].stamp if changes else version.stamp)
 
-    async def _follow_trend(self) -> None:
+    async def _read_with_trend(self, owners: Sequence[str]) -> list[list[Event]]:
+        histories = await self.read(owners)
         for release in self.releases.all():
             events = await self.store.tail(release.trending.places, TREND_SAMPLE)
             release.trending.add(events, release.catalogue, release.trained)
+        return histories
 
 
 def _owners(query: Query) -> list[str]:
