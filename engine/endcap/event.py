@@ -1,7 +1,9 @@
 """A live event, as the stores keep it."""
 
 import hashlib
+import time
 from collections.abc import Iterable
+from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -33,6 +35,22 @@ class Event(NamedTuple):
     def owner(self) -> str:
         """Whose history the event is logged under."""
         return user_owner(self.user_id) if self.user_id is not None else session_owner(self.session_id or "")
+
+
+# From a sequence of the fields. `Event._make` is a Python call, and a request may bring thousands.
+as_event = partial(tuple.__new__, Event)
+
+
+class Clock:
+    """Epoch microseconds, none of them twice, so that events keep the order in which they were sent."""
+
+    def __init__(self) -> None:
+        self._next = 0
+
+    def take(self, count: int) -> range:
+        first = max(self._next, time.time_ns() // 1000)
+        self._next = first + count
+        return range(first, self._next)
 
 
 def user_owner(user_id: str) -> str:

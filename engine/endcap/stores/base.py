@@ -2,18 +2,17 @@
 
 import math
 import random
-import time
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import orjson
 
 from endcap.changes import Change, tombstone
 from endcap.errors import InputError
-from endcap.event import Event, in_order, merged, session_owner, user_owner
+from endcap.event import Clock, Event, as_event, in_order, merged, session_owner, user_owner
 
 FORMAT = 1
 SESSION_SECONDS = 24 * 3600
@@ -29,15 +28,14 @@ class Version(NamedTuple):
     stamp: int  # of the newest change
 
 
+_user_of = attrgetter("user_id")
+
 # An event on its way into one history: the owner, the event's key, its JSON, and whether the log gets it too.
 Entry = tuple[str, str, bytes, bool]
 
-# Without a Python call for each, as `Event._make` is: a read may bring thousands.
-_as_event = partial(tuple.__new__, Event)
-
 
 def events_of(records: list[list[Any]]) -> list[Event]:
-    return in_order(map(_as_event, records)) if records else []
+    return in_order(map(as_event, records)) if records else []
 
 
 def partition_of(owner: str) -> int:
@@ -54,7 +52,7 @@ class Store(ABC):
 
     def __init__(self, session_seconds: float) -> None:
         self.session_seconds = session_seconds
-        self._arrivals = 0
+        self._clock = Clock()
 
     @abstractmethod
     async def read(self, owners: Sequence[str]) -> tuple[Version, list[list[Event]]]:
@@ -122,18 +120,11 @@ class Store(ABC):
         """Store events, and say of each whether it was new. None of them reached the service before `received`."""
         if not events:
             return []
+        entries = self._entries(events)
         # A login looks back over its session. So must a guest's event that comes late, maybe after the login.
         late = received - PROMPT
-        sessions = list({session_owner(e.session_id) for e in events if e.session_id and (e.user_id or e.time < late)})
-        visits = dict(zip(sessions, (await self.read(sessions))[1], strict=True)) if sessions else {}
-        entries = self._entries(events)
-        if visits:
-            for event, (_, key, record, _) in zip(events, entries[:], strict=True):
-                if event.session_id and (session := session_owner(event.session_id)) in visits:
-                    visits[session].append(event)
-                    entries += [(session, key, record, False)] if event.user_id else []
-            fresh = {event.key for event in events}
-            entries += self._entries([each for visit in visits.values() for each in [*_joined(visit, fresh)][::-1]])
+        if session_ids := {e.session_id for e in events if e.session_id and (e.user_id or e.time < late)}:
+            entries += await self._links(list(session_ids), events, entries)
         new = await self._append(entries)
         # Thinning reads the whole history, so it is done by lot: about once in each quarter of its growth.
         if drawn := [entry[0] for entry in entries if random.random() < 4 / RECENT]:
@@ -143,10 +134,20 @@ class Store(ABC):
         return new[: len(events)]
 
     def _entries(self, events: Sequence[Event]) -> list[Entry]:
-        """Arrivals count on from the time in microseconds, so that they rise from one worker to the next."""
-        first = max(self._arrivals, time.time_ns() // 1000)
-        self._arrivals = first + len(events)
-        return [(e.owner, e.key, orjson.dumps((arrival,) + e[1:]), True) for arrival, e in enumerate(events, first)]  # noqa: RUF005
+        arrivals = zip(self._clock.take(len(events)), events, strict=True)
+        return [(event.owner, event.key, orjson.dumps((arrival, *event[1:])), True) for arrival, event in arrivals]
+
+    async def _links(self, session_ids: list[str], events: Sequence[Event], entries: list[Entry]) -> list[Entry]:
+        """Copies of users' events for these sessions, and the guests' events that now belong to a user."""
+        visits = dict(zip(session_ids, (await self.read(list(map(session_owner, session_ids))))[1], strict=True))
+        copies = []
+        for event, (_, key, record, _) in zip(events, entries, strict=True):
+            if event.session_id and event.session_id in visits:
+                visits[event.session_id].append(event)
+                if event.user_id:
+                    copies.append((session_owner(event.session_id), key, record, False))
+        fresh, with_guests = {event.key for event in events}, (v for v in visits.values() if not all(map(_user_of, v)))
+        return copies + self._entries([event for visit in with_guests for event in [*_joined(visit, fresh)][::-1]])
 
     async def thin(self, owner: str) -> None:
         """Of the older events keep only the last of each item and type, which is all that `seen=hide` needs."""

@@ -38,7 +38,9 @@ CREATE INDEX kept_expiry ON kept (expires)
 
 REMEMBER = "INSERT OR IGNORE INTO history VALUES (?, ?, CAST(? AS TEXT))"
 LOG = "INSERT INTO log VALUES (NULL, ?, ?, CAST(? AS TEXT))"
-PROLONG = "INSERT INTO sessions VALUES (?, ?) ON CONFLICT DO UPDATE SET expires = excluded.expires"
+# A session is given up to a hundredth more than its life, so that most of its events needn't write its row again.
+PROLONG = """INSERT INTO sessions VALUES (?1, ?2 + 1.01 * ?3)
+ON CONFLICT DO UPDATE SET expires = excluded.expires WHERE expires < ?2 + ?3"""
 
 HISTORY = """SELECT '[' || group_concat(event) || ']' FROM history
 WHERE owner = ?1 AND NOT EXISTS (SELECT 1 FROM sessions WHERE owner = ?1 AND expires <= ?2)"""
@@ -103,8 +105,13 @@ class SQLiteStore(Store):
 
     async def read(self, owners: Sequence[str]) -> tuple[Version, list[list[Event]]]:
         now = time.time()
-        histories = [events_of(orjson.loads(self._select(HISTORY, owner, now)[0][0] or "[]")) for owner in owners]
-        return Version(*self._select("SELECT epoch, stamp FROM meta")[0]), histories
+        self._select("BEGIN")  # or each query would take the locks again, which costs more than it does
+        try:
+            texts = [self._select(HISTORY, owner, now)[0][0] for owner in owners]
+            version = Version(*self._select("SELECT epoch, stamp FROM meta")[0])
+        finally:
+            self._reader.rollback()
+        return version, [events_of(orjson.loads(text)) if text else [] for text in texts]
 
     async def _append(self, entries: Sequence[Entry]) -> list[bool]:
         now = time.time()
@@ -115,9 +122,8 @@ class SQLiteStore(Store):
             new = [execute(REMEMBER, entry[:3]).rowcount > 0 for entry in entries]
             added = list(compress(entries, new))
             db.executemany(LOG, [(partition_of(owner), owner, record) for owner, _, record, logged in added if logged])
-            db.executemany(
-                PROLONG, {entry[0]: now + self.session_seconds for entry in added if is_session(entry[0])}.items()
-            )
+            sessions = {entry[0] for entry in added if is_session(entry[0])}
+            db.executemany(PROLONG, [(session, now, self.session_seconds) for session in sessions])
             return new
 
         return await self._write(work)

@@ -1,13 +1,14 @@
 """`POST /events`."""
 
-import time
 from datetime import UTC, datetime
-from typing import Annotated
+from functools import lru_cache
+from typing import Annotated, Any, Required
 
-from pydantic import BaseModel, Field, StringConstraints
+from pydantic import BaseModel, Field, StringConstraints, with_config
+from typing_extensions import TypedDict
 
 from endcap.errors import InputError
-from endcap.event import MOST_AHEAD, Event, event_key
+from endcap.event import MOST_AHEAD, Clock, Event, as_event, event_key
 from endcap.interest import PURCHASE, RETURN, STRENGTHS, event_type_of
 from endcap_service.access import Role
 from endcap_service.api import API, Reply
@@ -20,19 +21,24 @@ MILLISECONDS_FROM = 1e11  # as seconds, the year 5138
 Amount = Annotated[float, Field(ge=-1e9, le=1e9)]
 
 
-class NewEvent(BaseModel, extra="forbid"):
-    item_id: Id
-    user_id: Id | None = None
-    session_id: Id | None = Field(None, description="With a `user_id` too, the session's earlier events join the user.")
-    event_type: Annotated[str, StringConstraints(max_length=64)] | None = Field(None, examples=["view", "purchase"])
-    timestamp: Annotated[float, Field(ge=0, lt=1e14)] | datetime | None = Field(
-        None, description="Epoch seconds or milliseconds, or ISO 8601 (UTC unless it says). The default is now."
-    )
-    event_id: Id | None = Field(None, description="Makes a retry count once.")
-    request_id: Id | None = Field(None, description="Of the list that led to the event.")
-    order_id: Id | None = None
-    rating: Amount | None = None
-    quantity: Amount | None = None
+# Not a model, which takes twice as long to make.
+@with_config(extra="forbid")
+class NewEvent(TypedDict, total=False):
+    item_id: Required[Id]
+    user_id: Id | None
+    session_id: Annotated[
+        Id | None, Field(description="With a `user_id` too, the session's earlier events join the user.")
+    ]
+    event_type: Annotated[Annotated[str, StringConstraints(max_length=64)] | None, Field(examples=["view", "purchase"])]
+    timestamp: Annotated[
+        Annotated[float, Field(ge=0, lt=1e14)] | datetime | None,
+        Field(description="Epoch seconds or milliseconds, or ISO 8601 (UTC unless it says). The default is now."),
+    ]
+    event_id: Annotated[Id | None, Field(description="Makes a retry count once.")]
+    request_id: Annotated[Id | None, Field(description="Of the list that led to the event.")]
+    order_id: Id | None
+    rating: Amount | None
+    quantity: Amount | None
 
 
 class NewEvents(BaseModel, extra="forbid"):
@@ -45,15 +51,7 @@ class Recorded(BaseModel):
     unknown_event_types: list[str] = Field(description="These are stored, and count as views.")
 
 
-class Clock:
-    """Never gives one time twice, so that events without a time keep the order in which they were sent."""
-
-    def __init__(self) -> None:
-        self._last = 0
-
-    def now(self) -> float:
-        self._last = max(self._last + 1, time.time_ns() // 1000)
-        return self._last / 1e6
+_event_type_of = lru_cache(1000)(event_type_of)
 
 
 def _seconds(timestamp: float | datetime) -> float:
@@ -63,20 +61,22 @@ def _seconds(timestamp: float | datetime) -> float:
 
 
 def _event(number: int, given: NewEvent, now: float) -> Event:
-    if given.user_id is None and given.session_id is None:
+    get, item_id = given.get, given["item_id"]
+    user_id, session_id, when = get("user_id"), get("session_id"), get("timestamp")
+    if user_id is None and session_id is None:
         raise InputError(f"events.{number}: Give a user_id or a session_id.")
-    when = now if given.timestamp is None else _seconds(given.timestamp)
+    when = now if when is None else _seconds(when)
     if when > now + MOST_AHEAD:  # it would stay the newest event for good
         raise InputError(f"events.{number}.timestamp: It is more than a day in the future.")
-    if given.quantity is not None and given.quantity < 0:
+    details: dict[str, Any] = {} if DETAILS.isdisjoint(given) else {k: v for k, v in given.items() if k in DETAILS}
+    if (quantity := get("quantity")) is not None and quantity < 0:
         kind = RETURN
     else:
-        kind = event_type_of(given.event_type or (PURCHASE if given.order_id or given.quantity else None))
-    key = event_key(given.event_id, given.user_id or [given.session_id], given.item_id, kind, when)
-    details = {name: getattr(given, name) for name in given.model_fields_set & DETAILS}
+        kind = _event_type_of(get("event_type") or (PURCHASE if quantity or get("order_id") else None))
+    key = event_key(get("event_id"), user_id or [session_id], item_id, kind, when)
     if when > now:
         details["received"] = now
-    return Event(0, when, key, given.item_id, kind, given.rating, given.user_id, given.session_id, details or None)
+    return as_event((0, when, key, item_id, kind, get("rating"), user_id, session_id, details or None))
 
 
 def add_routes(api: API, service: Service) -> None:
@@ -85,8 +85,8 @@ def add_routes(api: API, service: Service) -> None:
     @api.endpoint("POST", "/events", Role.WRITE, Recorded)
     async def record_events(body: NewEvents) -> Reply:
         """Store events. The next request to any worker reflects them. If one is wrong, none is stored."""
-        arrived = time.time()
-        events = [_event(number, given, clock.now()) for number, given in enumerate(body.events)]
-        accepted = sum(await service.writes.submit(Arrival(arrived, events), len(events)))
+        times = clock.take(len(body.events))
+        events = [_event(number, given, times[number] / 1e6) for number, given in enumerate(body.events)]
+        accepted = sum(await service.writes.submit(Arrival(times.start / 1e6, events), len(events)))
         unknown = sorted({event.event_type for event in events if event.event_type not in STRENGTHS})
         return {"accepted": accepted, "duplicates": len(events) - accepted, "unknown_event_types": unknown}
