@@ -6,14 +6,14 @@ import traceback
 from contextlib import contextmanager, suppress
 
 import pytest
-from redis import ResponseError
+from redis import Redis, ResponseError
 from redis.crc import key_slot
 
 from endcap.errors import InputError, StoreError
 from endcap.event import Event
 from endcap.stores import open_store
 from endcap.stores.redis import LOGS
-from harness import endcap, eventually, free_port
+from harness import endcap, eventually, free_port, redis_server
 from servers import HOST, PASSWORD, redis_cluster, redis_sentinel
 
 USERS = [f"user{n}" for n in range(200)]
@@ -76,6 +76,18 @@ def test_a_primary_that_sentinel_has_replaced_is_left_while_it_still_takes_write
         assert servers.do(old, "INFO", "replication")["role"] == "master"
         assert all(worker.write("b"))
         assert worker.histories() == {"ab"}
+
+
+def test_a_connection_to_a_demoted_server_is_not_used_again(needs_redis):
+    with (
+        redis_server(port := free_port()),
+        Redis(HOST, port) as admin,
+        worker_on(f"redis://{HOST}:{port}?client_name=worker") as worker,
+    ):
+        assert all(worker.write("a"))
+        admin.replicaof(HOST, free_port())
+        assert worker.write("b") is None
+        eventually(lambda: "worker" not in {client["name"] for client in admin.client_list()})
 
 
 def test_a_cluster_follows_a_slot_that_moves_and_leaves_a_frozen_primary(tmp_path):

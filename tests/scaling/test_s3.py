@@ -1,6 +1,8 @@
 """Releases in a real S3 server."""
 
+import asyncio
 import os
+import shutil
 import sys
 import time
 
@@ -9,12 +11,14 @@ from s3fs import S3FileSystem
 from typer.testing import CliRunner
 
 from endcap.errors import InputError, ReleaseError, StoreError
-from endcap.home import open_home, verified
+from endcap.home import Home, open_home, verified
 from endcap.manifest import Manifest
+from endcap.releases import Releases
 from endcap.s3 import lease
 from endcap.s3.bucket import Bucket
 from endcap_cli.main import app
-from harness import endcap, eventually
+from harness import endcap, eventually, free_port
+from servers import aim_at_s3
 
 
 def publish(home, release_id):
@@ -124,6 +128,29 @@ def test_a_lapsed_lock_is_taken_over_and_its_holder_changes_nothing_more(bucket,
         with pytest.raises(ReleaseError, match="taken over"):
             stalled.prune(1)
     assert len(stalled.releases()) == 2
+
+
+def test_a_release_that_comes_during_an_outage_is_taken_up_after_it(bucket, shop_release, monkeypatch, caplog):
+    def publish_the_shop(release_id):
+        source = Home(shop_release).folder(Home(shop_release).current())
+        with home.locked(), home.drafting() as draft:
+            shutil.copytree(source, draft, dirs_exist_ok=True)
+            home.publish(draft, Manifest.read(source).model_copy(update={"id": release_id}))
+
+    monkeypatch.setattr("endcap.releases.RETRY_SECONDS", 0)
+    home, workers = open_home(bucket), open_home(bucket)
+    publish_the_shop("a")
+    releases = Releases(workers)
+    publish_the_shop("b")
+    with monkeypatch.context() as patch:
+        aim_at_s3(patch, free_port())
+        patch.setattr(workers, "_bucket", Bucket(bucket))
+        for _ in range(2):
+            asyncio.run(releases.follow())
+    assert releases.current.id == "a"
+    assert caplog.text.count("Release a keeps serving") == 1
+    asyncio.run(releases.follow())
+    assert (releases.current.id, copies(workers)) == ("b", ["b"])
 
 
 def test_failures_are_named(bucket, monkeypatch):

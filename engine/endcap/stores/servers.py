@@ -16,7 +16,7 @@ from redis.asyncio.cluster import ClusterNode
 from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import RedisClusterException, RedisError, ResponseError
+from redis.exceptions import ReadOnlyError, RedisClusterException, RedisError, ResponseError
 
 from endcap.errors import InputError
 
@@ -59,6 +59,8 @@ class Single:
                     replies.append(await connection.read_response())
                 except ResponseError as error:
                     replies.append(error)
+                    if isinstance(error, ReadOnlyError):  # after a managed failover, the name leads elsewhere
+                        connection.mark_for_reconnect()
         finally:
             await self._pool.release(connection)
         return replies
