@@ -167,7 +167,7 @@ def s3_server(folder, port, bucket):
         "master.raftHashicorp": "true",
         "master.heartbeatInterval": "500ms",
         "master.electionTimeout": "700ms",
-        "master.volumeSizeLimitMB": 64,
+        "master.volumeSizeLimitMB": 1024,
         "volume.max": 16,
         "s3": "true",
         "s3.port": port,

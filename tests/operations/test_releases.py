@@ -31,8 +31,8 @@ def copied(home, name, damage=None):
     return name
 
 
-def truncate_an_index(folder):
-    path = folder / "sources/lightgcn/items.faiss"
+def truncate_an_array(folder):
+    path = folder / "sources/lightgcn/items.npy"
     path.write_bytes(path.read_bytes()[:100])
 
 
@@ -49,7 +49,7 @@ def test_a_damaged_or_newer_release_is_refused_while_the_old_one_serves(home, tm
     good = Home(home).current()
     with (tmp_path / "log").open("w") as log, serving(home, stderr=log) as client:
         for damage, message in [
-            (truncate_an_index, "items.faiss"),
+            (truncate_an_array, "items.npy"),
             (mix_id_tables, "catalogue/0"),
             (raise_the_format, "format 99"),
         ]:

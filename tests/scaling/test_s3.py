@@ -15,7 +15,7 @@ from endcap.home import Home, open_home, verified
 from endcap.manifest import Manifest
 from endcap.releases import Releases
 from endcap.s3 import lease
-from endcap.s3.bucket import Bucket
+from endcap.s3.bucket import PATIENCE, Bucket
 from endcap_cli.main import app
 from harness import endcap, eventually, free_port
 from servers import aim_at_s3
@@ -144,6 +144,7 @@ def test_a_release_that_comes_during_an_outage_is_taken_up_after_it(bucket, shop
     publish_the_shop("b")
     with monkeypatch.context() as patch:
         aim_at_s3(patch, free_port())
+        patch.setitem(PATIENCE, "retries", {"total_max_attempts": 1})
         patch.setattr(workers, "_bucket", Bucket(bucket))
         for _ in range(2):
             asyncio.run(releases.follow())

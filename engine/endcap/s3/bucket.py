@@ -9,9 +9,9 @@ from s3fs import S3FileSystem
 
 from endcap.errors import InputError, StoreError
 
-# With botocore's defaults, a dead server takes minutes to fail.
-PATIENCE = {"connect_timeout": 3, "read_timeout": 10, "retries": {"total_max_attempts": 1}}
-ATTEMPTS = 3
+# botocore and s3fs each retry, and with their defaults a dead server takes many minutes to fail.
+PATIENCE = {"connect_timeout": 3, "read_timeout": 15, "retries": {"mode": "standard", "total_max_attempts": 3}}
+ATTEMPTS = 2
 
 
 class Bucket:
@@ -36,10 +36,10 @@ class Bucket:
         except Exception as error:  # s3fs lets out those of botocore, aiohttp and fsspec, which share no other base
             raise StoreError(f"Can't use {self.url}: {str(error) or type(error).__name__}") from error
 
-    def read(self, name: str) -> bytes:
+    def read(self, name: str, seconds: float | None = None) -> bytes:
         with self._reached(FileNotFoundError):
             # In one request, rather than after asking for the size.
-            return bytes(self._files.cat_file(f"{self.url}/{name}", max_concurrency=1))
+            return bytes(self._files.cat_file(f"{self.url}/{name}", max_concurrency=1, timeout=seconds))
 
     def write(self, name: str, content: bytes) -> None:
         with self._reached():

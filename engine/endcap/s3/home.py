@@ -50,7 +50,8 @@ class S3Home(Home):
         return folder
 
     def read(self, name: str) -> bytes:
-        return self._bucket.read(name)
+        # A worker that is told to stop waits for its last look at `current`.
+        return self._bucket.read(name, 5 if name == "current" else None)
 
     def put(self, file: Path, name: str) -> None:
         self._changing().upload(file, name)

@@ -42,8 +42,8 @@ LOG = "INSERT INTO log VALUES (NULL, ?, ?, CAST(? AS TEXT))"
 PROLONG = """INSERT INTO sessions VALUES (?1, ?2 + 1.01 * ?3)
 ON CONFLICT DO UPDATE SET expires = excluded.expires WHERE expires < ?2 + ?3"""
 
-HISTORY = """SELECT '[' || group_concat(event) || ']' FROM history
-WHERE owner = ?1 AND NOT EXISTS (SELECT 1 FROM sessions WHERE owner = ?1 AND expires <= ?2)"""
+HISTORIES = """SELECT owner, '[' || group_concat(event) || ']' FROM history WHERE owner IN ({}) GROUP BY owner
+HAVING NOT EXISTS (SELECT 1 FROM sessions WHERE sessions.owner = history.owner AND expires <= ?)"""
 
 
 def _connect(path: Path) -> sqlite3.Connection:
@@ -104,14 +104,12 @@ class SQLiteStore(Store):
             raise StoreError(f"SQLite failed: {error}") from error
 
     async def read(self, owners: Sequence[str]) -> tuple[Version, list[list[Event]]]:
-        now = time.time()
-        self._select("BEGIN")  # or each query would take the locks again, which costs more than it does
-        try:
-            texts = [self._select(HISTORY, owner, now)[0][0] for owner in owners]
-            version = Version(*self._select("SELECT epoch, stamp FROM meta")[0])
-        finally:
-            self._reader.rollback()
-        return version, [events_of(orjson.loads(text)) if text else [] for text in texts]
+        found: dict[str, str] = {}
+        for start in range(0, len(owners), PAGE):  # a statement takes only so many values
+            some = owners[start : start + PAGE]
+            found.update(self._select(HISTORIES.format(",".join("?" * len(some))), *some, time.time()))
+        histories = [events_of(orjson.loads(found[owner])) if owner in found else [] for owner in owners]
+        return Version(*self._select("SELECT epoch, stamp FROM meta")[0]), histories
 
     async def _append(self, entries: Sequence[Entry]) -> list[bool]:
         now = time.time()
