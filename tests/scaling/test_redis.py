@@ -71,7 +71,8 @@ def test_a_primary_that_sentinel_has_replaced_is_left_while_it_still_takes_write
         servers.await_copy(old := servers.primaries[0], servers.replica)
         servers.do(old, "ACL", "SETUSER", "default", "-slaveof", "-replicaof")  # so Sentinel can't demote it
         eventually(fails_over)
-        eventually(lambda: servers.do(servers.replica, "INFO", "replication")["role"] == "master")
+        asking = servers.sentinel, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", "shop"
+        eventually(lambda: int(servers.do(*asking)[1]) == servers.replica)
         eventually(reaches_the_new_primary)
         assert servers.do(old, "INFO", "replication")["role"] == "master"
         assert all(worker.write("b"))

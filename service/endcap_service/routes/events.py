@@ -61,22 +61,21 @@ def _seconds(timestamp: float | datetime) -> float:
 
 
 def _event(number: int, given: NewEvent, now: float) -> Event:
-    get, item_id = given.get, given["item_id"]
-    user_id, session_id, when = get("user_id"), get("session_id"), get("timestamp")
+    item_id, user_id, session_id = given["item_id"], given.get("user_id"), given.get("session_id")
     if user_id is None and session_id is None:
         raise InputError(f"events.{number}: Give a user_id or a session_id.")
-    when = now if when is None else _seconds(when)
+    when = now if (timestamp := given.get("timestamp")) is None else _seconds(timestamp)
     if when > now + MOST_AHEAD:  # it would stay the newest event for good
         raise InputError(f"events.{number}.timestamp: It is more than a day in the future.")
     details: dict[str, Any] = {} if DETAILS.isdisjoint(given) else {k: v for k, v in given.items() if k in DETAILS}
-    if (quantity := get("quantity")) is not None and quantity < 0:
+    if (quantity := given.get("quantity")) is not None and quantity < 0:
         kind = RETURN
     else:
-        kind = _event_type_of(get("event_type") or (PURCHASE if quantity or get("order_id") else None))
-    key = event_key(get("event_id"), user_id or [session_id], item_id, kind, when)
+        kind = _event_type_of(given.get("event_type") or (PURCHASE if quantity or given.get("order_id") else None))
+    key = event_key(given.get("event_id"), user_id or [session_id], item_id, kind, when)
     if when > now:
         details["received"] = now
-    return as_event((0, when, key, item_id, kind, get("rating"), user_id, session_id, details or None))
+    return as_event((0, when, key, item_id, kind, given.get("rating"), user_id, session_id, details or None))
 
 
 def add_routes(api: API, service: Service) -> None:
