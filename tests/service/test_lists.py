@@ -117,14 +117,14 @@ def test_an_impression_is_no_sign_of_interest_and_an_unknown_type_is_reported(sh
     ]
 
 
-@pytest.mark.parametrize("model", ["lightgcn", "edgrec", "acf", "neighbours", "spectral", "auto"])
+@pytest.mark.parametrize("model", ["lightgcn", "edgrec", "acf", "neighbours", "spectral", "autoencoder", "auto"])
 @pytest.mark.parametrize(("bought", "viewed"), [("garden", "music"), ("music", "garden")])
 def test_a_purchase_outweighs_a_view(shared_client, model, bought, viewed):
     shared_client.record(
         {"user_id": model + bought, "item_id": f"{bought}-9", "event_type": "purchase"},
         {"user_id": model + bought, "item_id": f"{viewed}-9", "event_type": "view"},
     )
-    assert aisles(shared_client.items(f"/recommend/{model}{bought}", model=model, k=2)) == {bought}
+    assert aisles(shared_client.items(f"/recommend/{model}{bought}", model=model, k=2, exclude=shop.HITS)) == {bought}
 
 
 @pytest.mark.parametrize("models", [["popular"], ["lightgcn"]])

@@ -19,7 +19,15 @@ from endcap_training.graphs import write_graph
 from endcap_training.split import Split
 
 # What a source must take off the loss, in nats, to be worth its cost in serving. The dearest are dropped first.
-WORTH = {"content": 0.004, "acf": 0.004, "neighbours": 0.003, "edgrec": 0.002, "spectral": 0.001, "lightgcn": 0.0005}
+WORTH = {
+    "content": 0.004,
+    "acf": 0.004,
+    "neighbours": 0.003,
+    "edgrec": 0.002,
+    "autoencoder": 0.0015,
+    "spectral": 0.001,
+    "lightgcn": 0.0005,
+}
 USUAL_WORTH = 0.003
 FOLDS = 3
 FEWEST_ANSWERS = 200  # found among the candidates; with fewer, a ranker would learn noise
