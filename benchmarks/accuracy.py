@@ -25,10 +25,10 @@ from accuracy_tables import TASKS, Run, Table, Task
 from endcap.errors import EndcapError
 from endcap.query import Rules
 from endcap.release import Release
-from endcap_training.build import Plan
 from endcap_training.evaluation.evaluate import measure, trial_release
 from endcap_training.evaluation.exam import Exam
 from endcap_training.evaluation.metrics import Estimate
+from endcap_training.plan import Plan
 
 
 def row(cells: Iterable[str]) -> str:

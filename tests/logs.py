@@ -48,7 +48,7 @@ def model_of(name, log, steps=0, **settings):
     return model.eval()
 
 
-def fitted(name, dataset, seed=0, budget=None, **settings):
+def fitted(name, dataset, seed=0, budget=np.inf, **settings):
     progress = Progress(disable=True)
     return fit_models(Split(dataset, seed), [name], budget=budget, settings={name: settings}, progress=progress)[name]
 

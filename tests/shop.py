@@ -5,7 +5,7 @@ import random
 from rich.progress import Progress
 
 from endcap.home import open_home
-from endcap_training.build import Plan
+from endcap_training.plan import Plan
 from endcap_training.reading import ReadOptions
 from endcap_training.train import read_inputs, train
 from harness import write_csv

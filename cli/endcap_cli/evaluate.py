@@ -45,10 +45,10 @@ def evaluate(
     """Score the models on held-out events, beside recent bestsellers and buy-again. No release is kept."""
     if split and test:
         raise InputError("Give --split or --test, not both.")
-    from endcap_training.build import Plan
     from endcap_training.evaluation import holdout as holdouts
     from endcap_training.evaluation import wording
     from endcap_training.evaluation.evaluate import evaluate
+    from endcap_training.plan import Plan
     from endcap_training.reading import read_dataset
 
     limit = None if budget is None else options.seconds(budget, "--budget")

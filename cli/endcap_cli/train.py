@@ -59,7 +59,7 @@ def train(
     """
     from endcap.home import open_home
     from endcap.stores import check_store
-    from endcap_training.build import Plan
+    from endcap_training.plan import Plan
     from endcap_training.team import leading
     from endcap_training.train import previous_release, read_inputs, train
 

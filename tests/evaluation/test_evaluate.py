@@ -10,11 +10,11 @@ from endcap.errors import InputError
 from endcap.home import Home
 from endcap.query import Rules
 from endcap.release import Release
-from endcap_training.build import Plan
 from endcap_training.evaluation import wording
 from endcap_training.evaluation.evaluate import evaluate
 from endcap_training.evaluation.exam import Exam
 from endcap_training.evaluation.holdout import holding, split, with_test_file
+from endcap_training.plan import Plan
 from endcap_training.reading import ReadOptions
 from harness import endcap, serving, write_csv
 

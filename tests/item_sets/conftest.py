@@ -7,7 +7,7 @@ import pytest
 from rich.progress import Progress
 
 from endcap.home import Home
-from endcap_training.build import Plan
+from endcap_training.plan import Plan
 from endcap_training.reading import read_dataset
 from endcap_training.train import train
 from harness import serving, write_csv

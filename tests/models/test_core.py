@@ -10,7 +10,7 @@ from endcap.ranking import rank
 from endcap.release import Release
 from endcap_models.core import OUTSIDE, Core
 from endcap_models.registry import MODELS
-from endcap_training.build import Plan
+from endcap_training.plan import Plan
 from endcap_training.train import train
 from logs import dataset_of, log_of, tastes
 

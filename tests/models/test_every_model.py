@@ -81,9 +81,9 @@ def test_a_list_depends_on_neither_its_batch_nor_its_length(release, name):
 def test_training_again_and_exporting_changes_no_score(release, name, tmp_path):
     """The same seed, fitted afresh and scored in torch, against the arrays and graphs of the release."""
     dataset = read_dataset([write_csv(tmp_path / "e.csv", shop.events())], write_csv(tmp_path / "i.csv", shop.items()))
-    export = fit_models(
-        Split(dataset, 0), [name], budget=None, settings={}, progress=Progress(disable=True), search=True
-    )[name].export
+    export = fit_models(Split(dataset, 0), [name], settings={}, progress=Progress(disable=True), search=True)[
+        name
+    ].export
     users = [0, 77, 200]
     history = torch.as_tensor(np.array([dataset.events.item[dataset.events.owner == user] for user in users])).long()
     inputs = []

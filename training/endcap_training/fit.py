@@ -74,7 +74,7 @@ def fit_models(
     split: Split,
     names: Sequence[str],
     *,
-    budget: float | None,
+    budget: float = math.inf,
     settings: Mapping[str, Mapping[str, Any]],
     progress: Progress,
     search: bool = False,
@@ -83,7 +83,7 @@ def fit_models(
 
     With `search`, a model that is quick to fit tries other values of the settings that the caller left alone.
     """
-    deadline = time.monotonic() + (math.inf if budget is None else budget)
+    deadline = time.monotonic() + budget
     tensors = Tensors(split)
     configs = {name: configure(name, settings.get(name, {}), tensors) for name in MODELS if name in names}
     limits = {name: (config.core_items, config.core_events) for name, config in configs.items()}

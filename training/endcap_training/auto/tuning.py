@@ -22,8 +22,8 @@ DEPTH = 30  # NDCG this deep is steadier than NDCG@10
 SAMPLE = 2000
 
 
-def write_neighbours(folder: Path, rehearsal: Rehearsal, sequential: bool, deadline: float) -> SourceEntry:
-    """It also joins the rehearsal. Past the deadline, nothing more is searched."""
+def write_neighbours(folder: Path, rehearsal: Rehearsal, sequential: bool, seconds: float) -> SourceEntry:
+    """It also joins the rehearsal. After so many seconds, nothing more is searched."""
     started, items = time.monotonic(), rehearsal.catalogue.released
     routes: dict[str, dict[str, float]] = {}
     settings = {}
@@ -40,7 +40,7 @@ def write_neighbours(folder: Path, rehearsal: Rehearsal, sequential: bool, deadl
         fades = [NEXT_FADE] if route == "next_item" else FADES if sequential else FADES[:1]
         penalty, fade = penalties[0], fades[0]
         if rehearsal.questions:
-            penalties = penalties if time.monotonic() < deadline else penalties[:1]
+            penalties = penalties if time.monotonic() < started + seconds else penalties[:1]
             older, partly = problem(route, rehearsal.older), len(penalties) > 1 and items > 1.5 * SEARCHED
             solved = dict(
                 zip(penalties, neighbours.solve(older, penalties, SEARCHED if partly else items), strict=True)

@@ -14,12 +14,13 @@ from endcap.home import Home
 from endcap.manifest import Seen
 from endcap.query import Route, Rules
 from endcap.release import Release
-from endcap_training.build import Plan, build_release
+from endcap_training.build import build_release
 from endcap_training.dataset import Dataset
 from endcap_training.evaluation import costs, metrics
 from endcap_training.evaluation.exam import Exam
 from endcap_training.evaluation.holdout import Holdout
 from endcap_training.evaluation.metrics import Estimate
+from endcap_training.plan import Plan
 from endcap_training.timeline import timeline_of, usual_seen
 
 BASELINES = {"popular": "recent bestsellers", "repeat": "buy-again"}
