@@ -48,5 +48,5 @@ if mode == "race":
     trainer = Trainer(MODELS[name](configure(name, {}, tensors), log), math.inf, lambda *_: None)
     trainer.explore(validate)
 else:
-    fitted = fit_models(split, [name], budget=None, settings={}, progress=Progress(disable=True))
+    fitted = fit_models(split, [name], settings={}, progress=Progress(disable=True))
     checkpoints.report(lambda: lists(fitted[name].export))

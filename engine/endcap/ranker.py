@@ -39,7 +39,7 @@ class Ranker:
         features = features_of(histories, scores, candidates, self._traits, self._repeats, self._timed)
         (merit,) = self._graph.run(None, {"features": features})
         known = features[count : 2 * count] > 0
-        merit[(candidates < 0) | ~known.any(axis=(0, 2), keepdims=True)[0]] = -np.inf
+        merit[(candidates < 0) | (known.sum(axis=(0, 2)) == 0)[:, None]] = -np.inf
         columns, values = best(merit, k)
         rows = np.arange(len(histories))[:, None]
         items, standard = candidates[rows, columns], features[:count, rows, columns]

@@ -59,7 +59,7 @@ class Autoencoder(Model):
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
         weights = [weight for weight in self.parameters() if weight is not self.bias]
-        groups = [{"params": weights}, {"params": [self.bias], "weight_decay": 0.0}]
+        groups: list[dict[str, Any]] = [{"params": weights}, {"params": [self.bias], "weight_decay": 0.0}]
         return [torch.optim.AdamW(groups, self.config.learning_rate, weight_decay=self.config.weight_decay, fused=True)]
 
     def batches(self) -> Sequence[Tensor]:

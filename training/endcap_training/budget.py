@@ -25,7 +25,7 @@ class Budget:
         self.for_neighbours = self._seconds * NEIGHBOURS_SHARE
 
     def prepared(self) -> None:
-        """Exporting and ranking will go by the size of the data and the speed of the machine, as the work so far did."""
+        """Exporting and ranking go by the size of the data and the speed of the machine, as the work so far did."""
         self._preparing = time.monotonic() - self._began
 
     def for_item_sets(self, alone: bool) -> float:
