@@ -83,8 +83,7 @@ class Lister:
             yield from lists
 
     async def _answered(self, users: list[str], query: Query) -> list[UserList]:
-        rules, k, _, *rest = query  # `_replace` takes thrice as long
-        answers = await self.recommender.answer([Query(rules, k, user, *rest) for user in users])  # type: ignore[arg-type]
+        answers = await self.recommender.answer([query._replace(user_id=user) for user in users])
         lists = []
         for user, answer in zip(users, answers, strict=True):
             if isinstance(answer, EndcapError):
