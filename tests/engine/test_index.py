@@ -40,6 +40,15 @@ def large(tmp_path_factory):
     return ItemIndex(folder)
 
 
+@pytest.fixture(scope="module")
+def aisles(tmp_path_factory):
+    folder, random = tmp_path_factory.mktemp("index"), np.random.default_rng(0)
+    aisle = random.integers(100, size=SIZE)
+    vectors = np.float32(random.standard_normal((100, 32))[aisle] + 0.6 * random.standard_normal((SIZE, 32)))
+    ItemIndex.write(folder, vectors, vectors[-500:])
+    return ItemIndex(folder), aisle
+
+
 @pytest.mark.parametrize("share", [1, 0.5, 0.1, 0.001])
 def test_a_large_index_finds_nearly_all_of_the_best_eligible_items(large, share):
     random = np.random.default_rng(1)
@@ -51,6 +60,17 @@ def test_a_large_index_finds_nearly_all_of_the_best_eligible_items(large, share)
     assert not (items[:, :, None] == order[:, None, :3]).any()
     assert (items[:, :, None] == order[:, None, 3:13]).sum() / 200 >= 0.97
     assert (large.top(queries, 50, hidden).items[:, :10] == items).all()
+
+
+@pytest.mark.parametrize("filtered", [False, True])
+def test_few_cells_are_searched_unless_a_filter_passes_only_distant_ones(aisles, filtered):
+    index, aisle = aisles
+    queries, nothing = index.vectors[aisle >= 10][:50], np.zeros(0, int)
+    mask = aisle < (10 if filtered else 100)
+    exact = np.argsort(-np.where(mask, queries @ index.vectors.T, -np.inf), axis=1)[:, :10]
+    items, _ = index.top(queries, 10, Eligible(Selection(mask, SIZE), nothing, nothing))
+    assert index._cells.nprobe < index._cells.nlist / 10
+    assert (items[:, :, None] == exact[:, None]).sum() / 500 >= 0.97
 
 
 @given(st.sets(st.text(), max_size=20), st.text())

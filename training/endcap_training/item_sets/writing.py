@@ -34,7 +34,7 @@ from endcap_training.item_sets.signals import Signals
 
 RESPECTED = 0.8  # an attribute names a kind only if this share of the observed substitutes agree on it
 WEAKEST = 0.3  # with no kinds and no observed substitutes, only low relevance marks an item of another kind
-SMALLEST_CORE, LARGEST_CORE, ITEMS_A_SECOND = 20_000, 200_000, 300  # one CPU core does about twice as many
+SMALLEST_CORE, LARGEST_CORE, ITEMS_A_SECOND = 20_000, 200_000, 300  # of the budget; counting pairs can't be cut short
 
 
 def write_item_sets(
