@@ -13,7 +13,7 @@ from torch import Tensor
 
 from endcap.arrays import Floats, offsets_of
 from endcap.history import came_live
-from endcap.index import TRIALS, ItemIndex
+from endcap.index import EXACT_ITEMS, TRIALS, ItemIndex
 from endcap.manifest import SourceEntry
 from endcap.sources.counts import TREND_HALF_LIFE
 from endcap.vocabulary import Vocabulary
@@ -91,18 +91,20 @@ def write_history(folder: Path, dataset: Dataset) -> None:
 
 
 def write_tables(folder: Path, dataset: Dataset, export: Export) -> None:
-    """The users' tables end with a row of zeros. Each may take a gigabyte, so they are made one at a time."""
+    """The users' tables end with a row of zeros."""
     core, users = export.core, len(dataset.user_ids)
 
     def of_every_item(table: Tensor) -> Floats:
         return (core.widened(table) if core else table).numpy()
 
     fold = None if export.fold is None else of_every_item(export.fold)
-    ItemIndex.write(folder, of_every_item(export.items), _trials(dataset.events, export, fold))
+    trials = _trials(dataset.events, export, fold) if len(dataset.item_ids) > EXACT_ITEMS else None
+    ItemIndex.write(folder, of_every_item(export.items), trials)
     if export.users is None:
         return
-    rows = np.append((core.user_rows if core else torch.arange(users))[:users], -1)
-    np.save(folder / "users.npy", np.pad(export.users.numpy(), ((0, 1), (0, 0)))[rows])
+    if core:
+        np.save(folder / "rows.npy", np.append(core.user_rows[:users], -1).astype(np.int32))
+    np.save(folder / "users.npy", np.pad(export.users[:users].numpy(), ((0, 1), (0, 0))))
     edges = liked_matrix(dataset)[:users].astype(np.float32, copy=False)
     edges.resize(users + 1, len(dataset.item_ids))
     edges.data.fill(1)

@@ -1,6 +1,5 @@
 """Fits the neural models on one dataset, and scores them all on the same held-out events."""
 
-import gc
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -92,7 +91,6 @@ def fit_models(
     del tensors  # a large log's take gigabytes
     fitted: dict[str, Fitted] = {}
     for name, config in configs.items():
-        gc.collect()  # the last model and its optimiser are in a cycle
         now = time.monotonic()
         torch.manual_seed(split.seed)
         due = now + (deadline - now) / (len(configs) - len(fitted))

@@ -31,14 +31,10 @@ class Trainer:
         self.rates = [(group, group["lr"] * team.size() ** 0.5) for group in groups]
         self.weights = [weight.detach() for weight in model.parameters()]
         self.epoch_steps = math.ceil(len(model.batches()) / team.size())
-        self.batches = self.endless_batches()
+        self.batches = endless_batches(model)
         self.steps = 0
         self.losses: list[float] = []
         self.curve: list[dict[str, float]] = []
-
-    def endless_batches(self) -> Iterator[Tensor]:
-        while True:
-            yield from self.model.batches()
 
     def time_spent(self, since: float) -> float:
         """The share of the time between `since` and the deadline that has passed."""
@@ -109,7 +105,7 @@ class Trainer:
         """Take these steps, or as many as there is time for. With `decay` the rate falls to zero by the end."""
         if log is not None:
             self.model.study(log)
-            self.batches = self.endless_batches()
+            self.batches = endless_batches(self.model)
         team.share(self.model)
         since, before = time.monotonic(), self.steps
         for step in range(steps):
@@ -120,6 +116,12 @@ class Trainer:
             self.show((before + done * steps) / (before + steps), f"epoch {self.model.epoch + 1}, on every event")
             if self.steps % self.epoch_steps == 0:
                 self.record()
+
+
+def endless_batches(model: Model) -> Iterator[Tensor]:
+    """As a method, it would make a cycle that kept gigabytes of a finished training alive."""
+    while True:
+        yield from model.batches()
 
 
 def copies(weights: list[Tensor]) -> list[Tensor]:

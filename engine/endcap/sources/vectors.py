@@ -47,7 +47,8 @@ def strongest(liked: Liked) -> Liked:
 class Neural:
     """LightGCN, EDGRec, SASRec and ACF, in the form that `endcap_models.export.Export` describes.
 
-    The tables for users end with a row of zeros, which is what the row -1 of an unknown user finds.
+    The tables for users end with a row of zeros, which is what the row -1 of an unknown user finds. Where only some
+    users have vectors, `rows` says which is whose.
     """
 
     def __init__(self, folder: Path, window: int, shares: dict[str, tuple[int, int]]) -> None:
@@ -62,7 +63,8 @@ class Neural:
             inputs["history"] = histories.recent(self._window, weighed="users" in self._tables)
             known |= inputs["history"][:, -1] > 0
         if "users" in self._tables:
-            inputs["user"] = users = self._tables["users"][histories.users]
+            rows = self._tables["rows"][histories.users] if "rows" in self._tables else histories.users
+            inputs["user"] = users = self._tables["users"][rows]
             degrees = self._tables["degrees"][histories.users]
             if "fold" in self._tables:
                 users += self._folded(histories, degrees)

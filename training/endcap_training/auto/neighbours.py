@@ -2,7 +2,8 @@
 
 For what is liked together this is EASE (Steck, WWW 2019), with heavy users counting less and a penalty that grows with
 an item's popularity. For what comes next, each step is regressed on the faded steps before it. A large catalogue is
-solved a block of similar items at a time, each from only the items that are most related to the block.
+solved a block of similar items at a time, each from only the items that are most related to the block. Of a huge
+one only the most liked items are solved for.
 """
 
 import math
