@@ -41,16 +41,18 @@ class ItemIndex:
         depth = 2 * max(k, USUAL_K) + eligible.most_hidden() if size > EXACT_ITEMS else size
         if depth * 16 > size:
             return eligible.top_of_all(queries @ self.vectors.T, k)
-        # A filter thins the cells out, and a long list reaches further.
-        probes = self._cells.nprobe * max(k / USUAL_K, 1) * size / selection.count
-        items = self._shortlist(queries, depth, selection, round(probes))
-        if (short := items[:, -1] < 0).any():  # the filter passes little of what is near these queries
-            items[short] = self._shortlist(queries[short], depth, selection, self._cells.nlist)
+        usual = self._cells.nprobe * max(k / USUAL_K, 1)
+        # A filter thins the cells out, so more are searched. Where it passes little of what is near a query, the
+        # answers may be anywhere.
+        items = self._shortlist(queries, depth, selection, usual * size / selection.count)
+        near = self._shortlist(queries, depth, selection, usual) if selection.count * 3 < size else items
+        if (far := near[:, -1] < 0).any():
+            items[far] = self._shortlist(queries[far], depth, selection, self._cells.nlist)
         items.sort()
         return eligible.top_of_own(items, self.scores(queries, items), k)
 
-    def _shortlist(self, queries: Floats, depth: int, selection: Selection, probes: int) -> Ints:
-        parameters = faiss.SearchParametersIVF(nprobe=min(probes, self._cells.nlist))
+    def _shortlist(self, queries: Floats, depth: int, selection: Selection, probes: float) -> Ints:
+        parameters = faiss.SearchParametersIVF(nprobe=min(round(probes), self._cells.nlist))
         if selection.count < len(self.vectors):
             parameters.sel = _selector = faiss.IDSelectorBitmap(len(selection.bitmap), faiss.swig_ptr(selection.bitmap))
         items: Ints = self._index.search(queries, depth, params=parameters)[1]
