@@ -12,27 +12,28 @@ COLOURS = {"endcap": "#0b6bcb", "peer": "#8b939e"}
 RACES = {"lightgcn": ("LightGCN", "RecBole"), "sasrec": ("SASRec", "RecTools")}
 STYLE = {
     "svg.hashsalt": "endcap",  # so that the same figures give the same file
+    "svg.fonttype": "none",
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlelocation": "left",
     "axes.titlesize": 10,
     "axes.titleweight": "bold",
-    "legend.frameon": False,
 }
 
 
 def draw_race(axes: Axes, race: dict[str, Any], model: str, peer: str) -> None:
     axes.axhline(race["ndcg"], color=COLOURS["peer"], linestyle=":", linewidth=1)
-    for side, label in {"endcap": "Endcap", "peer": peer}.items():
+    for side, label, offset, anchor in [("endcap", "Endcap", (6, -14), "left"), ("peer", peer, (4, 7), "right")]:
         seconds, scores, _ = zip(*race["curves"][side], strict=True)
-        reached = f"{race[side]:.3g} s to {peer}'s best" if race[side] else f"below {peer}'s best"
-        marked = [seconds.index(race[side])] if race[side] else []
-        axes.plot(seconds, scores, "o-", color=COLOURS[side], markevery=marked, label=f"{label}: {reached}")
-    axes.set(title=f"Fitting {model} on MovieLens-100K", xscale="log", xlabel="CPU seconds", ylabel="Test NDCG@10")
-    axes.set_ylim(bottom=0)
+        mark = seconds.index(race[side]) if race[side] else len(seconds) - 1
+        axes.plot(seconds, scores, "o-", color=COLOURS[side], markevery=[mark])
+        text = f"{label}: {race[side]:.3g} s" if race[side] else f"{label} stays below"
+        axes.annotate(text, (seconds[mark], scores[mark]), offset, textcoords="offset points", ha=anchor)
+    axes.set(title=f"Fitting {model} on MovieLens-100K", xscale="log", ylabel="Test NDCG@10")
+    axes.set_xlabel("CPU seconds. The dotted line is the peer's best score.")
+    axes.set_ylim(0, 1.08 * axes.get_ylim()[1])
     axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
-    axes.legend(loc="lower right")
 
 
 def draw_rates(axes: Axes, rates: dict[str, dict[str, float]], kind: str, peer: str, unit: str) -> None:
@@ -55,11 +56,12 @@ def main() -> None:
     given = parser.parse_args()
     figures = json.loads(given.json.read_text())
     pyplot.rcParams.update(STYLE)
-    figure, ((served, batched), fitted) = pyplot.subplots(2, 2, figsize=(9, 5.4), height_ratios=[2, 3], layout="tight")
+    figure, ((served, batched), fitted) = pyplot.subplots(2, 2, figsize=(9, 5.4), height_ratios=[2, 3])
     draw_rates(served, figures["rates"], "serving", "FastAPI + implicit", "Requests")
     draw_rates(batched, figures["rates"], "batch", "implicit", "Users")
     for axes, (name, names) in zip(fitted, RACES.items(), strict=True):
         draw_race(axes, figures["fitting"][name], *names)
+    figure.tight_layout(h_pad=2.5, w_pad=2.5)
     figure.savefig(given.out, metadata={"Date": None})
 
 
