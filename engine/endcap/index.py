@@ -7,20 +7,16 @@ import faiss
 import numpy as np
 
 from endcap.arrays import Floats, Ints, mapped
+from endcap.graphs import products
 from endcap.selection import Eligible, Selection, Top
 
-# Up to here one matrix product and FAISS's heap beat any index, the flat one by two to six times.
+# Up to here one matrix product beats any index, the flat one by two to six times.
 EXACT_ITEMS = 50_000
 # The index proposes twice as many as are wanted, which are scored again exactly. Lists up to this long share one
 # shortlist, so that the shorter starts the longer.
 USUAL_K = 50
 TRIALS, TRIAL_K, REACHED = 1024, 20, 0.997  # so many cells are searched that they hold this share of the trials' best
 SAMPLE = 50  # vectors a cell, to place the cells
-
-
-def products(queries: Floats, vectors: Floats) -> Floats:
-    """[queries, n] for vectors that are [n, width] or [queries, n, width]."""
-    return queries @ vectors.T if vectors.ndim == 2 else (vectors @ queries[:, :, None])[:, :, 0]
 
 
 class ItemIndex:
@@ -34,13 +30,17 @@ class ItemIndex:
         """[queries, n] for `items`, which are [n] or [queries, n]."""
         return products(queries, self.vectors.take(items, axis=0))
 
+    def is_narrow(self, selection: Selection) -> bool:
+        """Then only its items are scored: an index would find too few of them."""
+        return selection.count * 16 < len(self.vectors)
+
     def top(self, queries: Floats, k: int, eligible: Eligible) -> Top:
         selection, size = eligible.selection, len(self.vectors)
-        if selection.count * 16 < size:  # an index finds too few of so narrow a selection
+        if self.is_narrow(selection):
             return eligible.top_of_some(selection.items, self.scores(queries, selection.items), k)
         depth = 2 * max(k, USUAL_K) + eligible.most_hidden() if size > EXACT_ITEMS else size
         if depth * 16 > size:
-            return eligible.top_of_all(queries @ self.vectors.T, k)
+            return eligible.top_of_all(products(queries, self.vectors), k)
         usual = self._cells.nprobe * max(k / USUAL_K, 1)
         # A filter thins the cells out, so more are searched. Where it passes little of what is near a query, the
         # answers may be anywhere.

@@ -7,9 +7,10 @@ import numpy as np
 
 from endcap.arrays import Ints, mapped
 from endcap.features import BESTSELLERS, PROPOSALS, candidates_of, features_of, proposals
+from endcap.graphs import open_graph
 from endcap.history import Histories
 from endcap.selection import Top, best
-from endcap.sources.base import Scores, open_graph
+from endcap.sources.base import Scores
 
 
 class Ranker:

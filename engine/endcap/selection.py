@@ -88,7 +88,7 @@ class Selection:
 
 
 class Eligible(NamedTuple):
-    """A selection for a whole batch, less the items that single queries hide. Its methods overwrite `scores`."""
+    """A selection for a whole batch, less the items that single queries hide."""
 
     selection: Selection
     rows: Ints  # query `rows[i]` must not get `items[i]`
@@ -98,17 +98,19 @@ class Eligible(NamedTuple):
         return int(np.bincount(self.rows, minlength=1).max())
 
     def top_of_all(self, scores: Floats, k: int) -> Top:
-        """From scores [queries, every item of the release]."""
+        """From scores [queries, every item of the release], which are left as they were."""
         selection, rows, items = self
-        if selection.count < selection.released:
-            scores += selection.penalty
+        scores = scores + selection.penalty if selection.count < selection.released else np.ascontiguousarray(scores)
         if len(selection.mask) > selection.released:
             rows, items = rows[items < selection.released], items[items < selection.released]
-        scores[rows, items] = -np.inf
-        return best(scores, k)
+        cells, places = scores.ravel(), rows * selection.released + items
+        hidden, cells[places] = cells[places], -np.inf
+        top = best(scores, k)
+        cells[places] = hidden
+        return top
 
     def top_of_some(self, items: Ints, scores: Floats, k: int) -> Top:
-        """From scores [queries, n] of n selected items, in ascending order."""
+        """From scores [queries, n] of n selected items, in ascending order. It overwrites the scores."""
         if len(self.selection.mask) < 30 * len(self.items):  # then a table costs less than a search for each
             table = np.full(len(self.selection.mask), -1)
             table[items] = np.arange(len(items))
@@ -121,7 +123,7 @@ class Eligible(NamedTuple):
         return best_of(items, scores, k)
 
     def top_of_own(self, items: Ints, scores: Floats, k: int) -> Top:
-        """From each query's own candidates [queries, n], which are distinct but for any -1."""
+        """From each query's own candidates [queries, n], distinct but for any -1. It overwrites the scores."""
         mask = self.selection.mask
         pairs = np.arange(len(items))[:, None] * len(mask) + items
         hidden = np.sort(np.append(self.rows * len(mask) + self.items, len(items) * len(mask)))

@@ -14,7 +14,7 @@ from endcap_service.problems import HTTPError
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-ENOUGH = 48  # jobs; a larger batch saves little more
+ENOUGH = 64  # jobs; a larger batch saves little more
 LONGEST_WAIT = 1.0  # seconds; while a job has waited longer, new ones are turned away
 
 Waiting = tuple[Job, asyncio.Future[Result], int, float]  # a job, its result, its cost and when it came

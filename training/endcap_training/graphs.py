@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from endcap.errors import EndcapError
-from endcap.sources.base import open_graph
+from endcap.graphs import open_graph
 
 OPSET = 20
 

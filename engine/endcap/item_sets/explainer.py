@@ -12,11 +12,11 @@ import orjson
 from endcap.arrays import Floats, mapped
 from endcap.catalogue import Catalogue
 from endcap.changes import Value
+from endcap.graphs import open_graph
 from endcap.item_sets.grouping import Scheme, grouped
 from endcap.item_sets.values import READING, Attribute, Contrast, characters, contrast, read
 from endcap.query import Layout, Pick, Query
 from endcap.selection import Selection
-from endcap.sources.base import open_graph
 
 SCHEME = "scheme.json"
 CACHED = 1 << 14

@@ -2,10 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from pathlib import Path
 from typing import ClassVar, Protocol
-
-import onnxruntime
 
 from endcap.arrays import Floats, Ints
 from endcap.history import Histories
@@ -26,11 +23,3 @@ class Scores(Protocol):
 
 class Source(Protocol):
     def ask(self, histories: Histories, shares: Mapping[str, float]) -> Scores: ...
-
-
-def open_graph(path: Path) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    # Otherwise a memory plan is kept for every shape of batch that has ever come.
-    options.enable_mem_pattern = False
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])

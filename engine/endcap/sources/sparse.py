@@ -65,7 +65,7 @@ class SparseScores(Scores):
     def top(self, k: int, eligible: Eligible) -> Top:
         released = self._catalogue.released
         if self._dense is not None:
-            items, scores = eligible.top_of_all(self._dense[:, :released].copy(), k)
+            items, scores = eligible.top_of_all(self._dense[:, :released], k)
             return Top(items, np.where(scores > 0, scores, -np.inf))
         rows, items, values = self._keys >> 32, self._keys & 0xFFFFFFFF, self._sums
         kept = ((values > 0) & (items < released) & eligible.selection.mask[items]).nonzero()[0]

@@ -9,10 +9,11 @@ import numpy as np
 
 from endcap.arrays import Bools, Floats, Ints, mapped, sum_rows
 from endcap.catalogue import Catalogue
+from endcap.graphs import open_graph, products
 from endcap.history import Histories, Liked
-from endcap.index import ItemIndex, products
+from endcap.index import EXACT_ITEMS, ItemIndex
 from endcap.selection import Eligible, Top
-from endcap.sources.base import Scores, open_graph
+from endcap.sources.base import Scores
 
 POSITIONS = 2048  # of histories in one run of a network; with more, its states no longer fit a core's cache
 
@@ -23,15 +24,23 @@ class VectorScores(Scores):
     catalogue: Catalogue
     queries: Floats
     known: Bools  # whether the source knows anything of each query
+    _every: Floats | None = None  # [queries, items] once they were all scored: looking one up costs a fifth as much
 
     def top(self, k: int, eligible: Eligible) -> Top:
-        top = self.index.top(self.queries, k, eligible)
+        vectors = self.index.vectors
+        if self._every is None and len(vectors) <= EXACT_ITEMS and not self.index.is_narrow(eligible.selection):
+            self._every = products(self.queries, vectors)
+        top = self.index.top(self.queries, k, eligible) if self._every is None else eligible.top_of_all(self._every, k)
         top.scores[~self.known] = -np.inf
         return top
 
     def of(self, items: Ints) -> Floats:
         released = self.catalogue.as_released(items)
-        return np.where(self.known[:, None] & (released >= 0), self.index.scores(self.queries, released), -np.inf)
+        if self._every is None:
+            scores = self.index.scores(self.queries, released)
+        else:
+            scores = self._every.take(np.arange(0, self._every.size, self._every.shape[1])[:, None] + released)
+        return np.where(self.known[:, None] & (released >= 0), scores, -np.inf)
 
 
 def strongest(liked: Liked) -> Liked:

@@ -1,0 +1,36 @@
+"""ONNX graphs, each run on one thread."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from endcap.arrays import Floats
+
+
+def open_graph(path: Path, keep_memory: bool = True) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    # Otherwise a memory plan is kept for every shape of batch that has ever come.
+    options.enable_mem_pattern = False
+    options.enable_cpu_mem_arena = keep_memory
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+@cache
+def _product_graph() -> onnxruntime.InferenceSession:
+    """One node: `scores = Gemm<transB = 1>(queries, vectors)`."""
+    return open_graph(Path(__file__).with_name("products.onnx"), keep_memory=False)  # one result may be 250 MB
+
+
+def products(queries: Floats, vectors: Floats) -> Floats:
+    """[queries, n] for vectors that are [n, width] or [queries, n, width]."""
+    if vectors.ndim == 3:
+        return (vectors @ queries[:, :, None])[:, :, 0]
+    if len(queries) == 1 or not vectors.size:
+        return queries @ vectors.T
+    # For a few dozen queries it takes 55% of the time of NumPy's OpenBLAS.
+    inputs = {"queries": queries.astype(np.float32, copy=False), "vectors": vectors}
+    scores: Floats = _product_graph().run(None, inputs)[0]
+    return scores
