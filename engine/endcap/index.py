@@ -23,7 +23,7 @@ class ItemIndex:
     def __init__(self, folder: Path) -> None:
         self.vectors: Floats = mapped(folder / "items.npy")
         if len(self.vectors) > EXACT_ITEMS:
-            self._index = faiss.read_index(str(folder / "items.faiss"), faiss.IO_FLAG_MMAP_IFC)
+            self._index = faiss.read_index(str(folder / "items.faiss"))  # FAISS can't map these codes
             self._cells = faiss.extract_index_ivf(self._index)
 
     def scores(self, queries: Floats, items: Ints) -> Floats:
@@ -48,6 +48,8 @@ class ItemIndex:
         near = self._shortlist(queries, depth, selection, usual) if selection.count * 3 < size else items
         if (far := near[:, -1] < 0).any():
             items[far] = self._shortlist(queries[far], depth, selection, self._cells.nlist)
+        if (short := items[:, -1] < 0).any():  # what it passes was left out of the index
+            items[short] = faiss.kmax(queries[short] @ self.vectors.T + selection.penalty, depth)[1]
         items.sort()
         return eligible.top_of_own(items, self.scores(queries, items), k)
 
@@ -59,18 +61,22 @@ class ItemIndex:
         return items
 
     @staticmethod
-    def write(folder: Path, vectors: Floats, trials: Floats | None = None) -> None:
-        """`trials` are queries like those to come. Without them, sums of a few items stand in."""
+    def write(folder: Path, vectors: Floats, trials: Floats | None = None, leading: Ints | None = None) -> None:
+        """`trials` are queries like those to come. Without them, sums of a few items stand in.
+
+        If only the `leading` items can head a list, the rest are left out of the index, which workers can't share.
+        """
         vectors = np.ascontiguousarray(vectors, np.float32)
         folder.mkdir(parents=True, exist_ok=True)
         np.save(folder / "items.npy", vectors)
         if len(vectors) > EXACT_ITEMS:
             if trials is None:
                 trials = np.float32([1, 0.7, 0.5]) @ np.random.default_rng(0).choice(vectors, (TRIALS, 3))
-            faiss.write_index(_index_of(vectors, trials), str(folder / "items.faiss"))
+            items = leading if leading is not None and len(leading) > EXACT_ITEMS else np.arange(len(vectors))
+            faiss.write_index(_index_of(vectors[items], items, trials), str(folder / "items.faiss"))
 
 
-def _index_of(vectors: Floats, trials: Floats) -> faiss.Index:
+def _index_of(vectors: Floats, items: Ints, trials: Floats) -> faiss.Index:
     """4-bit codes, in cells."""
     size, width = vectors.shape
     even, count = -(-width // 8) * 8, math.isqrt(size)
@@ -80,7 +86,7 @@ def _index_of(vectors: Floats, trials: Floats) -> faiss.Index:
     # Cells are formed by distance and searched by inner product, so the short vectors of rare items are passed over.
     cells.cp.spherical, cells.quantizer.metric_type = False, faiss.METRIC_L2
     index.train(vectors[:: max(size // (count * SAMPLE), 1)])
-    index.add(vectors)
+    index.add_with_ids(vectors, items)
     rotated = faiss.downcast_VectorTransform(index.chain.at(0)).apply
     best = np.concatenate([faiss.kmax(some @ vectors.T, TRIAL_K)[1] for some in np.array_split(trials, 16)])
     homes = cells.quantizer.assign(rotated(vectors[best.ravel()]), 1).reshape(best.shape)

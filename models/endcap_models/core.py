@@ -17,7 +17,7 @@ from endcap_models.interactions import Interactions, Lists
 REACH = (1, -1, 2, -2)  # the events around an item's own, nearest first
 MOST_NEIGHBOURS = 16
 STALE = 0.2  # what the events of an item that was last liked long ago count, beside 1.2 for one liked today
-OUTSIDE = 0.7  # scales an outsider's vector, since it is less liked than those that it takes after
+OUTSIDE = 0.5  # scales an outsider's vector, since it is less liked than those that it takes after
 ITEMS_AT_ONCE = 2**14
 
 

@@ -73,6 +73,16 @@ def test_few_cells_are_searched_unless_a_filter_passes_only_distant_ones(aisles,
     assert (items[:, :, None] == exact[:, None]).sum() / 500 >= 0.97
 
 
+def test_items_left_out_of_the_index_are_found_when_a_filter_passes_no_others(tmp_path, monkeypatch):
+    monkeypatch.setattr("endcap.index.EXACT_ITEMS", 1000)
+    vectors, nothing = np.random.default_rng(0).standard_normal((6000, 8), np.float32), np.zeros(0, int)
+    vectors[::2] /= 4
+    ItemIndex.write(tmp_path, vectors, leading=np.arange(1, 6000, 2))
+    for mask in (np.ones(6000, bool), np.arange(6000) % 2 == 0):
+        items, _ = ItemIndex(tmp_path).top(vectors[:5], 3, Eligible(Selection(mask, 6000), nothing, nothing))
+        assert (items == np.argsort(-np.where(mask, vectors[:5] @ vectors.T, -np.inf))[:, :3]).all()
+
+
 @given(st.sets(st.text(), max_size=20), st.text())
 def test_a_vocabulary_finds_exactly_its_own_strings(tmp_path_factory, texts, other):
     Vocabulary.write(folder := tmp_path_factory.mktemp("ids") / "ids", ordered := sorted(texts))

@@ -10,6 +10,7 @@ USUAL_SECONDS = 9 * 60  # for each million events, when `auto` is trained and no
 EX3_SHARE, NEIGHBOURS_SHARE = 0.2, 0.1  # at most
 RANKER_SHARE, MOST_RANKER_SECONDS = 0.15, 60
 EXPORT_SECONDS, EXPORT_SHARE = 3, 0.8  # kept back for each network: these, and this share of the time to prepare
+RANKING_TIMES = 3.5  # a large log's rankers take up to so many times as long as preparing did
 FEW_QUESTIONS, QUESTIONS_A_SECOND = 1000, 40  # the rankers' time goes by their questions
 
 
@@ -20,19 +21,22 @@ class Budget:
         self._began, self._ranks = time.monotonic(), "auto" in plan.named
         self._seconds = plan.budget or (USUAL_SECONDS * max(1, events / 1e6) if self._ranks else math.inf)
         self._deadline = (plan.started or self._began) + self._seconds
-        self._preparing = 0.0
+        self._cpu, self._preparing = time.process_time(), 0.0
         self.questions = int(min(MOST_QUESTIONS, FEW_QUESTIONS + QUESTIONS_A_SECOND * self._seconds))
         self.for_neighbours = self._seconds * NEIGHBOURS_SHARE
 
     def prepared(self) -> None:
         """Exporting and ranking go by the size of the data and the speed of the machine, as the work so far did."""
-        self._preparing = time.monotonic() - self._began
+        self._preparing = min(time.monotonic() - self._began, time.process_time() - self._cpu)
 
     def for_item_sets(self, alone: bool) -> float:
         return self._seconds * (1 if alone else EX3_SHARE)
 
     def for_networks(self, count: int) -> float:
         """What is left now, less the time to export and rank them."""
-        exporting = count * (EXPORT_SECONDS + EXPORT_SHARE * self._preparing)
-        ranking = self._preparing + self._ranks * min(self._seconds * RANKER_SHARE, MOST_RANKER_SECONDS)
-        return max(1, self._deadline - time.monotonic() - exporting - ranking)
+        now = time.monotonic()
+        crowding = max(1, (now - self._began) / (time.process_time() - self._cpu))  # where cores are shared
+        preparing = self._preparing * crowding
+        exporting = preparing + count * (EXPORT_SECONDS + EXPORT_SHARE * preparing)
+        ranking = max(min(self._seconds * RANKER_SHARE, MOST_RANKER_SECONDS), RANKING_TIMES * preparing)
+        return max(1, self._deadline - now - exporting - self._ranks * ranking)

@@ -11,7 +11,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from endcap.arrays import Floats, offsets_of
+from endcap.arrays import Floats, Ints, offsets_of
 from endcap.history import came_live
 from endcap.index import EXACT_ITEMS, TRIALS, ItemIndex
 from endcap.manifest import SourceEntry
@@ -90,8 +90,8 @@ def write_history(folder: Path, dataset: Dataset) -> None:
         np.save(folder / f"related-{relation}.npy", links)
 
 
-def write_tables(folder: Path, dataset: Dataset, export: Export) -> None:
-    """The users' tables end with a row of zeros."""
+def write_tables(folder: Path, dataset: Dataset, export: Export, asked: Ints | None = None) -> None:
+    """The users' tables end with a row of zeros. If it is known who will be `asked` about, only they get sums."""
     core, users = export.core, len(dataset.user_ids)
 
     def of_every_item(table: Tensor) -> Floats:
@@ -99,19 +99,24 @@ def write_tables(folder: Path, dataset: Dataset, export: Export) -> None:
 
     fold = None if export.fold is None else of_every_item(export.fold)
     trials = _trials(dataset.events, export, fold) if len(dataset.item_ids) > EXACT_ITEMS else None
-    ItemIndex.write(folder, of_every_item(export.items), trials)
+    ItemIndex.write(folder, of_every_item(export.items), trials, core and np.flatnonzero(core.item_rows >= 0))
     if export.users is None:
         return
     if core:
-        np.save(folder / "rows.npy", np.append(core.user_rows[:users], -1).astype(np.int32))
+        np.save(folder / "users-rows.npy", np.append(core.user_rows[:users], -1).astype(np.int32))
     np.save(folder / "users.npy", np.pad(export.users[:users].numpy(), ((0, 1), (0, 0))))
     edges = liked_matrix(dataset)[:users].astype(np.float32, copy=False)
     edges.resize(users + 1, len(dataset.item_ids))
     edges.data.fill(1)
     np.save(folder / "degrees.npy", edges.sum(axis=1))
-    if fold is not None:
-        np.save(folder / "fold.npy", fold)
-        np.save(folder / "sums.npy", edges @ fold)
+    if fold is None:
+        return
+    if asked is not None:
+        kept, rows = np.append(asked[asked < users], users), np.full(users + 1, -1, np.int32)
+        edges, rows[kept] = edges[kept], np.arange(len(kept))
+        np.save(folder / "sums-rows.npy", rows)
+    np.save(folder / "fold.npy", fold)
+    np.save(folder / "sums.npy", edges @ fold)
 
 
 @torch.no_grad()

@@ -56,8 +56,8 @@ def strongest(liked: Liked) -> Liked:
 class Neural:
     """LightGCN, EDGRec, SASRec and ACF, in the form that `endcap_models.export.Export` describes.
 
-    The tables for users end with a row of zeros, which is what the row -1 of an unknown user finds. Where only some
-    users have vectors, `rows` says which is whose.
+    The tables for users end with a row of zeros, which is what the row -1 of an unknown user finds. Where a table
+    has only some of the users, `NAME-rows` says which row is whose.
     """
 
     def __init__(self, folder: Path, window: int, shares: dict[str, tuple[int, int]]) -> None:
@@ -72,8 +72,7 @@ class Neural:
             inputs["history"] = histories.recent(self._window, weighed="users" in self._tables)
             known |= inputs["history"][:, -1] > 0
         if "users" in self._tables:
-            rows = self._tables["rows"][histories.users] if "rows" in self._tables else histories.users
-            inputs["user"] = users = self._tables["users"][rows]
+            inputs["user"] = users = self._of_users("users", histories)
             degrees = self._tables["degrees"][histories.users]
             if "fold" in self._tables:
                 users += self._folded(histories, degrees)
@@ -83,6 +82,10 @@ class Neural:
             queries[:, slice(*self._shares[name])] *= share
         return VectorScores(self.index, histories.catalogue, queries, known)
 
+    def _of_users(self, name: str, histories: Histories) -> Floats:
+        rows = self._tables.get(f"{name}-rows")
+        return self._tables[name][histories.users if rows is None else rows[histories.users]]
+
     def _encoded(self, inputs: Mapping[str, Floats | Ints], count: int) -> Floats:
         step = max(1, POSITIONS // inputs["history"].shape[1]) if self._window else count
         parts = ({name: rows[start : start + step] for name, rows in inputs.items()} for start in range(0, count, step))
@@ -90,7 +93,7 @@ class Neural:
 
     def _folded(self, histories: Histories, degrees: Floats) -> Floats:
         """What propagation would add to each user, live events included. It adds them to `degrees` too."""
-        sums: Floats = self._tables["sums"][histories.users]
+        sums = self._of_users("sums", histories)
         rows, items, weights = strongest(histories.liked_live)
         if histories.unlearnt is not None:
             sums -= self._tables["fold"][histories.unlearnt] * (histories.unlearnt >= 0)[:, None]

@@ -50,7 +50,8 @@ class Rehearsal:
         self.sources[name] = KINDS[entry.kind](folder, **entry.serving)
 
     def add_neural(self, name: str, model: Export) -> None:
-        export.write_tables(self.folder / name, self.dataset, model)
+        asked = np.unique(np.concatenate([questions.owners for questions in self.questions.values()]))
+        export.write_tables(self.folder / name, self.dataset, model, asked)
         self.sources[name] = source = Neural(self.folder / name, model.window, model.shares)
         source.network = model.network and InTorch(model.network)
 
