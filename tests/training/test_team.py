@@ -10,8 +10,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+import shop
 from endcap.home import Home
-from endcap.manifest import Manifest
 from endcap_models.registry import MODELS
 from endcap_training import team
 from harness import ENDCAP, environment, free_port
@@ -20,18 +20,19 @@ from logs import log_of, model_of, tastes
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
 
 
-def test_torchrun_publishes_one_release_as_good_as_one_process_does(shop_release, tmp_path):
+def test_torchrun_publishes_one_release_as_good_as_one_process_does(tmp_path):
+    first = shop.trained(tmp_path / "alone", shop.events(), models=["lightgcn"])
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
     meeting = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-    files = [shop_release / "events.csv", "--items", shop_release / "items.csv"]
-    command = [*torchrun, *meeting, ENDCAP, "train", *files, "--dir", tmp_path, "--models", "lightgcn", "--json"]
+    train = ["train", first / "events.csv", "--dir", tmp_path, "--models", "lightgcn", "--json"]
+    command = [*torchrun, *meeting, ENDCAP, *train]
     done = subprocess.run(command, capture_output=True, text=True, env=environment(**LOOPBACK), timeout=300)
     assert done.returncode == 0, done.stderr
-    together, alone = json.loads(done.stdout), Manifest.read(Home(shop_release).folder(Home(shop_release).current()))
+    together, (alone,) = json.loads(done.stdout), Home(first).releases()
     assert [release.id for release in Home(tmp_path).releases()] == [together["id"]]
     scores, usual = together["sources"]["lightgcn"]["scores"], alone.sources["lightgcn"].scores
     assert scores != usual
-    assert scores == pytest.approx(usual, rel=0.1)
+    assert scores == pytest.approx(usual, rel=0.05)
 
 
 def test_gradients_are_the_mean_of_the_ranks_and_a_lost_rank_stops_the_training():
