@@ -128,11 +128,13 @@ class SASRec(Model):
     def defaults(cls, log: Interactions) -> dict[str, Any]:
         events_each = len(log.item) / int(log.counts.count_nonzero())  # the fewer, the sooner they are learnt by heart
         batch_size = min(max(len(log.item) // 64, 256), 2048)
+        short = len(log.item) <= SHORT_HISTORY * len(log.active)
+        shrinking = (54 if short else 18) * batch_size / len(log.item)  # the same each epoch
         return {
             "batch_size": batch_size,
             "dropout": round(min(max(0.8 - math.log(events_each) / 8, 0.1), 0.5), 2),
-            "weight_decay": round(min(18 * batch_size / len(log.item), 0.3), 4),  # the same shrinking each epoch
-            **(FOR_SHORT_HISTORIES if len(log.item) <= SHORT_HISTORY * len(log.active) else {}),
+            "weight_decay": round(min(shrinking, 0.9 if short else 0.3), 4),
+            **(FOR_SHORT_HISTORIES if short else {}),
         }
 
     def study(self, log: Interactions) -> None:
