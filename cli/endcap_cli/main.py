@@ -53,6 +53,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # By default torch's threads spin for milliseconds, and a training beside one busy process all but stops.
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+    # torch keeps a kernel for each shape, and a sampled softmax has a new one at each step: gigabytes in all.
+    for cache in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "96")
     try:
         app(default_map=configured_defaults())
     except (EndcapError, OSError) as error:
