@@ -15,6 +15,7 @@ async def within(seconds: float, work: Awaitable[Result]) -> Result:
     Under overload one turn can outlast the limit, while the store's reply lies unread in its socket.
     """
     loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
 
     def tick(left: int) -> None:
         nonlocal timer

@@ -18,6 +18,10 @@ class Top(NamedTuple):
     items: Ints
     scores: Floats
 
+    @classmethod
+    def empty(cls, count: int, k: int) -> "Top":
+        return cls(np.full((count, k), -1), np.full((count, k), -np.inf, np.float32))
+
 
 def best(scores: Floats, k: int) -> Top:
     """The k highest columns of each row. Ties go to the first, so that a short list always starts a longer one."""
@@ -29,7 +33,7 @@ def best(scores: Floats, k: int) -> Top:
         if len(places) == k:
             return Top(places[None], scores[:, places])
     if not len(places):
-        return Top(np.full((count, k), -1), np.full((count, k), -np.inf, np.float32))
+        return Top.empty(count, k)
     # Row, falling score and column in one integer: a plain sort is vectorised, and many times as fast as a stable one.
     rows, columns = np.divmod(places, width)
     bits, shift = (0 - scores.take(places)).view(np.int32), width.bit_length()
@@ -93,6 +97,11 @@ class Eligible(NamedTuple):
     selection: Selection
     rows: Ints  # query `rows[i]` must not get `items[i]`
     items: Ints
+
+    def only(self, queries: Bools) -> "Eligible":
+        """For a batch of these queries alone."""
+        kept = queries[self.rows]
+        return Eligible(self.selection, (queries.cumsum() - 1)[self.rows[kept]], self.items[kept])
 
     def most_hidden(self) -> int:
         return int(np.bincount(self.rows, minlength=1).max())

@@ -6,6 +6,7 @@ from hypothesis.extra.numpy import arrays
 
 from endcap.index import EXACT_ITEMS, ItemIndex
 from endcap.selection import Eligible, Selection, best
+from endcap.sources.vectors import VectorScores
 from endcap.vocabulary import Vocabulary
 
 SIZE = EXACT_ITEMS + 1
@@ -81,6 +82,15 @@ def test_items_left_out_of_the_index_are_found_when_a_filter_passes_no_others(tm
     for mask in (np.ones(6000, bool), np.arange(6000) % 2 == 0):
         items, _ = ItemIndex(tmp_path).top(vectors[:5], 3, Eligible(Selection(mask, 6000), nothing, nothing))
         assert (items == np.argsort(-np.where(mask, vectors[:5] @ vectors.T, -np.inf))[:, :3]).all()
+
+
+def test_unknown_queries_get_nothing_and_leave_the_others_their_own_hidden_items(large):
+    queries, known = np.random.default_rng(2).standard_normal((4, 33), np.float32), np.array([False, True] * 2)
+    leaders = (queries @ large.vectors.T).argmax(axis=1)
+    hidden = Eligible(Selection(np.ones(SIZE, bool), SIZE), np.arange(4), leaders)
+    items, scores = VectorScores(large, None, queries, known).top(5, hidden)
+    assert (scores[~known] == -np.inf).all()
+    assert (items[known] == large.top(queries, 5, hidden).items[known]).all()
 
 
 @given(st.sets(st.text(), max_size=20), st.text())

@@ -27,11 +27,16 @@ class VectorScores(Scores):
     _every: Floats | None = None  # [queries, items] once they were all scored: looking one up costs a fifth as much
 
     def top(self, k: int, eligible: Eligible) -> Top:
-        vectors = self.index.vectors
-        if self._every is None and len(vectors) <= EXACT_ITEMS and not self.index.is_narrow(eligible.selection):
-            self._every = products(self.queries, vectors)
-        top = self.index.top(self.queries, k, eligible) if self._every is None else eligible.top_of_all(self._every, k)
-        top.scores[~self.known] = -np.inf
+        known, vectors = self.known, self.index.vectors
+        if known.any() and len(vectors) <= EXACT_ITEMS and not self.index.is_narrow(eligible.selection):
+            if self._every is None:
+                self._every = products(self.queries, vectors)
+            top = eligible.top_of_all(self._every, k)
+            top.scores[~known] = -np.inf
+            return top
+        top = Top.empty(len(known), k)
+        if known.any():  # new visitors are many, and a search for one would cost as much as any other
+            top.items[known], top.scores[known] = self.index.top(self.queries[known], k, eligible.only(known))
         return top
 
     def of(self, items: Ints) -> Floats:
