@@ -20,12 +20,18 @@ from logs import log_of, model_of, tastes
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
 
 
+def meeting(size):
+    """What torchrun would set, but for the rank."""
+    place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    return environment(TORCHELASTIC_RUN_ID="test", WORLD_SIZE=str(size), **place, **LOOPBACK)
+
+
 def test_torchrun_publishes_one_release_as_good_as_one_process_does(tmp_path):
     first = shop.trained(tmp_path / "alone", shop.events(), models=["lightgcn"])
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
-    meeting = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    place = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     train = ["train", first / "events.csv", "--dir", tmp_path, "--models", "lightgcn", "--json"]
-    command = [*torchrun, *meeting, ENDCAP, *train]
+    command = [*torchrun, *place, ENDCAP, *train]
     done = subprocess.run(command, capture_output=True, text=True, env=environment(**LOOPBACK), timeout=300)
     assert done.returncode == 0, done.stderr
     together, (alone,) = json.loads(done.stdout), Home(first).releases()
@@ -36,8 +42,7 @@ def test_torchrun_publishes_one_release_as_good_as_one_process_does(tmp_path):
 
 
 def test_gradients_are_the_mean_of_the_ranks_and_a_lost_rank_stops_the_training():
-    meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": "2", **LOOPBACK}
-    variables = environment(TORCHELASTIC_RUN_ID="test", **meeting)
+    variables = meeting(2)
     variables["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with (
@@ -54,6 +59,18 @@ def test_gradients_are_the_mean_of_the_ranks_and_a_lost_rank_stops_the_training(
     assert leader.returncode == 1
     assert "Error: Rank 0 stops" in errors
     assert "Traceback" not in errors
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_no_thread_of_the_group_is_left_to_abort_the_exit():
+    script = """
+import pathlib, torch
+from endcap_training import team
+with team.leading():
+    torch.optim.SGD([torch.ones(1)])
+print([path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm") if "gloo" in path.read_text()])"""
+    variables = meeting(1) | {"RANK": "0"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=variables, text=True, timeout=60) == "[]\n"
 
 
 def gradient(model, batch, state):

@@ -15,6 +15,9 @@ from typing import Any
 import orjson
 import torch
 import torch.distributed as dist
+
+# Imported later, as an optimiser would, this keeps the group and its threads alive, and they can abort the exit.
+import torch.distributed.nn
 from torch import Tensor
 
 from endcap_models.interactions import Interactions
