@@ -132,7 +132,7 @@ def quality(release: Release, visits: dict[str, list[str]]) -> Iterator[str]:
             for model in release.manifest.models
             if model != "repeat"
         }
-        used = release.rankers[route].sources if route in release.rankers else []
+        used = release.rankers[route].blend.proposers if route in release.rankers else []
         for model, score in ndcg.items():
             indexed = model == "auto" or release.manifest.sources[model].kind in ("neural", "content")
             found = f"{recall(release, queries[:RECALLED], model):.3f}" if indexed else ""

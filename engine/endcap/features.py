@@ -4,7 +4,8 @@ A source's scores come in only as compared with the query's other candidates, so
 source has been trained on more events.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,15 @@ from endcap.sources.base import Scores
 
 CANDIDATES, BESTSELLERS = 100, 10  # proposed by a ranker's sources between them, and besides
 PROPOSALS = 25  # from a source at the least, so that a list up to this long starts any longer one up to it
+
+
+class Blend(NamedTuple):
+    """What one ranker is made of."""
+
+    sources: list[str]  # each scores the candidates
+    proposers: list[str]  # those of them that find the candidates
+    repeats: bool  # whether people come back for the same items
+    timed: bool
 
 
 def proposals(sources: Sequence[str], k: int) -> list[tuple[str, int]]:
@@ -84,14 +94,14 @@ def query_features(histories: Histories, repeats: bool) -> Floats:
 
 
 def features_of(
-    histories: Histories, scores: Sequence[Scores], candidates: Ints, traits: Floats, repeats: bool, timed: bool
+    histories: Histories, blend: Blend, scores_of: Callable[[str], Scores], candidates: Ints, traits: Floats
 ) -> Floats:
     """[features, queries, candidates]: each source's standard score, then whether each has a view, then the rest.
 
     `traits` [items, n] are facts about each item from training, such as how well it has sold lately.
     """
-    standard, known = source_features(np.array([each.of(candidates) for each in scores]), candidates)
+    standard, known = source_features(np.array([scores_of(name).of(candidates) for name in blend.sources]), candidates)
     of_items = traits.take(histories.catalogue.as_released(candidates), axis=0).transpose(2, 0, 1)
-    of_queries = query_features(histories, repeats)[:, :, None].repeat(candidates.shape[1], axis=2)
-    own = [own_features(histories, candidates, timed)] if repeats else []
+    of_queries = query_features(histories, blend.repeats)[:, :, None].repeat(candidates.shape[1], axis=2)
+    own = [own_features(histories, candidates, blend.timed)] if blend.repeats else []
     return np.concatenate([standard, known, of_items, of_queries, *own], dtype=np.float32)

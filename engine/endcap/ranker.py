@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from endcap.arrays import Ints, mapped
-from endcap.features import BESTSELLERS, PROPOSALS, candidates_of, features_of, proposals
+from endcap.features import BESTSELLERS, PROPOSALS, Blend, candidates_of, features_of, proposals
 from endcap.graphs import open_graph
 from endcap.history import Histories
 from endcap.selection import Top, best
@@ -14,9 +14,9 @@ from endcap.sources.base import Scores
 
 
 class Ranker:
-    def __init__(self, folder: Path, route: str, sources: list[str], repeats: bool, timed: bool) -> None:
-        self.sources, self._repeats, self._timed = sources, repeats, timed
-        self.origins = np.array([*sources, "popular", "trending"], object)
+    def __init__(self, folder: Path, route: str, blend: Blend) -> None:
+        self.blend = blend
+        self.origins = np.array([*blend.sources, "popular", "trending"], object)
         self._graph = open_graph(folder / f"{route}.onnx")
         self._traits, self._rising = mapped(folder / "traits.npy"), mapped(folder / "rising.npy")
 
@@ -33,11 +33,13 @@ class Ranker:
         `choice` is how many items are selected: if a source would propose them all, none is asked to.
         A query that no source knows anything of gets nothing, and so is left to the bestsellers.
         """
-        asked = proposals(self.sources, k) if choice > max(k, PROPOSALS) else [("popular", max(1, choice))]
+        asked = proposals(self.blend.proposers, k) if choice > max(k, PROPOSALS) else [("popular", max(1, choice))]
         tops = [top_of(name, depth) for name, depth in asked]
         candidates = candidates_of(tops)
-        scores, count = [scores_of(name) for name in self.sources], len(self.sources)
-        features = features_of(histories, scores, candidates, self._traits, self._repeats, self._timed)
+        features, count = (
+            features_of(histories, self.blend, scores_of, candidates, self._traits),
+            len(self.blend.sources),
+        )
         (merit,) = self._graph.run(None, {"features": features})
         known = features[count : 2 * count] > 0
         merit[(candidates < 0) | (known.sum(axis=(0, 2)) == 0)[:, None]] = -np.inf

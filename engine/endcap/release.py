@@ -6,6 +6,7 @@ from typing import cast
 from endcap.catalogue import Catalogue
 from endcap.changes import CHANGES, Changes
 from endcap.errors import InputError, ReleaseError
+from endcap.features import Blend
 from endcap.history import TrainedEvents
 from endcap.home import verified
 from endcap.item_sets.explainer import Explainer
@@ -31,7 +32,9 @@ class Release:
             if entry.kind != "ranker"
         }
         routes = manifest.sources["auto"].serving if "auto" in manifest.sources else {}
-        self.rankers = {route: Ranker(folder / "sources/auto", route, **serving) for route, serving in routes.items()}
+        self.rankers = {
+            route: Ranker(folder / "sources/auto", route, Blend(**serving)) for route, serving in routes.items()
+        }
         self.trending = cast(Trending, self.sources["trending"])
         self.explainer = Explainer(folder / "sources/ex3", self.catalogue) if "ex3" in self.sources else None
         self.substitutes = Substitutes(folder / "sources/together") if "together" in self.sources else None

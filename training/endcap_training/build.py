@@ -78,7 +78,9 @@ def build_release(
 
     if rankers := {route: each.ranker for route, each in contests.items() if each.ranker}:
         write_rankers(folder / "sources/auto", rankers, split)
-        sources["auto"] = SourceEntry(kind="ranker", serving={route: each.serving for route, each in rankers.items()})
+        sources["auto"] = SourceEntry(
+            kind="ranker", serving={route: each.blend._asdict() for route, each in rankers.items()}
+        )
     manifest = Manifest(
         id=new_release_id(),
         created=now,

@@ -55,10 +55,10 @@ class Rehearsal:
         self.sources[name] = source = Neural(self.folder / name, model.window, model.shares)
         source.network = model.network and InTorch(model.network)
 
-    def lists(self, route: Route, name: str) -> Ints:
-        """[questions, K] one source's lists, padded with -1."""
+    def lists(self, route: Route, name: str, k: int = K, numbers: Ints | None = None) -> Ints:
+        """[questions, k] one source's lists, padded with -1."""
         tops = [
-            self.sources[name].ask(batch.histories, {}).top(K, batch.eligible)
-            for batch in self.questions[route].batches(self.catalogue)
+            self.sources[name].ask(batch.histories, {}).top(k, batch.eligible)
+            for batch in self.questions[route].batches(self.catalogue, numbers)
         ]
         return np.vstack([np.where(scores > -np.inf, items, -1) for items, scores in tops])
