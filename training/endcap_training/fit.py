@@ -25,6 +25,7 @@ from endcap_training.tensors import components_of, interactions_of
 from endcap_training.validation import quiz_of
 
 STOPPING_DEPTH = 50  # NDCG this deep is steadier than NDCG@10
+FINISH_FOR_UNSEEN = 7  # times the share of the events that were held out: where that is large, the finish is longer
 WORTH_A_MOVE = 1.003
 SPARE_TRIALS = 3  # another trial starts only if there is time for so many of the first
 UNVALIDATED_EPOCHS, UNVALIDATED_STEPS = 30, 100  # a log too small to validate gets whichever is more
@@ -134,7 +135,9 @@ def fit(
     scores, before_finish, epoch, config = {}, None, trainer.epoch_steps, trainer.model.config
     if validated:
         scores, before_finish = tensors.scores(trainer.export()), on_cpu(deepcopy(trainer.export()))
-        trainer.run(max(round(FINISH * trainer.steps), epoch), decay=True, log=tensors.everything)
+        unseen = 1 - len(tensors.training.item) / len(tensors.everything.item)
+        finish = min(max(FINISH, FINISH_FOR_UNSEEN * unseen), 1)
+        trainer.run(max(round(finish * trainer.steps), epoch), decay=True, log=tensors.everything)
     elif config.early_stopping:
         trainer.run(min(config.epochs * epoch, max(UNVALIDATED_EPOCHS * epoch, UNVALIDATED_STEPS)), decay=True)
     else:
