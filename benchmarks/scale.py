@@ -151,7 +151,7 @@ def held_by(home: Path, workers: int, users: Sequence[str]) -> tuple[float, floa
 
 def release(home: Path, later: Path) -> Iterator[str]:
     visits = duckdb.execute(
-        "SELECT user_id, list(item_id ORDER BY timestamp) FROM read_csv(?) GROUP BY ALL ORDER BY hash(user_id) LIMIT ?",
+        "SELECT user_id, list(item_id ORDER BY timestamp) FROM read_csv(?) GROUP BY 1 ORDER BY hash(user_id) LIMIT ?",
         [str(later), SCORED],
     ).fetchall()
     users = [user for user, _ in visits[:REQUESTS]]

@@ -8,7 +8,7 @@ import numpy as np
 
 from endcap.arrays import Floats, Ints, mapped
 from endcap.graphs import products
-from endcap.selection import Eligible, Selection, Top
+from endcap.selection import Eligible, Selection, Top, best
 
 # Up to here one matrix product beats any index, the flat one by two to six times.
 EXACT_ITEMS = 50_000
@@ -49,12 +49,13 @@ class ItemIndex:
         if (far := near[:, -1] < 0).any():
             items[far] = self._shortlist(queries[far], depth, selection, self._cells.nlist)
         if (short := items[:, -1] < 0).any():  # what it passes was left out of the index
-            items[short] = faiss.kmax(queries[short] @ self.vectors.T + selection.penalty, depth)[1]
+            items[short] = best(queries[short] @ self.vectors.T + selection.penalty, depth).items
         items.sort()
         return eligible.top_of_own(items, self.scores(queries, items), k)
 
     def _shortlist(self, queries: Floats, depth: int, selection: Selection, probes: float) -> Ints:
-        parameters = faiss.SearchParametersIVF(nprobe=min(round(probes), self._cells.nlist))
+        parameters = faiss.SearchParametersIVF()
+        parameters.nprobe = min(round(probes), self._cells.nlist)
         if selection.count < len(self.vectors):
             parameters.sel = _selector = faiss.IDSelectorBitmap(len(selection.bitmap), faiss.swig_ptr(selection.bitmap))
         items: Ints = self._index.search(queries, depth, params=parameters)[1]
@@ -71,7 +72,7 @@ class ItemIndex:
         np.save(folder / "items.npy", vectors)
         if len(vectors) > EXACT_ITEMS:
             if trials is None:
-                trials = np.float32([1, 0.7, 0.5]) @ np.random.default_rng(0).choice(vectors, (TRIALS, 3))
+                trials = np.array([1, 0.7, 0.5], np.float32) @ np.random.default_rng(0).choice(vectors, (TRIALS, 3))
             items = leading if leading is not None and len(leading) > EXACT_ITEMS else np.arange(len(vectors))
             faiss.write_index(_index_of(vectors[items], items, trials), str(folder / "items.faiss"))
 
@@ -86,10 +87,10 @@ def _index_of(vectors: Floats, items: Ints, trials: Floats) -> faiss.Index:
     # Cells are formed by distance and searched by inner product, so the short vectors of rare items are passed over.
     cells.cp.spherical, cells.quantizer.metric_type = False, faiss.METRIC_L2
     index.train(vectors[:: max(size // (count * SAMPLE), 1)])
-    index.add_with_ids(vectors, items)
-    rotated = faiss.downcast_VectorTransform(index.chain.at(0)).apply
-    best = np.concatenate([faiss.kmax(some @ vectors.T, TRIAL_K)[1] for some in np.array_split(trials, 16)])
-    homes = cells.quantizer.assign(rotated(vectors[best.ravel()]), 1).reshape(best.shape)
+    index.add_with_ids(vectors, items.astype(np.int64))
+    rotated = faiss.downcast_VectorTransform(index.chain.at(0)).apply  # type: ignore[attr-defined]
+    wanted = np.concatenate([best(some @ vectors.T, TRIAL_K).items for some in np.array_split(trials, 16)])
+    homes = cells.quantizer.assign(rotated(vectors[wanted.ravel()]), 1).reshape(wanted.shape)
     cells.quantizer.metric_type = faiss.METRIC_INNER_PRODUCT
     turns = cells.quantizer.assign(rotated(trials), count).argsort(axis=1)
     cells.nprobe = 1 + int(np.quantile(np.take_along_axis(turns, homes, 1), REACHED))

@@ -23,7 +23,7 @@ WORD = re.compile(r"\w+")
 def _tokens(name: str, value: Value) -> Iterable[str]:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return [f"{name}~{round(2 * math.asinh(value))}"]  # steps of about 65%
-    parts = []
+    parts: list[str] = []
     for text in map(str.casefold, as_texts(value)):
         parts += WORD.findall(text)[:200] if name == "title" or len(text) > PROSE else [text]
     return dict.fromkeys(f"{name}={part}" for part in parts)
@@ -32,7 +32,7 @@ def _tokens(name: str, value: Value) -> Iterable[str]:
 def tokens_of(columns: Mapping[str, Sequence[Value]], size: int) -> tuple[list[str], sparse.csr_array]:
     """The attributes' tokens, and [items, tokens] who has each. A value is read once, however many items have it."""
     numbers: dict[str, int] = {}
-    parts = [sparse.csr_array((size, 0), dtype=np.float32)]
+    parts = []
     for name in sorted(columns.keys() - UNTELLING):
         keys = [tuple(value) if isinstance(value, list) else value for value in columns[name]]
         rows, found, ends = {}, [], [0]
@@ -42,9 +42,10 @@ def tokens_of(columns: Mapping[str, Sequence[Value]], size: int) -> tuple[list[s
             rows[key] = row
         by_value = sparse.csr_array((np.ones(len(found), np.float32), found, ends), (len(rows), len(numbers)))
         parts.append(by_value[[rows[key] for key in keys]])
+    holders = sparse.csr_array((size, len(numbers)), dtype=np.float32)
     for part in parts:
-        part.resize(size, len(numbers))
-    return list(numbers), sum(parts[1:], parts[0])
+        holders += sparse.csr_array((part.data, part.indices, part.indptr), holders.shape)
+    return list(numbers), holders
 
 
 def _embedded(holders: sparse.csr_array, tokens: Sequence[str], rarity: Floats, width: int) -> Floats:

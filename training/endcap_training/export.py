@@ -99,7 +99,8 @@ def write_tables(folder: Path, dataset: Dataset, export: Export, asked: Ints | N
 
     fold = None if export.fold is None else of_every_item(export.fold)
     trials = _trials(dataset.events, export, fold) if len(dataset.item_ids) > EXACT_ITEMS else None
-    ItemIndex.write(folder, of_every_item(export.items), trials, core and np.flatnonzero(core.item_rows >= 0))
+    leading = np.flatnonzero(core.item_rows >= 0) if core else None
+    ItemIndex.write(folder, of_every_item(export.items), trials, leading)
     if export.users is None:
         return
     if core:

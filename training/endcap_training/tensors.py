@@ -24,7 +24,8 @@ def components_of(dataset: Dataset) -> Bools:
     counts = np.bincount(holders.indices)
     commonest = np.argsort(-counts, kind="stable")
     telling = commonest[(counts[commonest] > 1) & (counts[commonest] < size)][:MOST_COMPONENTS]
-    return holders[:, telling].astype(bool).toarray()
+    components: Bools = holders[:, telling].astype(bool).toarray()
+    return components
 
 
 def freshness_of(timeline: Timeline, dataset: Dataset) -> Floats:
