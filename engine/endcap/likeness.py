@@ -42,9 +42,10 @@ def tokens_of(columns: Mapping[str, Sequence[Value]], size: int) -> tuple[list[s
             rows[key] = row
         by_value = sparse.csr_array((np.ones(len(found), np.float32), found, ends), (len(rows), len(numbers)))
         parts.append(by_value[[rows[key] for key in keys]])
-    holders = sparse.csr_array((size, len(numbers)), dtype=np.float32)
+    shape = size, len(numbers)
+    holders: sparse.csr_array = sparse.csr_array(shape, dtype=np.float32)  # type: ignore[assignment]
     for part in parts:
-        holders += sparse.csr_array((part.data, part.indices, part.indptr), holders.shape)
+        holders = holders + sparse.csr_array((part.data, part.indices, part.indptr), shape)
     return list(numbers), holders
 
 
