@@ -109,16 +109,15 @@ def answers(release: Release, queries: Sequence[Query], model: str) -> tuple[Int
     return items, scores
 
 
-def recall(release: Release, queries: Sequence[Query], model: str) -> float:
+def recall(release: Release, unindexed: Release, queries: Sequence[Query], model: str) -> float:
     """The share of the exact top K that the indexes find. Items that tie with the last of them count."""
     found, scores = answers(release, queries, model)
-    with patch.object(index, "EXACT_ITEMS", sys.maxsize):
-        exact, best = answers(release, queries, model)
+    exact, best = answers(unindexed, queries, model)
     same = (found[:, :, None] == exact[:, None]).any(axis=2)
     return float(np.mean(same if model == "auto" else same | (scores >= best[:, -1:])))
 
 
-def quality(release: Release, visits: dict[str, list[str]]) -> Iterator[str]:
+def quality(release: Release, unindexed: Release, visits: dict[str, list[str]]) -> Iterator[str]:
     """`recommend` wants all of a user's later items. `next_item` is told the first of them, and wants the second."""
     yield "| Route | Model | NDCG@10 | Times bestsellers | Index recall | In auto |\n" + "|---" * 6 + "|"
     routes: dict[Route, tuple[int, int | None]] = {"recommend": (0, None), "next_item": (1, 2)}
@@ -135,7 +134,7 @@ def quality(release: Release, visits: dict[str, list[str]]) -> Iterator[str]:
         used = release.rankers[route].blend.proposers if route in release.rankers else []
         for model, score in ndcg.items():
             indexed = model == "auto" or release.manifest.sources[model].kind in ("neural", "content")
-            found = f"{recall(release, queries[:RECALLED], model):.3f}" if indexed else ""
+            found = f"{recall(release, unindexed, queries[:RECALLED], model):.3f}" if indexed else ""
             figures = f"{score.mean:.4f} ± {score.margin:.4f} | {score.mean / ndcg['popular'].mean:.1f} | {found}"
             yield f"| {route} | {model} | {figures} | {'yes' if model in used else ''} |"
 
@@ -157,7 +156,10 @@ def release(home: Path, later: Path) -> Iterator[str]:
     users = [user for user, _ in visits[:REQUESTS]]
     (seconds, one), (_, two) = held_by(home, 1, users), held_by(home, 2, users)
     yield f"A worker is ready in {seconds:.1f} s and holds {one:,.0f} MB. A second adds {two - one:,.0f} MB.\n"
-    yield from quality(Release(Home(home).folder(Home(home).require_current())), dict(visits))
+    indexed = Release(Home(home).folder(Home(home).require_current()))
+    with patch.object(index, "EXACT_ITEMS", sys.maxsize):
+        unindexed = Release(Home(home).folder(Home(home).require_current()))
+    yield from quality(indexed, unindexed, dict(visits))
 
 
 def main() -> None:

@@ -12,6 +12,8 @@ from endcap.selection import Eligible, Selection, Top, best
 
 # Up to here one matrix product beats any index, the flat one by two to six times.
 EXACT_ITEMS = 50_000
+# Codes can't tell apart vectors whose lengths differ a thousandfold. Where it is bearable, those get no index.
+LEAST_RECALL, MOST_EXACT_ITEMS = 0.98, 250_000
 # The index proposes twice as many as are wanted, which are scored again exactly. Lists up to this long share one
 # shortlist, so that the shorter starts the longer.
 USUAL_K = 50
@@ -22,7 +24,8 @@ SAMPLE = 50  # vectors a cell, to place the cells
 class ItemIndex:
     def __init__(self, folder: Path) -> None:
         self.vectors: Floats = mapped(folder / "items.npy")
-        if len(self.vectors) > EXACT_ITEMS:
+        self._is_indexed = len(self.vectors) > EXACT_ITEMS and (folder / "items.faiss").exists()
+        if self._is_indexed:
             self._index = faiss.read_index(str(folder / "items.faiss"))  # FAISS can't map these codes
             self._cells = faiss.extract_index_ivf(self._index)
 
@@ -38,7 +41,7 @@ class ItemIndex:
         selection, size = eligible.selection, len(self.vectors)
         if self.is_narrow(selection):
             return eligible.top_of_some(selection.items, self.scores(queries, selection.items), k)
-        depth = 2 * max(k, USUAL_K) + eligible.most_hidden() if size > EXACT_ITEMS else size
+        depth = 2 * max(k, USUAL_K) + eligible.most_hidden() if self._is_indexed else size
         if depth * 16 > size:
             return eligible.top_of_all(products(queries, self.vectors), k)
         usual = self._cells.nprobe * max(k / USUAL_K, 1)
@@ -74,11 +77,13 @@ class ItemIndex:
             if trials is None:
                 trials = np.array([1, 0.7, 0.5], np.float32) @ np.random.default_rng(0).choice(vectors, (TRIALS, 3))
             items = leading if leading is not None and len(leading) > EXACT_ITEMS else np.arange(len(vectors))
-            faiss.write_index(_index_of(vectors[items], items, trials), str(folder / "items.faiss"))
+            index, recall = _index_of(vectors[items], items, trials)
+            if recall >= LEAST_RECALL or len(vectors) > MOST_EXACT_ITEMS:
+                faiss.write_index(index, str(folder / "items.faiss"))
 
 
-def _index_of(vectors: Floats, items: Ints, trials: Floats) -> faiss.Index:
-    """4-bit codes, in cells."""
+def _index_of(vectors: Floats, items: Ints, trials: Floats) -> tuple[faiss.Index, float]:
+    """4-bit codes in cells, and the share of the trials' top ten that they find."""
     size, width = vectors.shape
     even, count = -(-width // 8) * 8, math.isqrt(size)
     # The rotation spreads the variance evenly over the codes. Two dimensions a code found 92% of the top 10.
@@ -94,4 +99,5 @@ def _index_of(vectors: Floats, items: Ints, trials: Floats) -> faiss.Index:
     cells.quantizer.metric_type = faiss.METRIC_INNER_PRODUCT
     turns = cells.quantizer.assign(rotated(trials), count).argsort(axis=1)
     cells.nprobe = 1 + int(np.quantile(np.take_along_axis(turns, homes, 1), REACHED))
-    return index
+    found = index.search(trials, 2 * USUAL_K)[1]
+    return index, float((items[wanted[:, :10, None]] == found[:, None]).any(axis=2).mean())

@@ -93,6 +93,17 @@ def test_unknown_queries_get_nothing_and_leave_the_others_their_own_hidden_items
     assert (items[known] == large.top(queries, 5, hidden).items[known]).all()
 
 
+def test_vectors_that_codes_cannot_tell_apart_are_searched_exactly(tmp_path, monkeypatch):
+    monkeypatch.setattr("endcap.index.EXACT_ITEMS", 1000)
+    random, nothing = np.random.default_rng(0), np.zeros(0, int)
+    vectors = random.standard_normal((6000, 8), np.float32) + np.float32([1e4, 0, 0, 0, 0, 0, 0, 0])
+    vectors[::2, 0] *= -1
+    queries = random.standard_normal((50, 8), np.float32) * (np.arange(8) > 0)
+    ItemIndex.write(tmp_path, vectors, queries)
+    items, _ = ItemIndex(tmp_path).top(queries, 3, Eligible(Selection(np.ones(6000, bool), 6000), nothing, nothing))
+    assert (items == np.argsort(-queries @ vectors.T)[:, :3]).all()
+
+
 @given(st.sets(st.text(), max_size=20), st.text())
 def test_a_vocabulary_finds_exactly_its_own_strings(tmp_path_factory, texts, other):
     Vocabulary.write(folder := tmp_path_factory.mktemp("ids") / "ids", ordered := sorted(texts))

@@ -40,7 +40,7 @@ def write_graph(
     if program is not None:
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # stack traces, with this machine's paths
-        program.save(path)
+        program.save(path, external_data=True)  # weights in a file of their own are mapped, so workers share them
     graph = open_graph(path)
     for trial in trials:
         with torch.no_grad():
