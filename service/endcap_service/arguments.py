@@ -79,8 +79,10 @@ async def _read(headers: Mapping[bytes, bytes], receive: Receive) -> bytearray:
             _check_values(body)
             return body
         message = await receive()
-        body += message.get("body", b"")
-        more = message.get("more_body", False)
+        if message["type"] == "http.disconnect":
+            raise HTTPError(400, "The body broke off.")
+        body += message["body"]
+        more = message["more_body"]
     raise HTTPError(413, f"A body may have at most {MAX_BODY // 1_000_000} MB.")
 
 

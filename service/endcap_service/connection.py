@@ -9,6 +9,7 @@ import logging
 from collections import deque
 from dataclasses import dataclass
 from http import HTTPStatus
+from itertools import chain
 from typing import Any, cast
 from urllib.parse import unquote
 
@@ -21,6 +22,7 @@ log = logging.getLogger("endcap")
 
 MAX_HEAD = 200_000  # bytes of a request's URL and header fields
 READ_AHEAD = 65_536  # bytes of a body that the application hasn't asked for yet
+SLOWEST = 12  # ticks of the idle timer, of 5 s each, for a client to send a request or to take a reply
 ASGI = {"version": "3.0", "spec_version": "2.4"}
 STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}".encode() for status in HTTPStatus}
 CLOSE = b"connection: close"
@@ -46,10 +48,11 @@ class Connection(asyncio.Protocol):
         self._begin_parsing()
         self._head, self._head_size = b"", 0  # of the reply, until its body comes; of the request that is arriving
         self._active = self._reading = self._writable = True
+        self._waited = 0  # ticks spent waiting for the client since the last reply
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._timer = self._loop.call_later(self._patience, self._close_if_idle)
+        self._timer = self._loop.call_later(self._patience, self._tick)
         self._server.connections.add(self)  # type: ignore[arg-type]
         self._server.tasks.add(task := self._loop.create_task(self._serve()))
         task.add_done_callback(self._server.tasks.discard)
@@ -83,14 +86,23 @@ class Connection(asyncio.Protocol):
         except httptools.HttpParserError:
             self._head_size = MAX_HEAD + 1
         if self._head_size > MAX_HEAD:
-            fields = STATUS_LINES[400], b"content-type: text/plain", b"content-length: %d" % len(NOT_HTTP), CLOSE
-            self._transport.write(b"\r\n".join((*fields, b"", NOT_HTTP)))
-            self._transport.close()
+            self._refuse()
         elif self._requests:
             if len(self._requests) > 1 or len(self._requests[0].body) > READ_AHEAD:
                 self._reading = False
                 self._transport.pause_reading()
             self._wake()
+
+    def _refuse(self) -> None:
+        """Whole requests that came earlier are answered instead: a 400 would be taken for their reply."""
+        if whole := [request for request in self._requests if request.complete]:
+            whole[-1].keep_alive = False
+            self._transport.pause_reading()
+            self._wake()
+        else:
+            fields = STATUS_LINES[400], b"content-type: text/plain", b"content-length: %d" % len(NOT_HTTP), CLOSE
+            self._transport.write(b"\r\n".join((*fields, b"", NOT_HTTP)))
+            self._transport.close()
 
     def _begin_parsing(self) -> None:
         self._parser = httptools.HttpRequestParser(self)
@@ -120,6 +132,8 @@ class Connection(asyncio.Protocol):
 
     def on_headers_complete(self) -> None:
         parser, fields, url = self._parser, self._fields, httptools.parse_url(self._url)
+        if self._head_size > MAX_HEAD and len(self._url) + sum(map(len, chain(*fields))) > MAX_HEAD:
+            raise httptools.HttpParserError
         if parser.should_upgrade():
             return
         path, version = url.path.decode("ascii"), parser.get_http_version()
@@ -128,7 +142,7 @@ class Connection(asyncio.Protocol):
             "asgi": ASGI,
             "http_version": version,
             "method": parser.get_method().decode(),
-            "path": unquote(path) if "%" in path else path,
+            "path": unquote(path, errors="surrogateescape") if "%" in path else path,  # which no id may hold
             "query_string": url.query or b"",
             "headers": fields,
         }
@@ -153,7 +167,7 @@ class Connection(asyncio.Protocol):
             while not transport.is_closing():
                 if requests and self._writable:
                     await self._app(requests[0].scope, self._receive, self._send)
-                    self._active = True
+                    self._active, self._waited = True, 0
                     if not requests.popleft().keep_alive:
                         break
                     if requests:
@@ -206,9 +220,12 @@ class Connection(asyncio.Protocol):
         if self._news and not self._news.done():
             self._news.set_result(None)
 
-    def _close_if_idle(self) -> None:
-        if self._active or self._requests:
-            self._active = False
-            self._timer = self._loop.call_later(self._patience, self._close_if_idle)
-        else:
+    def _tick(self) -> None:
+        self._timer = self._loop.call_later(self._patience, self._tick)
+        if self._transport.is_closing() or (self._news and not self._news.done()):
+            self._waited += 1
+        if self._waited > SLOWEST:
+            self._transport.abort()  # closing would wait until the client has read everything
+        elif not (self._active or self._requests):
             self._transport.close()
+        self._active = False

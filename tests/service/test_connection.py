@@ -1,17 +1,23 @@
 """HTTP/1.1 as it is on the wire."""
 
+import asyncio
 import json
 import socket
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.client import parse_headers
 from urllib.parse import parse_qsl
 
 import pytest
+import uvloop
 from hypothesis import given
 from hypothesis import strategies as st
+from uvicorn import Config
+from uvicorn.server import ServerState
 
 from endcap.errors import InputError
 from endcap_service.arguments import Signature
+from endcap_service.connection import Connection
+from harness import eventually
 
 BODY = json.dumps({"item_ids": ["hit-0", "hit-1"]}).encode()
 LENGTH = f"content-length: {len(BODY)}"
@@ -99,8 +105,9 @@ def test_the_reply_to_head_has_no_body(shared_client):
         (head("GET /" + "a" * 70_000), 400),
         (head("POST /rank", LENGTH, "transfer-encoding: chunked"), 400),
         (b"GET / HTTP/1.1\r\nname: ".ljust(200_001, b"a"), 400),
+        (head("GET /trending", "name: ".ljust(200_001, "a")), 400),
     ],
-    ids=["close", "old", "not-http", "connect", "long-url", "two-lengths", "endless-field"],
+    ids=["close", "old", "not-http", "connect", "long-url", "two-lengths", "endless-field", "long-field"],
 )
 def test_the_connection_is_closed_after_one_reply(shared_client, sent, status):
     with wire(shared_client) as (send, replies):
@@ -128,3 +135,66 @@ def test_query_strings_are_read_as_the_standard_library_reads_them(text):
         assert len(dict(pairs)) < len(pairs)
     except UnicodeDecodeError:
         assert "\ufffd" in "".join(map("".join, pairs))
+
+
+def test_bad_bytes_dont_take_the_place_of_an_earlier_requests_reply(shared_client):
+    with wire(shared_client) as (send, replies):
+        send(head("POST /rank", LENGTH) + BODY + b"hello\r\n\r\n")
+        status, fields, _ = reply(replies)
+        assert (status, fields["connection"], replies.read()) == (200, "close", b"")
+
+
+def test_a_body_that_breaks_off_is_not_acted_on(shared_client):
+    body = json.dumps({"events": [{"user_id": "cut-off", "item_id": "unheard-of"}]}).encode()
+    before = shared_client.metric("endcap_errors_total")
+    with wire(shared_client) as (send, replies):
+        send(head("POST /events", f"content-length: {len(body) + 1}", "expect: 100-continue"))
+        assert reply(replies, has_body=False)[0] == 100
+        send(body)
+    eventually(lambda: shared_client.metric("endcap_errors_total") > before)
+    assert shared_client.ok("GET", "/users/cut-off")["events"] == []
+
+
+def test_an_id_that_isnt_utf8_is_refused_rather_than_taken_for_another(shared_client):
+    for method, path in [("DELETE", "/users/Jos%E9"), ("GET", "/recommend/%FF"), ("GET", "/items/%C3")]:
+        assert "_id: " in shared_client.refusal(422, method, path)
+
+
+CHUNKED = head("POST /", "transfer-encoding: chunked")
+
+
+@pytest.mark.parametrize(
+    ("first", "again"),
+    [
+        (b"", b""),
+        (b"GET / HTTP/1.1\r\nname: ", b"a"),
+        (head("POST /", LENGTH), b""),
+        (CHUNKED, b"1\r\na\r\n"),
+        (CHUNKED.replace(b"POST", b"PUT"), b"1\r\na\r\n"),
+        (head("GET /") * 2, b""),
+        (head("GET /", "connection: close"), b""),
+    ],
+    ids=["silent", "slow-head", "no-body", "slow-body", "endless-refused-body", "unread-replies", "unread-last-reply"],
+)
+def test_no_client_keeps_a_connection_waiting_for_good(first, again):
+    async def app(scope, receive, send):
+        while scope["method"] == "POST" and (await receive()).get("more_body"):
+            pass
+        body = bytes(30_000_000 * (scope["method"] == "GET"))  # more than the sockets hold
+        await send({"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"%d" % len(body))]})
+        await send({"type": "http.response.body", "body": body})
+
+    async def main():
+        config, state = Config(app, timeout_keep_alive=0.02, log_config=None, proxy_headers=False), ServerState()
+        config.load()
+        ours, theirs = socket.socketpair()
+        await asyncio.get_running_loop().connect_accepted_socket(lambda: Connection(config, state), theirs)
+        with ours:
+            ours.sendall(first)
+            async with asyncio.timeout(30):
+                while state.connections or state.tasks:
+                    with suppress(OSError):
+                        ours.sendall(again)
+                    await asyncio.sleep(0.002)
+
+    uvloop.run(main())
