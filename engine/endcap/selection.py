@@ -1,6 +1,5 @@
 """Which items a query may be given, and the top-k that respects it."""
 
-from collections.abc import Hashable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -76,7 +75,6 @@ class Selection:
         self.count = int(np.count_nonzero(mask[:released]))
         self.new = np.flatnonzero(mask[released:]) + released
         self.size = self.count + len(self.new)
-        self.memo: dict[Hashable, Ints] = {}  # for what a source works out from the selection alone
 
     @cached_property
     def items(self) -> Ints:
