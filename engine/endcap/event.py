@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -78,3 +78,12 @@ def in_order(events: Iterable[Event]) -> list[Event]:
 def merged(*histories: list[Event]) -> list[Event]:
     """Each event once, oldest first."""
     return in_order({event.key: event for history in histories for event in history}.values())
+
+
+def part_of(user_id: str, visit: Sequence[Event]) -> list[Event]:
+    """A session's events, less any other user's: their own, and the guests' that their login joined to them."""
+    part, login = [], user_id
+    for event in reversed(visit):
+        if (login := event.user_id or login) == user_id:
+            part.append(event)
+    return part[::-1]

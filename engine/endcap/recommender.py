@@ -10,7 +10,7 @@ from itertools import chain
 from endcap.catalogue import Catalogue
 from endcap.deadline import within
 from endcap.errors import EndcapError, StoreError
-from endcap.event import Event, merged, session_owner, user_owner
+from endcap.event import Event, merged, part_of, session_owner, user_owner
 from endcap.home import Home
 from endcap.query import Answer, Past, Query
 from endcap.ranking import rank
@@ -146,6 +146,8 @@ class Recommender:
         if not erased and live.keys().isdisjoint(owners):
             return NO_PAST
         histories = [live[owner] for owner in owners if owner in live]
+        if user_id and len(owners) == 2 and owners[1] in live:
+            histories[-1] = part_of(user_id, histories[-1])
         return Past(histories[0] if len(histories) == 1 else merged(*histories), erased)
 
     async def _catch_up(self, version: Version) -> None:

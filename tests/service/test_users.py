@@ -52,3 +52,12 @@ def test_an_erased_user_stays_erased_through_a_rollback_and_a_retraining(client,
         assert is_erased(with_an_empty_store)
         with_an_empty_store.record({"user_id": "coffee3", "item_id": "music-1"})
         assert all(item.startswith("music") for item in with_an_empty_store.items("/recommend/coffee3", k=3))
+
+
+def test_two_users_of_one_session_get_nothing_of_each_others(client):
+    visit = [(None, "music-1"), ("ann", "music-2"), (None, "garden-1"), ("bob", "garden-2"), (None, "garden-3")]
+    client.record(*({"session_id": "s", "user_id": user, "item_id": item} for user, item in visit))
+    for user, own in [("ann", ["music-1", "music-2", "garden-3"]), ("bob", ["garden-1", "garden-2", "garden-3"])]:
+        assert [event["item_id"] for event in client.ok("GET", f"/users/{user}")["events"]] == own
+        again = client.ok("GET", f"/recommend/{user}", session_id="s", model="repeat")["items"]
+        assert {entry["item_id"] for entry in again if entry["source"] == "repeat"} == set(own)

@@ -12,7 +12,7 @@ import orjson
 
 from endcap.changes import Change, tombstone
 from endcap.errors import InputError
-from endcap.event import Clock, Event, as_event, in_order, merged, session_owner, user_owner
+from endcap.event import Clock, Event, as_event, in_order, merged, part_of, session_owner, user_owner
 
 FORMAT = 1
 SESSION_SECONDS = 24 * 3600
@@ -157,26 +157,27 @@ class Store(ABC):
 
     async def export(self, user_id: str) -> list[Event]:
         """Every stored event of a user, and of their sessions as a guest."""
-        return merged(*reversed((await self._linked(user_id)).values()))
+        own = await self._stored(user_owner(user_id))
+        visits = [part_of(user_id, await self._stored(session)) for session in _sessions_of(own)]
+        return merged(*visits, own)
 
     async def erase(self, user_id: str) -> None:
         """The user goes last, so that a retry after a failure still finds their sessions."""
-        owners = await self._linked(user_id)
+        user = user_owner(user_id)
+        owners = [*_sessions_of(await self._stored(user)), user]
         version, _ = await self.read([])
         await self.change([tombstone(owner, version.epoch) for owner in owners])
-        for owner in reversed(owners):
+        for owner in owners:
             await self._purge(owner)
 
-    async def _linked(self, user_id: str) -> dict[str, list[Event]]:
-        """The user's own events, then those of each session that they were in."""
+    async def _stored(self, owner: str) -> list[Event]:
+        """The history, and what has left it but is still in the log."""
+        _, (history,) = await self.read([owner])
+        return merged(history, await self._logged(owner))
 
-        async def owned(owner: str) -> list[Event]:
-            _, (history,) = await self.read([owner])
-            return [event for event in history if event.owner == owner] + await self._logged(owner)
 
-        events = await owned(user := user_owner(user_id))
-        sessions = {session_owner(event.session_id) for event in events if event.session_id}
-        return {user: events} | {session: await owned(session) for session in sessions}
+def _sessions_of(events: list[Event]) -> set[str]:
+    return {session_owner(event.session_id) for event in events if event.session_id}
 
 
 def _joined(visit: list[Event], fresh: set[str]) -> Iterator[Event]:
