@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from endcap.changes import Change
 from endcap.errors import ReleaseError, StoreError
@@ -17,6 +18,12 @@ log = logging.getLogger("endcap")
 RETRY_SECONDS = 3
 
 
+class Refusal(NamedTuple):
+    release_id: str
+    since: float
+    until: float
+
+
 class Releases:
     """The current one, and any that are asked for by id."""
 
@@ -25,7 +32,8 @@ class Releases:
         self.changes = home.carried_changes()
         self.current = self._updated(self._open(home.require_current()))
         self.by_id = {release_id: self._updated(self._open(release_id)) for release_id in by_id}
-        self._tried = self.current.id
+        self._served = self.current.id
+        self._refusal: Refusal | None = None
         self._next_look, self._in_reach = 0.0, True
 
     def all(self) -> list[Release]:
@@ -52,9 +60,11 @@ class Releases:
             self._next_look, self._in_reach = time.monotonic() + self._home.look_every, True
 
     async def _swap(self) -> None:
-        """A damaged release is tried once. The home is asked in a thread, since it may be slow or frozen."""
+        """The home is asked in a thread, since it may be slow or frozen."""
         wanted = await asyncio.to_thread(self._home.current)
-        if not wanted or wanted == self._tried:
+        if self._refusal and self._refusal.release_id != wanted:
+            self._refusal = None
+        if not wanted or wanted == self._served or (self._refusal and time.monotonic() < self._refusal.until):
             return
         try:
             release = await asyncio.to_thread(self._open, wanted)
@@ -64,11 +74,14 @@ class Releases:
             log.error(
                 "%s Release %s keeps serving.", error, self.current.id, exc_info=not isinstance(error, ReleaseError)
             )
+            # Its files may only be late, as in a folder that is being copied. Each wait is twice the last.
+            now = time.monotonic()
+            since = self._refusal.since if self._refusal else now
+            self._refusal = Refusal(wanted, since, now + (now - since) + 1)
         else:
             self.learn(release.carried.latest.values())
-            self.current = self._updated(release)
+            self.current, self._served = self._updated(release), wanted
             log.info("Serving release %s", release.id)
-        self._tried = wanted
         await asyncio.to_thread(self._home.needs_only, [release.id for release in self.all()])
 
     def _open(self, release_id: str) -> Release:

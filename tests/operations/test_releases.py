@@ -62,6 +62,17 @@ def test_a_damaged_or_newer_release_is_refused_while_the_old_one_serves(home, tm
         client.await_release(copied(home, "sound"))
 
 
+def test_a_release_whose_files_come_after_its_name_is_served_once_it_is_whole(home, tmp_path):
+    def hold_back(folder):
+        (folder / "sources").rename(tmp_path / "sources")
+
+    with (tmp_path / "log").open("w") as log, serving(home, stderr=log) as client:
+        late = copied(home, "late", hold_back)
+        eventually(lambda: "damaged" in (tmp_path / "log").read_text())
+        (tmp_path / "sources").rename(Home(home).folder(late) / "sources")
+        client.await_release(late)
+
+
 def test_workers_swap_under_load_and_memory_levels_off(home, redis_url):
     """Twenty swaps and ten thousand sessions."""
 
