@@ -164,11 +164,11 @@ class Catalogue:
     def _add(self, item_ids: list[str]) -> None:
         if not item_ids:
             return
-        first, self.size = self.size, self.size + len(item_ids)
+        size = self.size + len(item_ids)
         self.find, self.id_of = _with_new(self._ids, self._new, self._new_ids)
         for column in self.columns.values():
-            column.grow(self.size)
-        for item, item_id in enumerate(item_ids, first):
+            column.grow(size)
+        for item, item_id in enumerate(item_ids, self.size):
             self._new[item_id] = item
             self.columns["item_id"].set(item, item_id)
             self.columns["available"].set(item, True)
@@ -177,6 +177,7 @@ class Catalogue:
         self._stand_ins = np.pad(self._stand_ins, (0, len(item_ids)), constant_values=-1)
         self._new_vectors = np.pad(self._new_vectors, ((0, len(item_ids)), (0, 0)))
         self._masks.clear()
+        self.size = size  # last, since a search reads it in another thread
 
     def _find_stand_ins(self, items: Ints) -> None:
         if not self.likeness:

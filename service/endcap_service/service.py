@@ -6,7 +6,6 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from endcap.changes import Change
 from endcap.errors import EndcapError, StoreError
 from endcap.event import Event
 from endcap.home import open_home
@@ -44,7 +43,6 @@ class Service:
         self.experiments = Experiments(settings.experiments, self.store)
         self.reads = Lanes(self._answer, lambda: self.recommender.release.catalogue.size)
         self.writes = Batcher[Arrival, list[bool]]("events", self._record, WRITES_A_BATCH)
-        self.changes = Batcher[list[Change], None]("items", self._change, WRITES_A_BATCH)
         self._claimed_at = -math.inf
 
     async def upkeep(self) -> None:
@@ -94,7 +92,3 @@ class Service:
         if self.experiments.configured:
             await self.experiments.count(events)
         return [list(islice(were_new, len(call.events))) for call in calls]
-
-    async def _change(self, calls: list[list[Change]]) -> list[None]:
-        await self.store.change([change for changes in calls for change in changes])
-        return [None] * len(calls)

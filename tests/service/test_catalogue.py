@@ -2,6 +2,8 @@
 
 import os
 import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import shop
 from harness import serving, write_csv
@@ -62,6 +64,15 @@ def test_a_changed_attribute_holds_for_the_next_filter(client):
     assert client.ok("GET", "/items/hit-0")["available"] is True
     client.refusal(404, "GET", "/items/x")
     client.refusal(422, "PATCH", "/items", {"items": [{"item_id": "music-1", "attributes": {"organic": "yes"}}]})
+
+
+def test_of_changes_that_come_together_one_adds_an_item_and_one_sets_a_type(client):
+    def change(number):
+        body = {"items": [{"item_id": "new", "attributes": {"size": "large" if number % 2 else 1}}]}
+        return client.patch("/items", json=body).json().get("added")
+
+    with ThreadPoolExecutor(16) as threads:
+        assert Counter(threads.map(change, range(16))) == {1: 1, 0: 7, None: 8}
 
 
 def test_a_new_item_is_recommended_and_understood_at_once(client):
