@@ -1,54 +1,23 @@
 """The folder that holds the releases, and says which one is current."""
 
 import fcntl
-import hashlib
 import os
 import secrets
 import shutil
 import time
 from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from xxhash import xxh3_128
-
 from endcap.changes import CHANGES, Changes
+from endcap.checksums import seal, verified
 from endcap.errors import InputError, ReleaseError
 from endcap.manifest import MANIFEST, Manifest
 
 
 def new_release_id() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
-
-
-def checksum(path: Path) -> str | None:
-    """It guards against damage, not forgery. SHA-256 would take seconds of a large release's start."""
-    with suppress(FileNotFoundError, IsADirectoryError), path.open("rb") as file:
-        return hashlib.file_digest(file, xxh3_128).hexdigest()
-    return None
-
-
-def _checksums(folder: Path, names: Collection[str]) -> dict[str, str | None]:
-    with ThreadPoolExecutor(4) as threads:
-        return dict(zip(names, threads.map(checksum, map(folder.joinpath, names)), strict=True))
-
-
-def verified(folder: Path) -> Manifest:
-    manifest = Manifest.read(folder)
-    for name, found in _checksums(folder, manifest.checksums).items():
-        if found != manifest.checksums[name]:
-            raise ReleaseError(f"Release {folder.name} is damaged: {name} is missing or has changed.")
-    return manifest
-
-
-def seal(folder: Path, manifest: Manifest) -> Manifest:
-    """Write the manifest, with a checksum of every other file."""
-    names = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()} - {MANIFEST}
-    sealed = manifest.model_copy(update={"checksums": _checksums(folder, sorted(names))})
-    sealed.write(folder)
-    return sealed
 
 
 def _flush(path: Path) -> None:

@@ -5,16 +5,16 @@ from typing import cast
 
 from endcap.catalogue import Catalogue
 from endcap.changes import CHANGES, Changes
+from endcap.checksums import verified
 from endcap.errors import InputError, ReleaseError
 from endcap.features import Blend
-from endcap.history import TrainedEvents
-from endcap.home import verified
 from endcap.item_sets.explainer import Explainer
 from endcap.item_sets.substitutes import Substitutes
 from endcap.query import Rules
 from endcap.ranker import Ranker
 from endcap.sources import KINDS
 from endcap.sources.counts import Trending
+from endcap.trained_events import TrainedEvents
 
 
 class Release:

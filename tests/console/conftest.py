@@ -6,7 +6,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import shop
-from endcap.home import Home, seal
+from endcap.checksums import seal
+from endcap.home import Home
 from endcap.manifest import Manifest
 from harness import serving
 

@@ -10,8 +10,9 @@ import pytest
 from s3fs import S3FileSystem
 from typer.testing import CliRunner
 
+from endcap.checksums import verified
 from endcap.errors import InputError, ReleaseError, StoreError
-from endcap.home import Home, open_home, verified
+from endcap.home import Home, open_home
 from endcap.manifest import Manifest
 from endcap.releases import Releases
 from endcap.s3 import lease

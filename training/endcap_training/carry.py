@@ -11,9 +11,10 @@ import orjson
 from endcap.arrays import mapped
 from endcap.catalogue import Catalogue, outranks
 from endcap.changes import ERASED, Changes
+from endcap.checksums import verified
 from endcap.columns import as_type, column_type, type_of
 from endcap.event import MOST_AHEAD, session_owner, user_owner
-from endcap.home import Home, verified
+from endcap.home import Home
 from endcap.stores.base import Store
 from endcap.vocabulary import Vocabulary
 from endcap_training.dataset import Dataset, Events

@@ -12,10 +12,10 @@ from scipy import sparse
 from torch import Tensor
 
 from endcap.arrays import Floats, Ints, offsets_of
-from endcap.history import came_live
 from endcap.index import EXACT_ITEMS, TRIALS, ItemIndex
 from endcap.manifest import SourceEntry
 from endcap.sources.counts import TREND_HALF_LIFE
+from endcap.trained_events import came_live
 from endcap.vocabulary import Vocabulary
 from endcap_models.export import Export
 from endcap_training.dataset import Dataset, Events

@@ -10,8 +10,9 @@ from pathlib import Path
 from rich.progress import Progress
 
 from endcap.changes import Changes, tombstone
+from endcap.checksums import seal
 from endcap.errors import ReleaseError, StoreError
-from endcap.home import Home, seal
+from endcap.home import Home
 from endcap.manifest import LogEntry, Manifest
 from endcap.release import Release
 from endcap.stores import open_store

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from endcap.checksums import verified
 from endcap.errors import ReleaseError
-from endcap.home import verified
 
 
 @contextmanager

@@ -11,9 +11,10 @@ import numpy as np
 from endcap.arrays import Floats, Ints, mapped
 from endcap.catalogue import Catalogue
 from endcap.event import Event
-from endcap.history import Histories, TrainedEvents
+from endcap.history import Histories
 from endcap.selection import Eligible, Selection, Top, best_of
 from endcap.sources.base import Scores
+from endcap.trained_events import TrainedEvents
 
 TREND_HALF_LIFE = 3 * 24 * 3600
 LEADERS = 16  # for each place of a list

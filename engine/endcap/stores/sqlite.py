@@ -49,7 +49,7 @@ HAVING NOT EXISTS (SELECT 1 FROM sessions WHERE sessions.owner = history.owner A
 def _connect(path: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
     # secure_delete, so that an erased user's events don't linger in free pages.
-    connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
+    connection.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
     # A batch changes a page for each of its events, which is more than the defaults hold.
     connection.executescript("PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 16000")
     return connection

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from endcap.catalogue import BUILT_IN
+from endcap.catalogue import BUILT_IN, Catalogue
 from endcap.changes import Change, Value
 from endcap.columns import type_of
 from endcap.errors import InputError, NotFoundError
@@ -43,6 +43,14 @@ class Item(BaseModel):
     item_id: str
     available: bool
     attributes: dict[str, Value]
+
+
+def described(catalogue: Catalogue, item: int) -> Reply:
+    return {
+        "item_id": catalogue.id_of(item),
+        "available": catalogue.is_available(item),
+        "attributes": catalogue.attributes(item),
+    }
 
 
 def _changes(items: list[ItemChange], known: dict[str, AttributeType]) -> list[Change]:
@@ -102,4 +110,4 @@ def add_routes(api: API, service: Service) -> None:
         catalogue = await service.recommender.catalogue()
         if (item := catalogue.find(item_id)) < 0:
             raise NotFoundError(f"There is no item {item_id!r}.")
-        return {"item_id": item_id, "available": catalogue.is_available(item), "attributes": catalogue.attributes(item)}
+        return described(catalogue, item)

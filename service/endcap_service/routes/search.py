@@ -11,7 +11,7 @@ from endcap.search import search
 from endcap_service.access import Role
 from endcap_service.api import API, Reply
 from endcap_service.parameters import MAX_ID, K
-from endcap_service.routes.items import Item
+from endcap_service.routes.items import Item, described
 from endcap_service.routes.lists import IN_QUERY
 from endcap_service.service import Service
 
@@ -47,16 +47,7 @@ def add_routes(api: API, service: Service) -> None:
             catalogue = await recommender.catalogue()
             changes = list(recommender.changes.latest.values())
             items = await asyncio.to_thread(search, catalogue, changes, parameters.q, parameters.k)
-        return {
-            "items": [
-                {
-                    "item_id": catalogue.id_of(item),
-                    "available": catalogue.is_available(item),
-                    "attributes": catalogue.attributes(item),
-                }
-                for item in items
-            ]
-        }
+        return {"items": [described(catalogue, item) for item in items]}
 
     @api.endpoint("GET", "/users", Role.ADMIN, SomeUsers)
     async def sample_users(parameters: Annotated[Few, IN_QUERY]) -> Reply:

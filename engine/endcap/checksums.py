@@ -1,0 +1,40 @@
+"""A release is sealed with a checksum of each file, and verified before it is used."""
+
+import hashlib
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from xxhash import xxh3_128
+
+from endcap.errors import ReleaseError
+from endcap.manifest import MANIFEST, Manifest
+
+
+def _checksum(path: Path) -> str | None:
+    """It guards against damage, not forgery. SHA-256 would take seconds of a large release's start."""
+    with suppress(FileNotFoundError, IsADirectoryError), path.open("rb") as file:
+        return hashlib.file_digest(file, xxh3_128).hexdigest()
+    return None
+
+
+def _checksums(folder: Path, names: Collection[str]) -> dict[str, str | None]:
+    with ThreadPoolExecutor(4) as threads:
+        return dict(zip(names, threads.map(_checksum, map(folder.joinpath, names)), strict=True))
+
+
+def verified(folder: Path) -> Manifest:
+    manifest = Manifest.read(folder)
+    for name, found in _checksums(folder, manifest.checksums).items():
+        if found != manifest.checksums[name]:
+            raise ReleaseError(f"Release {folder.name} is damaged: {name} is missing or has changed.")
+    return manifest
+
+
+def seal(folder: Path, manifest: Manifest) -> Manifest:
+    """Write the manifest, with a checksum of every other file."""
+    names = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()} - {MANIFEST}
+    sealed = manifest.model_copy(update={"checksums": _checksums(folder, sorted(names))})
+    sealed.write(folder)
+    return sealed
