@@ -1,14 +1,17 @@
 """Small numbered logs, and models fitted to them, for the tests of the models and of training."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from rich.progress import Progress
 
 from endcap_models.registry import MODELS
 from endcap_training.dataset import Dataset, Events
-from endcap_training.fit import Tensors, fit_models
+from endcap_training.fit import fit_models
 from endcap_training.loop import Trainer
 from endcap_training.split import Split
+from endcap_training.tensors import Tensors
 
 
 def dataset_of(histories, order="position", items=None, ratings=None, attributes=None):
@@ -25,6 +28,11 @@ def dataset_of(histories, order="position", items=None, ratings=None, attributes
     events = Events(owner, item, time * 86400.0, basket, zeros, rating, np.where(rating < 4, 0.0, 1.0), zeros)
     user_ids, item_ids = ([f"{n:06}" for n in range(size)] for size in (len(histories), items or item.max() + 1))
     return Dataset(events, user_ids, item_ids, len(histories), ["event"], order, attributes=attributes or {})
+
+
+def dated(dataset, days):
+    """With each event so many days after the start of 2011."""
+    return replace(dataset, order="timestamp", events=replace(dataset.events, time=1293840000 + 86400.0 * days))
 
 
 def tastes(users=200, groups=4, shelf=20, length=8, seed=0):

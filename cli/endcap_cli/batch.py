@@ -11,7 +11,6 @@ from typer import Option
 from endcap.errors import InputError
 from endcap_cli import options
 from endcap_cli.config import config_table
-from endcap_cli.train import Seen
 
 if TYPE_CHECKING:
     from endcap.query import Query
@@ -27,7 +26,9 @@ def batch(
     filter: Annotated[str | None, Option(help="As in the API: \"price < 20 AND brand = 'OPI'\".")] = None,
     fields: Annotated[str | None, Option(metavar="A,B", help="Attributes to add as columns.")] = None,
     scenario: Annotated[str | None, Option(metavar="NAME", help="A set of parameters from endcap.toml.")] = None,
-    seen: Annotated[Seen | None, Option(help="Whether lists may repeat past items. The release decides it.")] = None,
+    seen: Annotated[
+        options.Seen | None, Option(help="Whether lists may repeat past items. The release decides it.")
+    ] = None,
     shard: Annotated[str, Option(metavar="I/N", help="Write the Ith of N parts of the users.")] = "1/1",
 ) -> None:
     """Write each user's list to a file, as /recommend would answer now."""
@@ -37,7 +38,7 @@ def batch(
 
     part = Shard(*_shard(shard))
     given = {"model": model_name, "k": k, "filter": filter, "fields": fields and [fields], "scenario": scenario}
-    query = _query(given | {"seen": seen and seen.value})
+    query = _query(given | {"seen": seen})
     with closing(Lister(open_home(dir), store)) as lister, options.progress_bars() as progress:
         kinds = lister.kinds(query.rules.fields)
         chosen = (user for user in (users_in(users) if users else lister.everyone()) if part.has(user))

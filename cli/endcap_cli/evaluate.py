@@ -2,26 +2,19 @@
 
 import json
 import sys
-import time
 from dataclasses import asdict
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
 from endcap.errors import InputError
 from endcap_cli import options
 from endcap_cli import read_options as reading
-from endcap_cli.config import config_table
-from endcap_cli.train import Seen
+from endcap_cli.train import plan_of
 from endcap_training.reading.options import ReadOptions
 
-
-class Split(StrEnum):
-    time = "time"
-    random = "random"
-    leave_one_out = "leave-one-out"
+Split = Literal["time", "random", "leave-one-out"]
 
 
 @reading.reads_files
@@ -38,7 +31,8 @@ def evaluate(
     budget: options.Budget = None,
     seed: options.Seed = 0,
     seen: Annotated[
-        Seen | None, Option(envvar="ENDCAP_SEEN", help="Whether lists may repeat past items. The log decides it.")
+        options.Seen | None,
+        Option(envvar="ENDCAP_SEEN", help="Whether lists may repeat past items. The log decides it."),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
@@ -48,20 +42,13 @@ def evaluate(
     from endcap_training.evaluation import holdout as holdouts
     from endcap_training.evaluation import wording
     from endcap_training.evaluation.evaluate import evaluate
-    from endcap_training.plan import Plan
     from endcap_training.reading import read_dataset
 
-    limit = None if budget is None else options.seconds(budget, "--budget")
-    plan = Plan(
-        options.names(models), seed, limit, config_table("model"), seen.value if seen else None, time.monotonic()
-    )
+    plan = plan_of(models, budget, seed, seen)
     dataset = read_dataset(events or [], items, related, reader)
     for note in dataset.summary["notes"]:
         print(reading.printable(note), file=sys.stderr)
-    if test:
-        parted = holdouts.with_test_file(dataset, test, reader)
-    else:
-        parted = holdouts.split(dataset, split.value if split else None, holdout, seed)
+    parted = holdouts.with_test_file(dataset, test, reader) if test else holdouts.split(dataset, split, holdout, seed)
     with options.progress_bars() as progress:
         evaluation = evaluate(parted, plan, k, progress)
     print(json.dumps(asdict(evaluation), indent=2) if as_json else "\n".join(wording.lines(evaluation)))

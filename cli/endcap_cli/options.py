@@ -1,7 +1,7 @@
 """The options and terminal habits that several commands share."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -39,6 +39,7 @@ Budget = Annotated[
     ),
 ]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, envvar="ENDCAP_SEED")]
+Seen = Literal["hide", "allow"]
 
 
 def seconds(duration: str, option: str) -> float:

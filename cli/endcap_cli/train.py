@@ -6,7 +6,6 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Option
@@ -20,13 +19,9 @@ from endcap_training.reading.options import ReadOptions
 if TYPE_CHECKING:
     from endcap.home import Home
     from endcap.manifest import Manifest
+    from endcap_training.plan import Plan
 
 HELD_BACK = 3  # the exit status
-
-
-class Seen(StrEnum):
-    hide = "hide"
-    allow = "allow"
 
 
 @reading.reads_files
@@ -41,7 +36,8 @@ def train(
     seed: options.Seed = 0,
     store: options.Store = None,
     seen: Annotated[
-        Seen | None, Option(envvar="ENDCAP_SEEN", help="The default of the API's `seen`. The first log decides it.")
+        options.Seen | None,
+        Option(envvar="ENDCAP_SEEN", help="The default of the API's `seen`. The first log decides it."),
     ] = None,
     force: Annotated[bool, Option("--force", help="Go live even if it is worse than the current release.")] = False,
     every: Annotated[
@@ -59,12 +55,10 @@ def train(
     """
     from endcap.home import open_home
     from endcap.stores import check_store
-    from endcap_training.plan import Plan
     from endcap_training.team import leading
     from endcap_training.train import previous_release, read_inputs, train
 
-    limit = None if budget is None else options.seconds(budget, "--budget")
-    plan = Plan(options.names(models), seed, limit, config_table("model"), seen.value if seen else None)
+    plan = plan_of(models, budget, seed, seen)
     interval = None if every is None else options.seconds(every, "--every")
 
     def once(home: "Home") -> "Manifest":
@@ -93,6 +87,14 @@ def train(
         manifest = once(home)
     if manifest.held_back:
         sys.exit(HELD_BACK)
+
+
+def plan_of(models: str | None, budget: str | None, seed: int, seen: options.Seen | None) -> "Plan":
+    """With the settings of endcap.toml. Its budget counts from now."""
+    from endcap_training.plan import Plan
+
+    limit = None if budget is None else options.seconds(budget, "--budget")
+    return Plan(options.names(models), seed, limit, config_table("model"), seen, time.monotonic())
 
 
 def _repeat(work: Callable[[], object], interval: float) -> NoReturn:

@@ -47,7 +47,7 @@ class Manifest(BaseModel, frozen=True):
     created: float
     seed: int
     order: Literal["timestamp", "position", "none"]
-    last_event: float  # the newest time in the training data; 0 without clock times
+    last_event: float  # the newest time in the training data, rows dated in the future aside; 0 without clock times
     event_types: list[str]
     liked_from: float | None
     usual_strength: float  # of a liked training event; live events are weighed against it

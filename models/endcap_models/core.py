@@ -30,14 +30,18 @@ class Core:
     @classmethod
     def of(cls, log: Interactions, items: int, events: int) -> Self | None:
         """At most so many items, and users with about so many events of them. None if that is the whole log."""
-        counts = torch.bincount(log.item, minlength=log.items)
         if log.items <= items and len(log.item) <= events:
             return None
+        counts = torch.bincount(log.item, minlength=log.items)
         item_rows = _numbered((counts * (STALE + log.freshness)).topk(min(items, log.items)).indices, log.items)
-        rows = item_rows[log.item]
-        lengths, busiest = torch.bincount(log.user[rows >= 0], minlength=log.users).sort(descending=True, stable=True)
+        users = log.user[(item_rows >= 0)[log.item]]
+        lengths, busiest = torch.bincount(users, minlength=log.users).sort(descending=True, stable=True)
         user_rows = _numbered(busiest[(lengths.cumsum(0) - lengths < events) & (lengths > 0)], log.users)
-        return cls(user_rows, item_rows, _neighbours(log, item_rows, rows))
+        return cls(user_rows, item_rows, _neighbours(log, item_rows))
+
+    def for_log(self, log: Interactions) -> Self:
+        """The same core, with the neighbours that this log shows: the newest items have none in an older one."""
+        return replace(self, neighbours=_neighbours(log, self.item_rows))
 
     def within(self, log: Interactions) -> Interactions:
         """The core's events, with its users and items numbered anew. One more user, the last, stands for all others."""
@@ -110,8 +114,8 @@ def _numbered(chosen: Tensor, size: int) -> Tensor:
     return is_chosen.cumsum(0) * is_chosen - 1
 
 
-def _neighbours(log: Interactions, item_rows: Tensor, rows: Tensor) -> Lists:
-    """`rows` [events] are the events' `item_rows`."""
+def _neighbours(log: Interactions, item_rows: Tensor) -> Lists:
+    rows = item_rows[log.item]
     own, outside = (item_rows >= 0).nonzero()[:, 0], (rows < 0).nonzero()[:, 0]
     items, values = [own], [item_rows[own]]
     for shift in REACH:

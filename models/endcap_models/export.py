@@ -1,10 +1,11 @@
 """What a fitted model hands to serving. An item's score is always `query · items[item]`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from torch import Tensor, nn
 
-from endcap_models.core import Core
+from endcap_models.core import Core, StandingIn
 
 
 @dataclass(frozen=True)
@@ -26,3 +27,12 @@ class Export:
     window: int = 0
     shares: dict[str, tuple[int, int]] = field(default_factory=dict)  # query slices that a request may turn down
     core: Core | None = None  # if there is one, the tables have only its rows until they are written
+
+    def finished(self, core: Core | None) -> Self:
+        """On the CPU and without gradients. `core` is the part of the log that the model learnt from, if not all."""
+        items, core = self.items.detach().cpu(), core and core.cpu()
+        users, fold = (None if table is None else table.detach().cpu() for table in (self.users, self.fold))
+        network = self.network and self.network.cpu().eval().requires_grad_(False)
+        if core and network and self.window:
+            network = StandingIn(network, core.stand_ins(items))
+        return replace(self, items=items, users=users, fold=fold, network=network, core=core)

@@ -12,7 +12,7 @@ from endcap_models.core import OUTSIDE, Core
 from endcap_models.registry import MODELS
 from endcap_training.plan import Plan
 from endcap_training.train import train
-from logs import dataset_of, log_of, tastes
+from logs import dataset_of, fitted, log_of, tastes
 
 # The items 1, 2 and 4 are liked most, and the users 0 and 2 like most of them.
 TOY = [[1, 0, 2, 4], [3, 4], [2, 1, 4], [1, 2, 5], [6]]
@@ -60,3 +60,13 @@ def test_every_model_serves_the_users_and_items_outside_its_core(release, name):
     rarest = np.argsort(release.catalogue.counts)[:20]
     guests = shelves([Query(Rules(model=name), 3, item_ids=[f"{item:06}"]) for item in rarest])
     assert np.mean(guests == rarest[:, None] // 20) > 0.9
+
+
+def test_an_item_first_liked_in_the_held_out_events_takes_after_its_neighbours_in_the_end():
+    histories = tastes(users=400)
+    histories[0][-1] = 80
+    result = fitted("lightgcn", dataset_of(histories, "timestamp"), core_items=79, epochs=1)
+    before, after = (each.core.widened(each.items)[80] for each in (result.validated, result.export))
+    rows = result.export.core.item_rows[histories[0][-3:-1]]
+    assert not before.any()
+    assert_close(after, OUTSIDE * result.export.items[rows].mean(0))

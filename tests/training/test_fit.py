@@ -12,10 +12,12 @@ from endcap.errors import InputError
 from endcap_models.export import Export
 from endcap_models.lightgcn import LightGCN, LightGCNConfig
 from endcap_models.registry import MODELS
-from endcap_training import fit, loop
-from endcap_training.fit import Tensors, fit_models
+from endcap_training import fit, loop, search
+from endcap_training.fit import fit_models
 from endcap_training.needs import obstacles
+from endcap_training.plan import Plan
 from endcap_training.split import Split
+from endcap_training.tensors import Tensors
 from logs import dataset_of, fitted, log_of, model_of, tastes, user_vectors
 
 ODD_LOGS = {
@@ -87,8 +89,15 @@ def test_a_search_follows_the_score_while_there_is_time(best, seconds, found):
         curve = [{"score": 1 - abs(config.temperature - best)}]
         return SimpleNamespace(model=SimpleNamespace(config=config), curve=curve, start=time.monotonic())
 
-    config = fit.climbed(explored, LightGCNConfig(), LightGCN.moves, time.monotonic() + seconds).model.config
+    config = search.climbed(explored, LightGCNConfig(), LightGCN.moves, time.monotonic() + seconds).model.config
     assert (config.temperature, config.embedding_size) == (found, 64)
+
+
+def test_a_search_stays_put_where_nothing_is_found():
+    def explored(config):
+        return SimpleNamespace(model=SimpleNamespace(config=config), curve=[{"score": 0}], start=time.monotonic())
+
+    assert search.climbed(explored, LightGCNConfig(), LightGCN.moves, math.inf).model.config == LightGCNConfig()
 
 
 def test_the_models_share_one_budget(monkeypatch):
@@ -133,3 +142,11 @@ def test_stops_on_a_loss_that_is_not_finite(monkeypatch):
 def test_a_wrong_setting_is_named(name, settings, words):
     with pytest.raises(InputError, match=f"settings of {name}.*{words}"):
         fitted(name, dataset_of([[0, 1]]), **settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"), [({"neighbours": {"penalty": 5}}, "neighbours has no settings"), ({"acf": 3}, "a table")]
+)
+def test_a_setting_that_nothing_would_read_is_refused(settings, words):
+    with pytest.raises(InputError, match=words):
+        Plan(settings=settings)

@@ -5,13 +5,12 @@ import pytest
 import torch
 
 from endcap_models.export import Export
-from endcap_training.fit import Tensors
 from endcap_training.questions import Questions
 from endcap_training.split import Split, hold_out
-from endcap_training.tensors import components_of
+from endcap_training.tensors import Tensors, components_of
 from endcap_training.timeline import repeat_share, timeline_of, usual_seen
 from endcap_training.validation import quiz_of
-from logs import dataset_of, tastes
+from logs import dataset_of, dated, tastes
 
 
 def steps_of(timeline):
@@ -34,10 +33,25 @@ def test_an_order_is_one_step_even_if_its_lines_have_different_times():
 
 
 def test_events_of_one_time_are_one_step_in_no_order():
-    dataset = dataset_of([list(range(30))])
-    timeline = timeline_of(replace(dataset, events=replace(dataset.events, time=np.zeros(30))), 0)
-    assert steps_of(timeline) == [set(range(30))]
-    assert timeline.events.item.tolist() != list(range(30))
+    timeline = timeline_of(dated(dataset_of([list(range(31))]), np.arange(31) // 30), 0)
+    assert steps_of(timeline) == [set(range(30)), {30}]
+    assert timeline.events.item.tolist() != list(range(31))
+
+
+@pytest.mark.parametrize(("days", "past_midnight"), [(1, 0), (50, 0), (50, 5)])
+def test_a_log_with_one_date_for_each_history_is_validated_as_one_with_no_order(days, past_midnight):
+    undated = dataset_of(tastes(), "none")
+    dates = undated.events.owner % days
+    dates[7 : 8 * past_midnight : 8] += 1
+    split, wanted = Split(dated(undated, dates), 0), Split(undated, 0)
+    assert split.questions["next_item"] is split.questions["recommend"]
+    assert split.questions["recommend"].items.tolist() == wanted.questions["recommend"].items.tolist()
+
+
+def test_a_cut_in_time_leaves_some_sequences_to_learn_from():
+    split = Split(dated(dataset_of(tastes()), np.arange(1600) % 8 // 7), 0)
+    assert np.bincount(split.older.events.owner).tolist().count(8) == 100
+    assert len(split.questions["next_item"]) >= 100
 
 
 @pytest.mark.parametrize("order", ["timestamp", "position", "none"])

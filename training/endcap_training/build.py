@@ -17,15 +17,17 @@ from endcap.home import new_release_id
 from endcap.manifest import Manifest, SourceEntry
 from endcap.query import Route
 from endcap_models.registry import MODELS
-from endcap_training import export
 from endcap_training.auto.contest import Contest, contests_of
 from endcap_training.auto.ranker import write_rankers
 from endcap_training.auto.rehearsal import Rehearsal
 from endcap_training.auto.spectral import fit_spectral
 from endcap_training.auto.tuning import write_neighbours
 from endcap_training.budget import Budget
+from endcap_training.counts import liked_matrix, write_popular, write_trending
 from endcap_training.dataset import Dataset
+from endcap_training.export import write_neural
 from endcap_training.fit import Fitted, fit_models
+from endcap_training.history import write_history
 from endcap_training.item_sets.writing import write_item_sets
 from endcap_training.needs import obstacles
 from endcap_training.plan import Plan
@@ -44,12 +46,11 @@ def build_release(
     """Fit the plan's models and write everything but the manifest, which `Home.publish` adds."""
     now, budget = time.time(), Budget(plan, len(dataset.events))
     split = Split(dataset, plan.seed, plan.seen, budget.questions)
-    lacks = obstacles(replace(dataset, events=split.timeline.events))
-    personal = plan.personal(lacks)
+    personal = plan.personal(obstacles(replace(dataset, events=split.timeline.events)))
     (changes or Changes()).write(folder / CHANGES)
-    counts = np.bincount(export.liked_matrix(dataset).indices, minlength=len(dataset.item_ids))
+    counts = np.bincount(liked_matrix(dataset).indices, minlength=len(dataset.item_ids))
     attributes = write_catalogue(folder, dataset.item_ids, dataset.attributes, counts)
-    export.write_history(folder / "history", dataset)
+    write_history(folder / "history", dataset)
     sources = _free_sources(folder, dataset, plan, now)
     budget.prepared()
     if "ex3" in plan.named:
@@ -66,13 +67,13 @@ def build_release(
         if "neighbours" in personal:
             with _step(progress, "neighbours"):
                 sources["neighbours"] = write_neighbours(
-                    folder / "sources/neighbours", rehearsal, not lacks["sasrec"], budget.for_neighbours
+                    folder / "sources/neighbours", rehearsal, budget.for_neighbours
                 )
         fitted = _fitted(split, plan, personal, budget, progress)
         for name in progress.track(fitted, description="exporting") if fitted else ():
-            sources[name] = export.write_neural(folder / "sources" / name, dataset, fitted[name])
-            if before_finish := fitted[name].validated:
-                rehearsal.add_neural(name, before_finish)
+            sources[name] = write_neural(folder / "sources" / name, dataset, fitted[name])
+            if validated := fitted[name].validated:
+                rehearsal.add_neural(name, validated)
         with _step(progress, "ranking"):
             contests = contests_of(rehearsal, personal) if personal else {}
 
@@ -86,7 +87,7 @@ def build_release(
         created=now,
         seed=plan.seed,
         order=dataset.order,
-        last_event=export.last_event(dataset),
+        last_event=dataset.last_event,
         event_types=list(dataset.event_types),
         liked_from=dataset.liked_from,
         usual_strength=dataset.usual_strength,
@@ -105,8 +106,8 @@ def build_release(
 
 def _free_sources(folder: Path, dataset: Dataset, plan: Plan, now: float) -> dict[str, SourceEntry]:
     sources = {
-        "popular": export.write_popular(folder / "sources/popular", dataset),
-        "trending": export.write_trending(folder / "sources/trending", dataset, now),
+        "popular": write_popular(folder / "sources/popular", dataset),
+        "trending": write_trending(folder / "sources/trending", dataset, now),
         "repeat": SourceEntry(kind="repeat", serving={"timed": dataset.order == "timestamp"}),
     }
     if (folder / "likeness").exists():

@@ -1,4 +1,4 @@
-"""What a training takes over from the last release and the store: data, catalogue changes and erasures."""
+"""What a training takes over from the last release and the store: catalogue changes and erasures."""
 
 import time
 from bisect import bisect_left
@@ -6,54 +6,14 @@ from dataclasses import replace
 from itertools import compress
 
 import numpy as np
-import orjson
 
-from endcap.arrays import mapped
-from endcap.catalogue import Catalogue, outranks
+from endcap.catalogue import outranks
 from endcap.changes import ERASED, Changes
-from endcap.checksums import verified
 from endcap.columns import as_type, column_type, type_of
 from endcap.event import MOST_AHEAD, session_owner, user_owner
 from endcap.home import Home
 from endcap.stores.base import Store
-from endcap.vocabulary import Vocabulary
-from endcap_training.dataset import Dataset, Events
-
-
-def released_dataset(home: Home) -> Dataset:
-    """What the current release was trained on."""
-    manifest = verified(folder := home.folder(home.require_current()))
-    history, catalogue = folder / "history", Catalogue(folder, manifest.attributes)
-    records, sizes = mapped(history / "events.npy"), np.diff(mapped(history / "offsets.npy"))
-    items = range(catalogue.released)
-    return Dataset(
-        events=Events(
-            owner=np.repeat(np.arange(len(sizes), dtype=np.int32), sizes),
-            item=records["item"].copy(),
-            time=records["time"].copy(),
-            basket=np.array(mapped(history / "baskets.npy")),
-            kind=records["kind"].astype(np.int32),
-            rating=records["rating"].copy(),
-            strength=(records["weight"] * manifest.usual_strength).round(3),
-            key=mapped(keys) if (keys := history / "keys.npy").exists() else np.zeros(len(records), np.uint64),
-        ),
-        user_ids=Vocabulary(history / "users").all(),
-        session_ids=Vocabulary(history / "sessions").all(),
-        sign_ins=list(map(tuple, orjson.loads((history / "sign-ins.json").read_bytes()))),
-        item_ids=list(map(catalogue.id_of, items)),
-        owners=len(sizes),
-        event_types=manifest.event_types,
-        order=manifest.order,
-        liked_from=manifest.liked_from,
-        attributes={
-            name: [as_type(column.get(item), column.kind) for item in items]
-            for name, column in catalogue.columns.items()
-            if name != "item_id"
-        },
-        related={path.stem.removeprefix("related-"): np.array(mapped(path)) for path in history.glob("related-*.npy")},
-        columns=manifest.columns,
-        summary=manifest.summary | {"notes": [], "live_events": 0},
-    )
+from endcap_training.dataset import Dataset
 
 
 async def known_changes(home: Home, store: Store) -> Changes:

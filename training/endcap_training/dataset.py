@@ -1,5 +1,6 @@
 """What the readers hand to training: numbered columns, with the callers' ids beside them."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -10,9 +11,12 @@ from numpy.typing import NDArray
 
 from endcap.arrays import Bools, Floats, Ints
 from endcap.changes import Value
+from endcap.event import MOST_AHEAD
 from endcap.history import RECORD
 
 __all__ = ["Dataset", "Events", "Value"]
+
+STRAGGLERS, SILENCE = 0.03, 14 * 24 * 3600  # a share of the events, and seconds
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,26 @@ class Dataset:
     def usual_strength(self) -> float:
         strengths = self.events.strength[self.events.strength > 0]
         return float(np.quantile(strengths, 0.5, method="lower")) if len(strengths) else 1.0
+
+    @cached_property
+    def last_event(self) -> float:
+        """The newest time, or 0 without clock times. Rows dated in the future don't count, unless all are."""
+        if self.order != "timestamp":
+            return 0.0
+        times = self.events.time
+        return float(times.max(initial=0, where=times <= time.time() + MOST_AHEAD) or times.max(initial=0))
+
+    @cached_property
+    def end(self) -> float:
+        """The time that ages are counted from: the last event's, unless a few came after a long silence.
+
+        Those are mistyped dates, or the first live events after an old export, and they mustn't fade all the others.
+        """
+        if not self.last_event:
+            return 0.0
+        times = self.events.time
+        tail = np.unique(times[times >= np.quantile(times, 1 - STRAGGLERS, method="higher")])
+        return float(tail[:-1][np.diff(tail) > SILENCE].min(initial=self.last_event))
 
     def records_of(self, events: Events) -> NDArray[np.void]:
         """Some of its events, as the engine reads them."""

@@ -1,93 +1,19 @@
-"""Writes the parts of a release, in the forms that the engine reads."""
+"""Writes a fitted model into a release: its tables, its index and its graph."""
 
-import math
-import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import orjson
 import torch
-from scipy import sparse
 from torch import Tensor
 
-from endcap.arrays import Floats, Ints, offsets_of
+from endcap.arrays import Floats, Ints
 from endcap.index import EXACT_ITEMS, TRIALS, ItemIndex
 from endcap.manifest import SourceEntry
-from endcap.sources.counts import TREND_HALF_LIFE
-from endcap.trained_events import came_live
-from endcap.vocabulary import Vocabulary
 from endcap_models.export import Export
+from endcap_training.counts import liked_matrix
 from endcap_training.dataset import Dataset, Events
 from endcap_training.fit import Fitted
 from endcap_training.graphs import write_graph
-
-MOST_VOTES = 3  # of one owner for one item
-SHORTEST_HALF_LIFE = 14 * 24 * 3600
-STEADY_EVENTS = 10_000  # a half-life spans at least this many, or a quiet shop's bestsellers would be noise
-
-
-def last_event(dataset: Dataset) -> float:
-    return float(dataset.events.time.max(initial=0)) if dataset.order == "timestamp" else 0.0
-
-
-def liked_matrix(dataset: Dataset, half_life: float = math.inf) -> sparse.csr_array:
-    """[owners, items] the summed weight of each owner's liked events, faded by their age where there are times."""
-    events = dataset.events
-    liked = events.strength > 0
-    weights = events.strength[liked] / np.float32(dataset.usual_strength)
-    if dataset.order == "timestamp" and half_life < math.inf:
-        latest = min(last_event(dataset), time.time())  # one row dated next year mustn't fade all the others
-        weights *= np.exp2(((events.time[liked] - latest).astype(np.float32) / float(half_life)).clip(-60, 0))
-    offsets = offsets_of(np.bincount(events.owner[liked], minlength=dataset.owners))
-    offsets = offsets.astype(sparse.get_index_dtype(maxval=len(weights)))  # or the items would be widened to match
-    matrix = sparse.csr_array((weights, events.item[liked], offsets), (dataset.owners, len(dataset.item_ids)))
-    matrix.sum_duplicates()
-    return matrix
-
-
-def faded_counts(dataset: Dataset, half_life: float) -> Floats:
-    """One owner's repeats count less and less, so that no bot can make a bestseller."""
-    liked = liked_matrix(dataset, half_life)
-    liked.data = (np.log1p(liked.data) / math.log(2)).clip(max=MOST_VOTES)
-    return np.bincount(liked.indices, liked.data, liked.shape[1]).astype(np.float64, copy=False)
-
-
-def write_popular(folder: Path, dataset: Dataset) -> SourceEntry:
-    times = np.sort(dataset.events.time[dataset.events.strength > 0])[-STEADY_EVENTS:]
-    half_life = max(SHORTEST_HALF_LIFE, float(np.ptp(times)) if len(times) else 0)
-    counts = faded_counts(dataset, half_life)
-    folder.mkdir(parents=True)
-    np.save(folder / "scores.npy", (counts / (counts.max() or 1)).astype(np.float32))
-    settings = {"half_life_days": half_life / 86400} if dataset.order == "timestamp" else {}
-    return SourceEntry(kind="popular", settings=settings)
-
-
-def write_trending(folder: Path, dataset: Dataset, now: float) -> SourceEntry:
-    counts = faded_counts(dataset, TREND_HALF_LIFE)
-    if dataset.order != "timestamp":  # only live events say what sold lately, so any of them goes ahead
-        dataset = replace(
-            dataset, events=dataset.events[came_live(dataset.events.time, dataset.events.key)], order="timestamp"
-        )
-        counts = counts / (2 * counts.max() or 1) + faded_counts(dataset, TREND_HALF_LIFE)
-    folder.mkdir(parents=True)
-    np.save(folder / "scores.npy", counts.astype(np.float32))
-    return SourceEntry(kind="trending", serving={"since": min(last_event(dataset), now), "as_of": now})
-
-
-def write_history(folder: Path, dataset: Dataset) -> None:
-    """Every event and link, guests' too, so that a later training can go on from the release alone."""
-    events = dataset.events
-    Vocabulary.write(folder / "users", dataset.user_ids)
-    Vocabulary.write(folder / "sessions", dataset.session_ids)
-    (folder / "sign-ins.json").write_bytes(orjson.dumps(dataset.sign_ins))
-    np.save(folder / "events.npy", dataset.records_of(events))
-    np.save(folder / "offsets.npy", offsets_of(np.bincount(events.owner, minlength=dataset.owners)))
-    np.save(folder / "baskets.npy", events.basket)
-    if events.key.any():
-        np.save(folder / "keys.npy", events.key)
-    for relation, links in dataset.related.items():
-        np.save(folder / f"related-{relation}.npy", links)
 
 
 def write_tables(folder: Path, dataset: Dataset, export: Export, asked: Ints | None = None) -> None:

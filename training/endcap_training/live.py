@@ -9,14 +9,14 @@ import numpy as np
 from endcap.arrays import Bools, Ints
 from endcap.columns import as_type, column_type
 from endcap.interest import strength_of
-from endcap_training.archive import Archive
+from endcap_training.archive import OWNER, Archive
 from endcap_training.dataset import Dataset, Events
 from endcap_training.reading import meaning
-from endcap_training.reading.rows import Coded
+from endcap_training.reading.coded import Coded
 
 # A guest's event is logged again when a login joins it to a user, and that copy is the one to keep.
-ONCE = """CREATE TABLE live AS SELECT * FROM events
-QUALIFY row_number() OVER (PARTITION BY key, coalesce('u' || user_id, 's' || session_id) ORDER BY timestamp) = 1
+ONCE = f"""CREATE TABLE live AS SELECT * FROM events
+QUALIFY row_number() OVER (PARTITION BY key, {OWNER} ORDER BY timestamp) = 1
     AND (user_id IS NOT NULL OR count(user_id) OVER (PARTITION BY key, session_id) = 0)"""
 
 NAMED = {

@@ -22,9 +22,14 @@ class Plan:
     started: float | None = None  # when the budget began, by `time.monotonic`, if before the building did
 
     def __post_init__(self) -> None:
-        names = [*FITTED, *FREE, "ex3", "auto"]
+        names, settable = [*FITTED, *FREE, "ex3", "auto"], [*MODELS, "ex3"]
         if unknown := [name for name in (*(self.models or ()), *self.settings) if name not in names]:
             raise InputError(f"There is no model {unknown[0]!r}. The models are {', '.join(names)}.")
+        for name, settings in self.settings.items():
+            if not isinstance(settings, Mapping):
+                raise InputError(f"The settings of {name} must be a table: [model.{name}].")
+            if settings and name not in settable:
+                raise InputError(f"{name} has no settings. The models that have are {', '.join(settable)}.")
 
     @property
     def named(self) -> Sequence[str]:

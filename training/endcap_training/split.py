@@ -29,7 +29,7 @@ class Split:
         self.questions: dict[Route, Questions] = {}
         if held.any():
             # Without an order there is no next step, and one set of questions serves both routes.
-            routes = ROUTES[:1] if dataset.order == "none" else ROUTES
+            routes = ROUTES if timeline.ordered else ROUTES[:1]
             asked = [Questions(dataset, timeline, held, route, self.seen, most, seed) for route in routes]
             if not any(each.is_visit.all() for each in asked):
                 self.questions = {"recommend": asked[0], "next_item": asked[-1]}
@@ -37,13 +37,13 @@ class Split:
 
 def hold_out(timeline: Timeline, order: str, seed: int) -> Bools:
     """The rows to validate on, which are whole steps and their owners' last. None, if the log is too small."""
-    if order == "timestamp" and (latest := _after_one_moment(timeline)).any():
+    if timeline.ordered and order == "timestamp" and (latest := _after_one_moment(timeline)).any():
         return latest
-    return _ends_of_histories(timeline, order != "none", seed)
+    return _ends_of_histories(timeline, seed)
 
 
 def _after_one_moment(timeline: Timeline) -> Bools:
-    """The end of the log, so that no model knows what will be in season. None, if too few people came back in it."""
+    """The end of the log, so that no model knows what will be in season. None, if that would show too little."""
     events, liked = timeline.events, timeline.liked
     times, none = events.time[changes(timeline.step)][timeline.step], np.zeros(len(events), bool)
     if not liked.any():
@@ -51,14 +51,17 @@ def _after_one_moment(timeline: Timeline) -> Bools:
     share = np.clip(HELD_OUT_EVENTS / liked.sum(), LEAST_SHARE, MOST_SHARE)
     held: Bools = times > np.quantile(times[liked], 1 - share, method="lower")
     before, after = (np.bincount(events.owner, liked & side) > 0 for side in (~held, held))
-    # A log of visits has no one who comes back, but its later visits can be asked about halfway through.
-    visits = np.bincount(events.owner, liked & changes(timeline.step))[after & ~before] >= 2
-    return held if (before & after).sum() + visits.sum() / 5 >= FEWEST_RETURNING else none
+    steps = liked & changes(timeline.step)
+    # A log of visits has no one who comes back, but its later visits can be asked about partway through.
+    visits = np.bincount(events.owner, steps)[after & ~before] >= 2
+    returning = (before & after).sum() + visits.sum() / 5
+    shows_what_follows = np.bincount(events.owner, steps & ~held).max() >= 2
+    return held if returning >= FEWEST_RETURNING and shows_what_follows else none
 
 
-def _ends_of_histories(timeline: Timeline, ordered: bool, seed: int) -> Bools:
+def _ends_of_histories(timeline: Timeline, seed: int) -> Bools:
     """The last fifth of the steps of a sample of owners. With an order, half keep theirs to show how histories end."""
-    events = timeline.events
+    events, ordered = timeline.events, timeline.ordered
     firsts = np.flatnonzero(timeline.liked)
     firsts = firsts[changes(timeline.step[firsts])]
     steps = np.bincount(events.owner[firsts])

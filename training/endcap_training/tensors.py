@@ -1,4 +1,7 @@
-"""From events and a catalogue to the tensors that models read."""
+"""From a split to the tensors that networks learn from and are scored on."""
+
+from copy import copy
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -6,11 +9,49 @@ from torch import Tensor
 
 from endcap.arrays import Bools, Floats, Ints
 from endcap.likeness import PROSE, tokens_of
+from endcap_models.core import Core
+from endcap_models.export import Export
 from endcap_models.interactions import TOP_RATING, Interactions
 from endcap_training.dataset import Dataset
+from endcap_training.split import Split
 from endcap_training.timeline import Timeline
+from endcap_training.validation import quiz_of
 
 MOST_COMPONENTS = 64
+
+
+class Tensors:
+    core: Core | None = None
+    training_core: Core | None = None  # the same users and items, but it knows nothing of the held-out events
+
+    def __init__(self, split: Split) -> None:
+        self.split, self.device = split, torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.quizzes = {route: quiz_of(questions, self.device) for route, questions in split.questions.items()}
+
+    @cached_property
+    def components(self) -> Bools:
+        return components_of(self.split.dataset)
+
+    @cached_property
+    def training(self) -> Interactions:
+        return interactions_of(self.split.older, self.split.dataset, self.components, self.device)
+
+    @cached_property
+    def everything(self) -> Interactions:
+        return interactions_of(self.split.timeline, self.split.dataset, self.components, self.device)
+
+    def cut_to(self, items: int, events: int) -> "Tensors":
+        """Those of a core of this size, unless the log is no larger."""
+        if (core := Core.of(self.training, items, events)) is None:
+            return self
+        part = copy(self)
+        part.training_core, part.core = core, core.for_log(self.everything)
+        part.training, part.everything = core.within(self.training), core.within(self.everything)
+        part.quizzes = {route: quiz.within(core) for route, quiz in self.quizzes.items()}
+        return part
+
+    def scores(self, export: Export) -> dict[str, float]:
+        return {route: quiz.ndcg(export, 10) for route, quiz in self.quizzes.items()}
 
 
 def components_of(dataset: Dataset) -> Bools:
@@ -31,7 +72,7 @@ def components_of(dataset: Dataset) -> Bools:
 def freshness_of(timeline: Timeline, dataset: Dataset) -> Floats:
     events, latest = timeline.events, np.zeros(len(dataset.item_ids))
     if dataset.order == "timestamp":
-        np.maximum.at(latest, events.item, events.time - events.time.min())
+        np.maximum.at(latest, events.item, events.time.clip(max=dataset.end) - events.time.min())
         latest = (latest - latest[events.item].min()).clip(0)
     return latest / float(latest.max() or 1)
 
@@ -47,7 +88,7 @@ def interactions_of(timeline: Timeline, dataset: Dataset, components: Bools, dev
     return Interactions(
         users=dataset.owners,
         items=items,
-        ordered=dataset.order != "none",
+        ordered=timeline.ordered,
         user=tensor(liked.events.owner),
         item=tensor(liked.events.item),
         step=tensor(liked.step),

@@ -9,6 +9,7 @@ from endcap.manifest import Seen
 from endcap_training.dataset import Dataset, Events
 
 REPEATS_FROM = 0.15  # the share of repeats from which people are said to come back for the same items
+ENOUGH_SEQUENCES = 100  # people; enough to hold some of their steps out
 
 
 @dataclass(frozen=True)
@@ -17,11 +18,12 @@ class Timeline:
 
     events: Events
     step: Ints  # numbered from 0 through the whole log
+    ordered: bool  # if not, each row outside an order is a step, and an owner's steps are in random order
 
     def __getitem__(self, rows: Bools) -> "Timeline":
         if rows.all():
             return self
-        return Timeline(self.events[rows], np.cumsum(changes(self.step[rows])) - 1)
+        return Timeline(self.events[rows], np.cumsum(changes(self.step[rows])) - 1, self.ordered)
 
     @property
     def liked(self) -> Bools:
@@ -40,10 +42,21 @@ def rows_after(owner: Ints) -> Ints:
     return np.cumsum(np.bincount(owner))[owner] - 1 - np.arange(len(owner))
 
 
+def has_sequences(events: Events) -> bool:
+    """Whether people liked one thing after another. Not if a few did, and more have one date for all they did."""
+    liked = slice(None) if events.strength.all() else events.strength > 0
+    owner, time, basket = events.owner[liked], events.time[liked], events.basket[liked]
+    apart = (owner[1:] == owner[:-1]) & ((basket[1:] != basket[:-1]) | (basket[1:] < 0))
+    several, in_turn = (
+        np.count_nonzero(np.bincount(owner[1:][rows])) for rows in (apart, apart & (np.diff(time) != 0))
+    )
+    return bool(in_turn >= np.clip(several - in_turn, 1, ENOUGH_SEQUENCES))
+
+
 def timeline_of(dataset: Dataset, seed: int) -> Timeline:
     """Group the events into steps, and keep only the last events of an owner who has far more than others."""
     events, random = dataset.events, np.random.default_rng(seed)
-    ordered, rows = dataset.order != "none", np.arange(len(events))
+    ordered, rows = dataset.order != "none" and has_sequences(events), np.arange(len(events))
     # A step is named after its first row. The lines of one order may have different times.
     first = np.maximum.accumulate(rows * changes(events.owner, events.time, events.basket)) if ordered else rows
     lines = np.flatnonzero(events.basket >= 0)
@@ -54,7 +67,7 @@ def timeline_of(dataset: Dataset, seed: int) -> Timeline:
     place = first if ordered else events.owner * np.int64(len(events)) + random.permutation(len(events))[first]
     rows = rows[place[rows].argsort(kind="stable")]
     events = events[rows]
-    timeline = Timeline(events, np.cumsum(changes(first[rows])) - 1)
+    timeline = Timeline(events, np.cumsum(changes(first[rows])) - 1, ordered)
 
     keep = np.ones(len(events), bool)
     # Counted apart, so that a flood of impressions can't push out what was liked.

@@ -19,9 +19,10 @@ from endcap.stores import open_store
 from endcap.stores.base import SERVED, Store
 from endcap_training.archive import Archive
 from endcap_training.build import build_release
-from endcap_training.carry import known_changes, released_dataset, with_changes, without_erased
+from endcap_training.carry import known_changes, with_changes, without_erased
 from endcap_training.dataset import Dataset
 from endcap_training.gate import fresh_trials, objection
+from endcap_training.history import released_dataset
 from endcap_training.live import with_events_of, with_liked_from, with_live_events
 from endcap_training.plan import Plan
 from endcap_training.reading import ReadOptions, read_dataset

@@ -44,9 +44,9 @@ class Contest:
 
 def contests_of(rehearsal: Rehearsal, contenders: Sequence[str]) -> dict[Route, Contest]:
     """Routes that ask the same questions share their contest."""
-    routes = {questions.route for questions in rehearsal.questions.values()}
-    contests = {route: _contest(rehearsal, route, contenders) for route in routes}
-    return {route: contests[questions.route] for route, questions in rehearsal.questions.items()}
+    asked_as = {route: questions.route for route, questions in rehearsal.split.questions.items()}
+    contests = {route: _contest(rehearsal, route, contenders) for route in asked_as if asked_as[route] == route}
+    return {route: contests[asked_as[route]] for route in asked_as}
 
 
 def _contest(rehearsal: Rehearsal, route: Route, contenders: Sequence[str]) -> Contest:
@@ -56,6 +56,6 @@ def _contest(rehearsal: Rehearsal, route: Route, contenders: Sequence[str]) -> C
     ranker = fit_ranker(rehearsal, route) if "auto" in contenders else None
     if ranker:
         lists = {"auto": ranker.lists} | lists
-    result = Contest(rehearsal.questions[route], lists, "popular", None)
+    result = Contest(rehearsal.split.questions[route], lists, "popular", None)
     winner = max((name for name in lists if name in contenders), key=result.score, default="popular")
     return replace(result, winner=winner, ranker=ranker if winner == "auto" else None)

@@ -26,7 +26,7 @@ class Examples:
 
 def examples_of(rehearsal: Rehearsal, route: Route, blend: Blend, traits: Floats, numbers: Ints) -> Examples:
     """The candidates are the sources' own proposals: no right answer is slipped in among them."""
-    questions, asked, parts = rehearsal.questions[route], proposals(blend.proposers, PROPOSALS), []
+    questions, asked, parts = rehearsal.split.questions[route], proposals(blend.proposers, PROPOSALS), []
     width = sum(depth for _, depth in asked)
     for batch in questions.batches(rehearsal.catalogue, numbers):
         scores = {name: rehearsal.sources[name].ask(batch.histories, {}) for name in (*blend.sources, "popular")}

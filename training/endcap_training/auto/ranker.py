@@ -32,13 +32,13 @@ class FittedRanker:
 
 def fit_ranker(rehearsal: Rehearsal, route: Route) -> FittedRanker | None:
     """None if there is too little to learn from."""
-    split, questions = rehearsal.split, rehearsal.questions[route]
+    split, questions = rehearsal.split, rehearsal.split.questions[route]
     repeats, traits, numbers = split.seen == "allow", traits_of(split, split.older).table, np.arange(len(questions))
     sources = dearest_first(rehearsal.sources.keys() - ({"popular"} if repeats else {"popular", "repeat"}))
-    blend, some = (
-        Blend(sources, sources, repeats, split.dataset.order == "timestamp"),
-        numbers[:: 1 + len(numbers) // SAMPLE],
-    )
+    if not sources:  # a model without early stopping has learnt the held-out events, and takes no part
+        return None
+    blend = Blend(sources, sources, repeats, split.dataset.order == "timestamp")
+    some = numbers[:: 1 + len(numbers) // SAMPLE]
     sample = examples_of(rehearsal, route, blend, traits, some)
     if (sample.targets > 0).sum() < FEWEST_ANSWERS:
         return None

@@ -17,7 +17,8 @@ from endcap.sources import KINDS
 from endcap.sources.base import Source
 from endcap.sources.vectors import Neural
 from endcap_models.export import Export
-from endcap_training import export
+from endcap_training.counts import write_popular
+from endcap_training.export import write_tables
 from endcap_training.split import Split
 
 K = 10
@@ -36,22 +37,19 @@ class InTorch:
 
 
 class Rehearsal:
-    """It has no questions if the log is too small to hold any events out."""
-
     def __init__(self, scratch: Path, split: Split, catalogue: Catalogue) -> None:
         self.folder, self.split, self.catalogue = scratch, split, catalogue
-        self.questions, self.everything, self.older = split.questions, split.timeline, split.older
-        self.dataset = replace(split.dataset, events=split.older.events)
+        self._older = replace(split.dataset, events=split.older.events)
         self.sources: dict[str, Source] = {}
-        if self.questions:
-            self.add("popular", export.write_popular(scratch / "popular", self.dataset), scratch / "popular")
+        if split.questions:
+            self.add("popular", write_popular(scratch / "popular", self._older), scratch / "popular")
 
     def add(self, name: str, entry: SourceEntry, folder: Path) -> None:
         self.sources[name] = KINDS[entry.kind](folder, **entry.serving)
 
     def add_neural(self, name: str, model: Export) -> None:
-        asked = np.unique(np.concatenate([questions.owners for questions in self.questions.values()]))
-        export.write_tables(self.folder / name, self.dataset, model, asked)
+        asked = np.unique(np.concatenate([questions.owners for questions in self.split.questions.values()]))
+        write_tables(self.folder / name, self._older, model, asked)
         self.sources[name] = source = Neural(self.folder / name, model.window, model.shares)
         source.network = model.network and InTorch(model.network)
 
@@ -59,6 +57,6 @@ class Rehearsal:
         """[questions, k] one source's lists, padded with -1."""
         tops = [
             self.sources[name].ask(batch.histories, {}).top(k, batch.eligible)
-            for batch in self.questions[route].batches(self.catalogue, numbers)
+            for batch in self.split.questions[route].batches(self.catalogue, numbers)
         ]
         return np.vstack([np.where(scores > -np.inf, items, -1) for items, scores in tops])

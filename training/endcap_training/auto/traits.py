@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from endcap.arrays import Bools, Floats, Ints
+from endcap_training.counts import faded_counts, liked_matrix
 from endcap_training.dataset import Dataset
-from endcap_training.export import faded_counts, liked_matrix
 from endcap_training.split import Split
 from endcap_training.timeline import Timeline, rows_after
 
@@ -27,9 +27,9 @@ def traits_of(split: Split, timeline: Timeline) -> Traits:
     """From these of the split's events: sales, how often buyers come back, and mean rating, strength and price."""
     dataset, items = replace(split.dataset, events=timeline.events), len(split.dataset.item_ids)
     events, liked = timeline.events[timeline.liked], liked_matrix(dataset)
-    sales = [_log_share(faded_counts(dataset, half_life)) for half_life in _half_lives(split)]
+    sales = [_log_share(faded_counts(dataset, half_life, dataset.end)) for half_life in _half_lives(split)]
     traits = [*sales, _shrunk(liked.indices, liked.data > 1, items), _shrunk(events.item, events.strength, items)]
-    if dataset.order != "none":  # without a clock, what is new shows in that histories end with it
+    if timeline.ordered:  # without a clock, what is new shows in that histories end with it
         later = rows_after(events.owner)
         traits.append(_log_share(np.bincount(events.item, 0.7 ** np.minimum(later, 50), items)))
         traits.append(_shrunk(events.item, (later + 0.5) / np.bincount(events.owner)[events.owner], items))
@@ -43,7 +43,10 @@ def traits_of(split: Split, timeline: Timeline) -> Traits:
 def _half_lives(split: Split) -> list[float]:
     if split.dataset.order != "timestamp":
         return [math.inf]
-    start, end = np.quantile(split.older.events.time, [0.899, 0.999])
+    times = split.older.events.time
+    start, end = np.quantile(times, [0.899, 0.999])
+    if start == end:  # dates with no time of day
+        start = times[times < end].max(initial=times.min())
     return [max(end - start, 60) * share for share in HALF_LIVES]
 
 

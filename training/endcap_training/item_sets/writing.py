@@ -1,6 +1,5 @@
 """From a dataset to the sources `ex3` and `together` of a release."""
 
-import math
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -38,7 +37,7 @@ SMALLEST_CORE, LARGEST_CORE, ITEMS_A_SECOND = 20_000, 200_000, 300  # of the bud
 
 
 def write_item_sets(
-    release: Path, dataset: Dataset, settings: Mapping[str, Any], seed: int, seconds: float | None, progress: Progress
+    release: Path, dataset: Dataset, settings: Mapping[str, Any], seed: int, seconds: float, progress: Progress
 ) -> dict[str, SourceEntry]:
     """The release has its catalogue already. There are no sources if nothing relates any two items."""
     start, size = time.monotonic(), len(dataset.item_ids)
@@ -47,12 +46,12 @@ def write_item_sets(
     except ValidationError as error:
         raise wrong_settings("ex3", error) from error
     torch.manual_seed(seed)
-    learner = Learner(config, np.random.default_rng(seed), start + (seconds or math.inf))
+    learner = Learner(config, np.random.default_rng(seed), start + seconds)
     task = progress.add_task("ex3", total=4)
 
     looks = ItemIndex(release / "likeness").vectors if (release / "likeness").exists() else np.zeros((size, 0), "f4")
     whole = table_of(dataset.attributes, size, config)
-    affordable = int(np.clip((seconds or math.inf) * ITEMS_A_SECOND, SMALLEST_CORE, LARGEST_CORE))
+    affordable = int(np.clip(seconds * ITEMS_A_SECOND, SMALLEST_CORE, LARGEST_CORE))
     core = Core.of(dataset, whole.kind_numbers(), looks, config.core_items or affordable, learner.random)
     signals = Signals(core.within(dataset), whole.of(core.items), looks[core.items], learner.random)
     substitutes = signals.substitutes()

@@ -12,10 +12,11 @@ import orjson
 from endcap.arrays import Ints
 from endcap.errors import InputError
 from endcap_training.dataset import Value
+from endcap_training.reading.coded import Coded
 from endcap_training.reading.columns import plain
 from endcap_training.reading.headers import MOVIELENS_GENRES, MOVIELENS_ITEM
 from endcap_training.reading.numbers import parse, readings
-from endcap_training.reading.rows import Coded, Rows, counted
+from endcap_training.reading.rows import Rows, counted
 from endcap_training.reading.sorting import sort_order
 
 RELATIONS = ("also_viewed", "bought_after_viewing", "also_bought", "bought_together")

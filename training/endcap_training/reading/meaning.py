@@ -7,8 +7,9 @@ import numpy as np
 from endcap.arrays import Bools, Floats, Ints
 from endcap.errors import InputError
 from endcap.interest import DEFAULT_EVENT_TYPE, PURCHASE, RETURN, event_type_of, strength_of
+from endcap_training.reading.coded import Coded
 from endcap_training.reading.numbers import numbers
-from endcap_training.reading.rows import Coded, Rows, counted
+from endcap_training.reading.rows import Rows, counted
 from endcap_training.reading.sorting import sort_order
 
 MAX_EVENT_TYPES = 1000

@@ -7,7 +7,8 @@ import unicodedata
 import numpy as np
 
 from endcap.errors import InputError
-from endcap_training.reading.rows import Coded, Rows
+from endcap_training.reading.coded import Coded
+from endcap_training.reading.rows import Rows
 
 MARKS = {"point": ".", "comma": ","}
 # For each decimal mark, a number that may group its thousands with the other mark, a space or an apostrophe.

@@ -7,8 +7,9 @@ import numpy as np
 
 from endcap.arrays import Bools
 from endcap_training.dataset import Value
+from endcap_training.reading.coded import Coded
 from endcap_training.reading.numbers import numbers
-from endcap_training.reading.rows import Coded, Rows
+from endcap_training.reading.rows import Rows
 
 # Titles are matched whole, so that CARRIAGE is a fee and BABY CARRIAGE is a product.
 SERVICE = "postage|shipping|freight|fees?|commissions?|surcharges?"

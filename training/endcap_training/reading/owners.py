@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from endcap.arrays import Floats, Ints
-from endcap_training.reading.rows import Coded
+from endcap_training.reading.coded import Coded
 from endcap_training.reading.sorting import sort_order
 
 

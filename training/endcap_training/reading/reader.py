@@ -13,10 +13,11 @@ from endcap.errors import InputError
 from endcap_training.dataset import Dataset, Value
 from endcap_training.reading import files
 from endcap_training.reading.catalogue import RELATIONS, Catalogue, Links, read_catalogue, read_links
+from endcap_training.reading.coded import Coded
 from endcap_training.reading.columns import EVENTS, ITEMS, RELATED
 from endcap_training.reading.events import Log, conversions, read_log
 from endcap_training.reading.options import ReadOptions
-from endcap_training.reading.rows import Coded, Rows
+from endcap_training.reading.rows import Rows
 from endcap_training.reading.summary import summarise
 
 DEFAULTS = ReadOptions()
