@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import shop
 from endcap.home import Home
@@ -42,6 +43,21 @@ def test_solving_in_blocks_comes_close_to_solving_at_once(timeline, monkeypatch,
         monkeypatch.setattr(neighbours, name, value)
     (blocks,) = neighbours.solve(make(timeline, 205), [5.0])
     assert np.corrcoef(whole.toarray().ravel(), blocks.toarray().ravel())[0, 1] > 0.9
+
+
+def test_a_short_budget_is_kept_with_small_blocks_and_the_usual_penalty(tmp_path, monkeypatch):
+    def widths(budget):
+        solved = []
+        monkeypatch.setattr(torch.linalg, "cholesky", lambda gram: solved.append(len(gram)) or cholesky(gram))
+        shop.trained(tmp_path, shop.events(), models=["neighbours"], budget=budget)
+        return solved
+
+    cholesky = torch.linalg.cholesky
+    assert widths(2) == [205] * 4
+    for name, value in {"SMALL_BLOCK": 25, "SMALL_SUPPORT": 80}.items():
+        monkeypatch.setattr(neighbours, name, value)
+    assert max(widths(2)) == 80
+    assert widths(3) == [205] * 6
 
 
 def test_next_item_knows_the_direction_that_recommend_does_not(shop_release):

@@ -13,6 +13,8 @@ from endcap_models.export import Export
 from endcap_models.lightgcn import LightGCN, LightGCNConfig
 from endcap_models.registry import MODELS
 from endcap_training import fit, loop, search
+from endcap_training.budget import Budget
+from endcap_training.build import build_release
 from endcap_training.fit import fit_models
 from endcap_training.needs import obstacles
 from endcap_training.plan import Plan
@@ -38,8 +40,8 @@ def test_beats_bestsellers_on_the_same_events_and_repeats_under_a_seed(name):
     first, again, other = (fitted(name, dataset, seed, epochs=8) for seed in (1, 1, 2))
     split = Tensors(Split(dataset, 1))
     bestsellers = Export(split.training.counts[:, None].float(), torch.ones(dataset.owners, 1))
-    for route, baseline in split.scores(bestsellers).items():
-        assert first.scores[route] > 1.5 * baseline > 0
+    for route in ("recommend", "next_item"):
+        assert split.quizzes[route].ndcg(first.validated, 10) > 1.5 * split.quizzes[route].ndcg(bestsellers, 10) > 0
     assert first.export.items.equal(again.export.items)
     assert not first.export.items.equal(other.export.items)
     assert json.loads(json.dumps(first.settings))["epochs"] == 8
@@ -57,7 +59,7 @@ def test_a_log_too_small_to_validate_is_learnt_without_scores():
     result = fitted("lightgcn", dataset_of(histories))
     best = (user_vectors(result.export, log_of(histories)) @ result.export.items.T).topk(10).indices
     assert (best // 20 == torch.arange(60)[:, None] % 4).float().mean() > 0.95
-    assert result.scores == {}
+    assert result.validated is None
 
 
 def test_a_model_is_offered_only_what_it_needs():
@@ -119,7 +121,7 @@ def test_the_models_share_one_budget(monkeypatch):
 
 
 def test_a_budget_that_has_run_out_still_gives_a_scored_model():
-    assert fitted("lightgcn", dataset_of(tastes()), budget=0).scores["recommend"] > 0
+    assert fitted("lightgcn", dataset_of(tastes()), budget=0).curve[0]["score"] > 0
 
 
 def test_stops_on_a_loss_that_is_not_finite(monkeypatch):
@@ -150,3 +152,18 @@ def test_a_wrong_setting_is_named(name, settings, words):
 def test_a_setting_that_nothing_would_read_is_refused(settings, words):
     with pytest.raises(InputError, match=words):
         Plan(settings=settings)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "wanted"), [(6, []), (10, ["lightgcn"]), (25, ["lightgcn", "sasrec", "autoencoder"]), (40, MODELS)]
+)
+def test_a_short_budget_pays_for_fewer_networks(seconds, wanted):
+    assert set(Budget(Plan(budget=seconds), events=1000).affordable(list(MODELS))) == set(wanted)
+
+
+@pytest.mark.parametrize(("models", "wanted"), [(["auto"], set()), (["auto", "lightgcn"], {"lightgcn"})])
+def test_only_a_network_that_was_not_named_is_left_out_for_want_of_time(tmp_path, caplog, models, wanted):
+    made = build_release(tmp_path, dataset_of(tastes(users=40)), Plan(models, budget=0.01), Progress(disable=True))
+    assert made.sources.keys() & MODELS == wanted
+    assert made.defaults["recommend"] == [*(wanted or ["neighbours"]), "popular"]
+    assert ("no time for lightgcn, autoencoder" in caplog.text) == (not wanted)

@@ -1,5 +1,6 @@
 """From a dataset to a release's folder."""
 
+import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -33,6 +34,8 @@ from endcap_training.needs import obstacles
 from endcap_training.plan import Plan
 from endcap_training.report.page import write_report
 from endcap_training.split import ROUTES, Split
+
+log = logging.getLogger("endcap")
 
 
 def build_release(
@@ -123,7 +126,11 @@ def _fitted(split: Split, plan: Plan, personal: Sequence[str], budget: Budget, p
     if "spectral" in personal:
         with _step(progress, "spectral"):
             fitted["spectral"] = fit_spectral(split)
-    if names := [name for name in personal if name in MODELS]:
+    possible = [name for name in personal if name in MODELS]
+    names = [name for name in possible if name in plan.named] or budget.affordable(possible)
+    if left_out := [name for name in possible if name not in names]:
+        log.warning("The budget leaves no time for %s. Raise --budget, or name them in --models.", ", ".join(left_out))
+    if names:
         seconds, search = budget.for_networks(len(names)), "auto" in personal
         fitted |= fit_models(split, names, budget=seconds, settings=plan.settings, progress=progress, search=search)
     return fitted
@@ -138,7 +145,7 @@ def _step(progress: Progress, name: str) -> Iterator[None]:
 
 def _scored(entry: SourceEntry, name: str, contests: Mapping[Route, Contest]) -> SourceEntry:
     scores = {route: each.score(name) for route, each in contests.items() if name in each.lists}
-    return entry.model_copy(update={"scores": scores}) if scores else entry
+    return entry.model_copy(update={"scores": scores})
 
 
 def _defaults(

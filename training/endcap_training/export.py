@@ -80,7 +80,6 @@ def write_neural(folder: Path, dataset: Dataset, fitted: Fitted) -> SourceEntry:
         kind="neural",
         serving=serving,
         settings=fitted.settings,
-        scores=fitted.scores,
         seconds=fitted.seconds,
         epoch_seconds=point["seconds"] / point["epoch"] if point else None,
     )

@@ -1,4 +1,4 @@
-"""Fits the neural models on one dataset, and scores them all on the same held-out events."""
+"""Fits the neural models on one dataset: each until its held-out score stalls, and then on every event."""
 
 import math
 import time
@@ -30,10 +30,9 @@ UNVALIDATED_EPOCHS, UNVALIDATED_STEPS = 30, 100  # a log too small to validate g
 class Fitted:
     export: Export  # on the CPU, in float32
     settings: dict[str, Any]
-    scores: dict[str, float]  # NDCG@10 for each route; empty if the log is too small to validate
     curve: list[dict[str, float]]  # epoch, seconds and loss as training went on, and the score where there was one
     seconds: float
-    validated: Export | None  # as it was before it learnt from the held-out events
+    validated: Export | None  # as it was before it learnt from the held-out events; None if none were
 
 
 def fit_models(
@@ -88,11 +87,10 @@ def fit(
         trainer.explore(lambda export: tensors.quizzes[MODELS[name].route].ndcg(export, STOPPING_DEPTH))
         return trainer
 
-    scores, validated = {}, None
+    validated = None
     if config.early_stopping and tensors.quizzes:
         trainer = climbed(explored, config, moves, deadline)
-        best = deepcopy(trainer.export())
-        scores, validated = tensors.scores(best), best.finished(tensors.training_core)
+        validated = deepcopy(trainer.export()).finished(tensors.training_core)
         unseen = 1 - len(tensors.training.item) / len(tensors.everything.item)
         finish = min(max(FINISH, FINISH_FOR_UNSEEN * unseen), 1)
         trainer.run(max(round(finish * trainer.steps), trainer.epoch_steps), decay=True, log=tensors.everything)
@@ -104,4 +102,4 @@ def fit(
         trainer.run(steps, decay=config.early_stopping)
     progress.update(task, completed=1, description=name)
     export, settings = trainer.export().finished(tensors.core), trainer.model.config.model_dump(mode="json")
-    return Fitted(export, settings, scores, trainer.curve, time.monotonic() - start, validated)
+    return Fitted(export, settings, trainer.curve, time.monotonic() - start, validated)

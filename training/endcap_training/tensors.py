@@ -10,7 +10,6 @@ from torch import Tensor
 from endcap.arrays import Bools, Floats, Ints
 from endcap.likeness import PROSE, tokens_of
 from endcap_models.core import Core
-from endcap_models.export import Export
 from endcap_models.interactions import TOP_RATING, Interactions
 from endcap_training.dataset import Dataset
 from endcap_training.split import Split
@@ -49,9 +48,6 @@ class Tensors:
         part.training, part.everything = core.within(self.training), core.within(self.everything)
         part.quizzes = {route: quiz.within(core) for route, quiz in self.quizzes.items()}
         return part
-
-    def scores(self, export: Export) -> dict[str, float]:
-        return {route: quiz.ndcg(export, 10) for route, quiz in self.quizzes.items()}
 
 
 def components_of(dataset: Dataset) -> Bools:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from endcap.arrays import Floats, Ints
+from endcap.arrays import Ints
 from endcap.features import PROPOSALS, Blend, candidates_of, features_of, proposals
 from endcap.query import Route
 from endcap_training.auto.rehearsal import Rehearsal
@@ -24,7 +24,7 @@ class Examples:
         return np.take_along_axis(self.candidates, order[:, :k].numpy(), 1)
 
 
-def examples_of(rehearsal: Rehearsal, route: Route, blend: Blend, traits: Floats, numbers: Ints) -> Examples:
+def examples_of(rehearsal: Rehearsal, route: Route, blend: Blend, numbers: Ints) -> Examples:
     """The candidates are the sources' own proposals: no right answer is slipped in among them."""
     questions, asked, parts = rehearsal.split.questions[route], proposals(blend.proposers, PROPOSALS), []
     width = sum(depth for _, depth in asked)
@@ -32,7 +32,7 @@ def examples_of(rehearsal: Rehearsal, route: Route, blend: Blend, traits: Floats
         scores = {name: rehearsal.sources[name].ask(batch.histories, {}) for name in (*blend.sources, "popular")}
         found = candidates_of(scores[name].top(depth, batch.eligible) for name, depth in asked)
         found = np.pad(found, ((0, 0), (0, width - found.shape[1])), constant_values=-1)
-        parts.append((found, features_of(batch.histories, blend, scores.__getitem__, found, traits)))
+        parts.append((found, features_of(batch.histories, blend, scores.__getitem__, found, rehearsal.traits)))
     candidates, features = (np.concatenate(each, axis=-2) for each in zip(*parts, strict=True))
     used = slice(max(PROPOSALS, np.count_nonzero(candidates >= 0, axis=1).max()))
     targets = np.where(candidates < 0, -1, questions.answered_by(numbers, candidates)).astype(np.float32)

@@ -23,6 +23,7 @@ from endcap_training.timeline import Timeline, changes
 WHOLE = 6000  # up to this many items are solved at once
 BLOCK, SUPPORT = 600, 3000  # items solved for, and from
 LARGE, SMALL_BLOCK, SMALL_SUPPORT = 50_000, 200, 1000  # above so many items; a ninth of the work for each
+SECONDS_AN_ITEM, SMALL_SECONDS_AN_ITEM = 6e-4, 1e-4  # to solve for it on one core, and in a small block
 MOST_TARGETS = 200_000  # only the most liked items are solved for, though from any
 KEPT, FEWEST_KEPT, MOST_WEIGHTS = 200, 40, 10_000_000  # weights an item, and in all
 LONGEST_STEP = 100  # of a larger order, only so many lines count
@@ -89,14 +90,14 @@ def _clusters(examples: sparse.csc_array, count: int) -> Ints:
     return clusters
 
 
-def _blocks(problem: Problem) -> Iterator[tuple[Ints, Ints]]:
+def _blocks(problem: Problem, rough: bool) -> Iterator[tuple[Ints, Ints]]:
     """The items to solve for, and the items to solve them from, which start with the former."""
     counts = np.diff(problem.inputs.indptr) + np.diff(problem.outputs.indptr)
     used = np.sort(np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MOST_TARGETS)])
-    if len(used) <= WHOLE:
+    if len(used) <= (SMALL_SUPPORT if rough else WHOLE):
         yield used, used
         return
-    size, support = (BLOCK, SUPPORT) if len(used) <= LARGE else (SMALL_BLOCK, SMALL_SUPPORT)
+    size, support = (SMALL_BLOCK, SMALL_SUPPORT) if rough or len(used) > LARGE else (BLOCK, SUPPORT)
     both = problem.inputs if problem.outputs is problem.inputs else problem.inputs + problem.outputs
     clusters = _clusters(both[:, used], len(used) // size)
     inputs, strength = problem.inputs.tocsr(), np.sqrt(problem.inputs.power(2).sum(axis=0)).clip(1e-6)
@@ -135,10 +136,15 @@ class Largest:
         return sparse.csr_array((weights[kept], targets[kept], offsets), (len(kept),) * 2)
 
 
-def solve(problem: Problem, penalties: list[float], targets: float = math.inf) -> list[sparse.csr_array]:
-    """[items, items] pruned weights for each penalty. It stops once it has solved for so many `targets`."""
+def solve(
+    problem: Problem, penalties: list[float], targets: float = math.inf, rough: bool = False
+) -> list[sparse.csr_array]:
+    """[items, items] pruned weights for each penalty. It stops once it has solved for so many `targets`.
+
+    A `rough` solution is made of small blocks, as a large catalogue's always is.
+    """
     solutions = [Largest(problem.inputs.shape[1]) for _ in penalties]
-    for block, support in _blocks(problem):
+    for block, support in _blocks(problem, rough):
         inputs = problem.inputs[:, support]
         gram = _products(inputs, inputs)
         own = gram.diagonal().clone()
@@ -151,6 +157,10 @@ def solve(problem: Problem, penalties: list[float], targets: float = math.inf) -
         if (targets := targets - len(block)) <= 0:
             break
     return [solution.matrix() for solution in solutions]
+
+
+def seconds_to_solve(items: int) -> float:
+    return min(items, MOST_TARGETS) * (SMALL_SECONDS_AN_ITEM if items > LARGE else SECONDS_AN_ITEM)
 
 
 def served(matrix: sparse.csr_array) -> Weights:

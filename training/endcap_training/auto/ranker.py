@@ -33,24 +33,24 @@ class FittedRanker:
 def fit_ranker(rehearsal: Rehearsal, route: Route) -> FittedRanker | None:
     """None if there is too little to learn from."""
     split, questions = rehearsal.split, rehearsal.split.questions[route]
-    repeats, traits, numbers = split.seen == "allow", traits_of(split, split.older).table, np.arange(len(questions))
+    repeats, numbers = split.seen == "allow", np.arange(len(questions))
     sources = dearest_first(rehearsal.sources.keys() - ({"popular"} if repeats else {"popular", "repeat"}))
     if not sources:  # a model without early stopping has learnt the held-out events, and takes no part
         return None
     blend = Blend(sources, sources, repeats, split.dataset.order == "timestamp")
     some = numbers[:: 1 + len(numbers) // SAMPLE]
-    sample = examples_of(rehearsal, route, blend, traits, some)
+    sample = examples_of(rehearsal, route, blend, some)
     if (sample.targets > 0).sum() < FEWEST_ANSWERS:
         return None
     torch.manual_seed(split.seed)
     sources = useful(sample, sources)
     blend = blend._replace(sources=sources, proposers=sources)
-    sample = examples_of(rehearsal, route, blend, traits, some)
+    sample = examples_of(rehearsal, route, blend, some)
     lists = sample.lists(RankerNetwork.fitted(sample.features, sample.targets)(sample.features), 2 * K)
     tops = {name: rehearsal.lists(route, name, CANDIDATES // 2, some) for name in (*sources, "popular")}
     blend = blend._replace(proposers=needed_proposers(lists, tops))
 
-    examples = examples_of(rehearsal, route, blend, traits, numbers)
+    examples = examples_of(rehearsal, route, blend, numbers)
     folds = torch.from_numpy(np.unique(questions.owners, return_inverse=True)[1] % FOLDS)
     merit = torch.empty_like(examples.targets)
     for fold in range(FOLDS):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from endcap.sources import KINDS
 from endcap.sources.base import Source
 from endcap.sources.vectors import Neural
 from endcap_models.export import Export
+from endcap_training.auto.traits import traits_of
 from endcap_training.counts import write_popular
 from endcap_training.export import write_tables
 from endcap_training.split import Split
@@ -43,6 +45,10 @@ class Rehearsal:
         self.sources: dict[str, Source] = {}
         if split.questions:
             self.add("popular", write_popular(scratch / "popular", self._older), scratch / "popular")
+
+    @cached_property
+    def traits(self) -> Floats:
+        return traits_of(self.split, self.split.older).table
 
     def add(self, name: str, entry: SourceEntry, folder: Path) -> None:
         self.sources[name] = KINDS[entry.kind](folder, **entry.serving)

@@ -30,7 +30,7 @@ def fit_spectral(split: Split) -> Fitted:
         edge = max(EDGES, key=lambda each: quiz.ndcg(filtered(each), STOPPING_DEPTH))
         validated = filtered(edge)
     export = _spectrum(split, split.timeline)(edge)
-    return Fitted(export, {"edge": edge}, {}, [], time.monotonic() - start, validated)
+    return Fitted(export, {"edge": edge}, [], time.monotonic() - start, validated)
 
 
 def _spectrum(split: Split, timeline: Timeline) -> Callable[[int], Export]:

@@ -1,6 +1,7 @@
 """Chooses the settings of `neighbours` on the held-out events, then solves it for every event."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -22,18 +23,24 @@ POWERS = {"recommend": 0.5, "next_item": 1.0}
 SEARCHED = 12_000  # of a larger catalogue, the penalties are compared on this many items
 DEPTH = 30  # NDCG this deep is steadier than NDCG@10
 SAMPLE = 2000
+LEEWAY = 3  # times its share of the budget; the networks make up for it, and lose less by that
 
 
 def write_neighbours(folder: Path, rehearsal: Rehearsal, seconds: float) -> SourceEntry:
-    """It also joins the rehearsal. After so many seconds, no more penalties are compared."""
+    """It also joins the rehearsal. Where it would take far longer than `seconds`, it is solved roughly."""
     started, split, items = time.monotonic(), rehearsal.split, rehearsal.catalogue.released
     ordered, serving, settings = split.timeline.ordered, {}, {}
     # The sample of steps that fits in memory says too little of a huge catalogue.
-    for route in ROUTES if ordered and items <= MOST_TARGETS else ROUTES[:1]:
-        penalties = PENALTIES[route] if time.monotonic() < started + seconds else PENALTIES[route][:1]
-        fades = FADES[route] if ordered else FADES[route][:1]
-        penalty, fade = _rehearsed(rehearsal, route, penalties, fades) if split.questions else (penalties[0], fades[0])
-        neighbours.write_weights(folder, route, *neighbours.solve(_problem(route, split.timeline, items), [penalty]))
+    routes = ROUTES if ordered and items <= MOST_TARGETS else ROUTES[:1]
+    solves = sum(len(PENALTIES[route]) + 1 for route in routes)
+    rough = solves * neighbours.seconds_to_solve(items) > LEEWAY * seconds
+    for route in routes:
+        penalties, fades = PENALTIES[route][: 1 if rough else None], FADES[route][: None if ordered else 1]
+        penalty, fade = penalties[0], fades[0]
+        if split.questions:
+            penalty, fade = _rehearsed(rehearsal, route, penalties, fades, rough)
+        (weights,) = neighbours.solve(_problem(route, split.timeline, items), [penalty], rough=rough)
+        neighbours.write_weights(folder, route, weights)
         serving[route], settings[route] = {"fade": fade, "power": POWERS[route]}, {"penalty": penalty, "fade": fade}
     entry = SourceEntry(
         kind="neighbours", serving={"routes": serving}, settings=settings, seconds=time.monotonic() - started
@@ -49,16 +56,23 @@ def _problem(route: Route, timeline: Timeline, items: int) -> Problem:
     return neighbours.liked_together(timeline, items)
 
 
-def _rehearsed(rehearsal: Rehearsal, route: Route, penalties: list[float], fades: list[float]) -> tuple[float, float]:
+def _rehearsed(
+    rehearsal: Rehearsal, route: Route, penalties: list[float], fades: list[float], rough: bool
+) -> tuple[float, float]:
     """The best penalty and fade. Their weights, from the older events, are written into the rehearsal's folder."""
     items = rehearsal.catalogue.released
     problem, partly = _problem(route, rehearsal.split.older, items), len(penalties) > 1 and items > 1.5 * SEARCHED
-    solved = dict(zip(penalties, neighbours.solve(problem, penalties, SEARCHED if partly else items), strict=True))
-    fade = max(fades, key=lambda each: _score(rehearsal, route, solved[penalties[0]], each))
-    penalty = max(penalties, key=lambda each: _score(rehearsal, route, solved[each], fade))
+    solutions = neighbours.solve(problem, penalties, SEARCHED if partly else items, rough)
+    solved = dict(zip(penalties, solutions, strict=True))
+    fade = _best(fades, lambda each: _score(rehearsal, route, solved[penalties[0]], each))
+    penalty = _best(penalties, lambda each: _score(rehearsal, route, solved[each], fade))
     (weights,) = neighbours.solve(problem, [penalty]) if partly else [solved[penalty]]
     neighbours.write_weights(rehearsal.folder / "neighbours", route, weights)
     return penalty, fade
+
+
+def _best(values: list[float], score: Callable[[float], float]) -> float:
+    return max(values, key=score) if len(values) > 1 else values[0]
 
 
 def _score(rehearsal: Rehearsal, route: Route, weights: sparse.csr_array, fade: float) -> float:

@@ -33,7 +33,9 @@ from endcap_training.item_sets.signals import Signals
 
 RESPECTED = 0.8  # an attribute names a kind only if this share of the observed substitutes agree on it
 WEAKEST = 0.3  # with no kinds and no observed substitutes, only low relevance marks an item of another kind
-SMALLEST_CORE, LARGEST_CORE, ITEMS_A_SECOND = 20_000, 200_000, 300  # of the budget; counting pairs can't be cut short
+# The core goes by the budget, since counting pairs can't be cut short. An item of a small core costs less.
+SMALLEST_CORE, SMALL_CORE, LARGEST_CORE = 3000, 20_000, 200_000
+SMALL_ITEMS_A_SECOND, ITEMS_A_SECOND = 1000, 300
 
 
 def write_item_sets(
@@ -51,7 +53,8 @@ def write_item_sets(
 
     looks = ItemIndex(release / "likeness").vectors if (release / "likeness").exists() else np.zeros((size, 0), "f4")
     whole = table_of(dataset.attributes, size, config)
-    affordable = int(np.clip(seconds * ITEMS_A_SECOND, SMALLEST_CORE, LARGEST_CORE))
+    least = np.clip(seconds * SMALL_ITEMS_A_SECOND, SMALLEST_CORE, SMALL_CORE)
+    affordable = int(np.clip(seconds * ITEMS_A_SECOND, least, LARGEST_CORE))
     core = Core.of(dataset, whole.kind_numbers(), looks, config.core_items or affordable, learner.random)
     signals = Signals(core.within(dataset), whole.of(core.items), looks[core.items], learner.random)
     substitutes = signals.substitutes()
