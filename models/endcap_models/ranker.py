@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 HIDDEN = 16
-BATCH, EPOCHS, FEWEST_STEPS, MOST_STEPS = 128, 12, 120, 400
+BATCH, ANSWERS_A_STEP, FEWEST_STEPS, MOST_STEPS = 128, 10, 120, 400
 LEARNING_RATE = 0.03
 PENALTY = 30.0  # on the hidden units, over the number of wanted items: with few, the ranker stays linear
 
@@ -70,8 +70,9 @@ class RankerNetwork(nn.Module):
     def fitted(cls, features: Tensor, targets: Tensor) -> Self:
         answered = (targets > 0).any(dim=1).nonzero()[:, 0]
         network = cls(features, targets)
-        penalty = PENALTY / max(1, int((targets > 0).sum()))
-        steps = min(max(EPOCHS * len(answered) // BATCH, FEWEST_STEPS), MOST_STEPS) if len(answered) else 0
+        answers = int((targets > 0).sum())
+        penalty = PENALTY / max(1, answers)
+        steps = min(max(answers // ANSWERS_A_STEP, FEWEST_STEPS), MOST_STEPS) if answers else 0
         optimizer = torch.optim.Adam(network.parameters(), fused=True)
         for step in range(steps):
             optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / steps)

@@ -6,7 +6,6 @@ solved a block of similar items at a time, each from only the items that are mos
 one only the most liked items are solved for.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -136,10 +135,8 @@ class Largest:
         return sparse.csr_array((weights[kept], targets[kept], offsets), (len(kept),) * 2)
 
 
-def solve(
-    problem: Problem, penalties: list[float], targets: float = math.inf, rough: bool = False
-) -> list[sparse.csr_array]:
-    """[items, items] pruned weights for each penalty. It stops once it has solved for so many `targets`.
+def solve(problem: Problem, penalties: list[float], rough: bool = False) -> list[sparse.csr_array]:
+    """[items, items] pruned weights for each penalty.
 
     A `rough` solution is made of small blocks, as a large catalogue's always is.
     """
@@ -154,8 +151,6 @@ def solve(
             gram.diagonal().copy_(own + penalty * (own.sqrt() + 1e-3))
             weights = torch.cholesky_solve(wanted, torch.linalg.cholesky(gram))
             solution.add(support, block, (-weights / weights.diagonal()).fill_diagonal_(0) if itself else weights)
-        if (targets := targets - len(block)) <= 0:
-            break
     return [solution.matrix() for solution in solutions]
 
 

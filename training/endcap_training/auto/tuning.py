@@ -20,7 +20,8 @@ NEXT_FADE = 0.75
 PENALTIES = {"recommend": [12.0, 3.0, 48.0], "next_item": [80.0]}  # the usual one first
 FADES = {"recommend": [1.0, 0.98, 0.9, 0.7], "next_item": [NEXT_FADE]}  # likewise
 POWERS = {"recommend": 0.5, "next_item": 1.0}
-SEARCHED = 12_000  # of a larger catalogue, the penalties are compared on this many items
+# A larger catalogue takes this penalty. Comparing them on a part of it favoured too high a one.
+MOST_SEARCHED, LARGE_PENALTY = 18_000, 24.0
 DEPTH = 30  # NDCG this deep is steadier than NDCG@10
 SAMPLE = 2000
 LEEWAY = 3  # times its share of the budget; the networks make up for it, and lose less by that
@@ -36,6 +37,8 @@ def write_neighbours(folder: Path, rehearsal: Rehearsal, seconds: float) -> Sour
     rough = solves * neighbours.seconds_to_solve(items) > LEEWAY * seconds
     for route in routes:
         penalties, fades = PENALTIES[route][: 1 if rough else None], FADES[route][: None if ordered else 1]
+        if route == "recommend" and items > MOST_SEARCHED:
+            penalties = [LARGE_PENALTY]
         penalty, fade = penalties[0], fades[0]
         if split.questions:
             penalty, fade = _rehearsed(rehearsal, route, penalties, fades, rough)
@@ -60,14 +63,11 @@ def _rehearsed(
     rehearsal: Rehearsal, route: Route, penalties: list[float], fades: list[float], rough: bool
 ) -> tuple[float, float]:
     """The best penalty and fade. Their weights, from the older events, are written into the rehearsal's folder."""
-    items = rehearsal.catalogue.released
-    problem, partly = _problem(route, rehearsal.split.older, items), len(penalties) > 1 and items > 1.5 * SEARCHED
-    solutions = neighbours.solve(problem, penalties, SEARCHED if partly else items, rough)
-    solved = dict(zip(penalties, solutions, strict=True))
+    problem = _problem(route, rehearsal.split.older, rehearsal.catalogue.released)
+    solved = dict(zip(penalties, neighbours.solve(problem, penalties, rough), strict=True))
     fade = _best(fades, lambda each: _score(rehearsal, route, solved[penalties[0]], each))
     penalty = _best(penalties, lambda each: _score(rehearsal, route, solved[each], fade))
-    (weights,) = neighbours.solve(problem, [penalty]) if partly else [solved[penalty]]
-    neighbours.write_weights(rehearsal.folder / "neighbours", route, weights)
+    neighbours.write_weights(rehearsal.folder / "neighbours", route, solved[penalty])
     return penalty, fade
 
 
