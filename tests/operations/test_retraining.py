@@ -13,7 +13,7 @@ from endcap.home import Home
 from endcap.manifest import Gain, Manifest
 from endcap.stores import open_store
 from endcap_training import train
-from endcap_training.carry import released_dataset
+from endcap_training.history import released_dataset
 from endcap_training.reading import ReadOptions, read_dataset
 from harness import endcap, serving, write_csv
 
