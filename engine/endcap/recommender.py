@@ -16,11 +16,10 @@ from endcap.query import Answer, Past, Query
 from endcap.ranking import rank
 from endcap.release import Release
 from endcap.releases import Releases
-from endcap.stores.base import Store, Version
+from endcap.stores.base import STORE_TIMEOUT, Store, Version
 
 log = logging.getLogger("endcap")
 
-STORE_TIMEOUT = 0.25
 WATCH_SECONDS = 0.25
 NO_PAST = Past()
 TREND_SAMPLE = 20_000  # when more events than this came since the last look, the newest stand for them

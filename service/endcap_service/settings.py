@@ -5,8 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field, PositiveFloat, model_validator
 
-from endcap.recommender import STORE_TIMEOUT
-from endcap.stores.base import SESSION_SECONDS
+from endcap.stores.base import SESSION_SECONDS, STORE_TIMEOUT
 from endcap_service.experiments import Arms, Name
 from endcap_service.parameters import Scenario
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from endcap.catalogue import Catalogue
 from endcap.graphs import open_graph, products
 from endcap.history import Histories, Liked
 from endcap.index import EXACT_ITEMS, ItemIndex
+from endcap.likeness import Likeness
 from endcap.selection import Eligible, Top
 from endcap.sources.base import Scores
 
@@ -115,7 +116,7 @@ class Content:
     WINDOW, FADE = 100, 0.97
 
     def __init__(self, folder: Path) -> None:
-        self.index = ItemIndex(folder.parents[1] / "likeness")
+        """It has no files: the vectors and their index are the catalogue's."""
 
     def ask(self, histories: Histories, shares: Mapping[str, float]) -> "ContentScores":
         catalogue, liked = histories.catalogue, np.flatnonzero(histories.events["weight"] > 0)
@@ -125,7 +126,8 @@ class Content:
         weights = (events["weight"] * self.FADE**age).astype(np.float32)
         queries = sum_rows(catalogue.vectors(events["item"]) * weights[:, None], rows, len(histories))
         lengths = np.linalg.norm(queries, axis=1, keepdims=True)
-        return ContentScores(self.index, catalogue, queries / lengths.clip(1e-9), lengths[:, 0] > 0)
+        index = cast(Likeness, catalogue.likeness).index
+        return ContentScores(index, catalogue, queries / lengths.clip(1e-9), lengths[:, 0] > 0)
 
 
 class ContentScores(VectorScores):

@@ -15,6 +15,7 @@ from endcap.errors import InputError
 from endcap.event import Clock, Event, as_event, in_order, merged, part_of, session_owner, user_owner
 
 FORMAT = 1
+STORE_TIMEOUT = 0.25  # seconds that a list waits for its histories
 SESSION_SECONDS = 24 * 3600
 SERVED = "served"  # the kept value that names the lineage of releases that is served with the store
 PROMPT = 0.02  # seconds; an event that is older when it arrives may have been overtaken
