@@ -37,6 +37,7 @@ class LightGCNConfig(Config, frozen=True):
 class LightGCN(Model):
     config_class = LightGCNConfig
     config: LightGCNConfig
+    time_share = 2
     moves = (Move("temperature", 0.8, 3), Move("temperature", 1.25, 2), Move("embedding_size", 2, 1))
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "reference": {

@@ -43,6 +43,7 @@ class Move(NamedTuple):
 class Model(nn.Module, ABC):
     config_class: ClassVar[type[Config]]
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # published settings, by name
+    time_share: ClassVar[int] = 1  # of a budget; the model that is usually best for a route has 2
     moves: ClassVar[Sequence[Move]] = ()
     route: ClassVar[Route] = "recommend"  # whose validation score decides when to stop
 

@@ -119,6 +119,7 @@ class SASRec(Model):
     config_class = SASRecConfig
     config: SASRecConfig
     route = "next_item"
+    time_share = 2
 
     def __init__(self, config: SASRecConfig, log: Interactions) -> None:
         super().__init__(config, log)

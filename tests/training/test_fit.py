@@ -117,7 +117,7 @@ def test_the_models_share_one_budget(monkeypatch):
     results = fit_models(
         Split(dataset_of(tastes()), 0), MODELS, budget=64, settings=settings, progress=Progress(disable=True)
     )
-    assert [result.seconds for result in results.values()] == [4, 15, 15, 15, 15]
+    assert [result.seconds for result in results.values()] == [4, 12, 12, 12, 24]
 
 
 def test_a_budget_that_has_run_out_still_gives_a_scored_model():

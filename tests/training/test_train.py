@@ -24,7 +24,7 @@ def test_a_log_shuffled_across_three_files_gives_the_same_release(shop_release, 
         "--dir",
         tmp_path,
         "--models",
-        "lightgcn,sasrec",
+        "auto,lightgcn,sasrec",
         "--json",
     )
     shuffled, ordered = current(tmp_path), current(shop_release)

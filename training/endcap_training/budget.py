@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 
+from endcap_models.registry import MODELS
 from endcap_training.plan import Plan
 from endcap_training.split import MOST_QUESTIONS
 
@@ -13,7 +14,6 @@ RANKER_SHARE, MOST_RANKER_SECONDS = 0.15, 60
 EXPORT_SECONDS, EXPORT_SHARE = 3, 0.8  # kept back for each network: these, and this share of the time to prepare
 RANKING_TIMES = 3.5  # a large log's rankers take up to so many times as long as preparing did
 FEW_QUESTIONS, QUESTIONS_A_SECOND = 1000, 40  # the rankers' time goes by their questions
-LAST_TO_GO = ("lightgcn", "sasrec")  # the best for each route
 
 
 class Budget:
@@ -36,7 +36,7 @@ class Budget:
 
     def affordable(self, networks: Sequence[str]) -> list[str]:
         """As many as can each train for longer than an export takes. With less, one would learn next to nothing."""
-        kept = sorted(networks, key=lambda name: name not in LAST_TO_GO)
+        kept = sorted(networks, key=lambda name: -MODELS[name].time_share)
         while kept and self.for_networks(len(kept)) < EXPORT_SECONDS * len(kept):
             kept.pop()
         return kept

@@ -57,7 +57,8 @@ def fit_models(
     fitted: dict[str, Fitted] = {}
     for name, limit in limits.items():
         now, given = time.monotonic(), settings.get(name, {})
-        due = now + (deadline - now) / (len(limits) - len(fitted))
+        waiting = sum(MODELS[each].time_share for each in limits if each not in fitted)
+        due = now + (deadline - now) * MODELS[name].time_share / waiting
         moves = [move for move in MODELS[name].moves if search and given.keys().isdisjoint({move.setting, "recipe"})]
         torch.manual_seed(split.seed)
         fitted[name] = fit(name, configure(name, given, parts[limit]), parts[limit], due, progress, moves)
