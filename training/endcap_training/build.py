@@ -129,7 +129,9 @@ def _fitted(split: Split, plan: Plan, personal: Sequence[str], budget: Budget, p
     possible = [name for name in personal if name in MODELS]
     names = [name for name in possible if name in plan.named] or budget.affordable(possible)
     if left_out := [name for name in possible if name not in names]:
-        log.warning("The budget leaves no time for %s. Raise --budget, or name them in --models.", ", ".join(left_out))
+        log.warning(
+            "The budget leaves no time for %s. Raise --budget, or say in --models what to fit.", ", ".join(left_out)
+        )
     if names:
         seconds, search = budget.for_networks(len(names)), "auto" in personal
         fitted |= fit_models(split, names, budget=seconds, settings=plan.settings, progress=progress, search=search)
