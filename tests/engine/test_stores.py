@@ -156,6 +156,17 @@ async def test_sessions_expire_and_users_stay(store, reopen):
 
 
 @on_a_store
+async def test_an_ended_session_gives_an_export_nothing_of_whoever_used_it_next(store, reopen):
+    brief = reopen(session_seconds=0.05)
+    await brief.record(
+        [event("a", 1, None, "s"), event("b", 2, "ann", "s"), event("c", 3, None, "s"), event("d", 4, "bob", "s")]
+    )
+    await asyncio.sleep(0.1)
+    assert [found.item_id for found in await store.export("ann")] == ["a", "b"]
+    assert [found.item_id for found in await store.export("bob")] == ["c", "d"]
+
+
+@on_a_store
 async def test_a_long_history_levels_off_and_keeps_every_item(store):
     await store.record([event(f"bought{n}", n, kind="purchase") for n in range(150)])
     for start in range(1000, 9000, 500):

@@ -157,10 +157,13 @@ class Store(ABC):
         await self.drop([(owner, e.key) for e in history[:-RECENT] if last[e.item_id, e.event_type] is not e])
 
     async def export(self, user_id: str) -> list[Event]:
-        """Every stored event of a user, and of their sessions as a guest."""
+        """Every stored event of a user, and of their running sessions as a guest.
+
+        An ended session's log no longer says who signed in. What came before this user's login is in their own.
+        """
         own = await self._stored(user_owner(user_id))
-        visits = [part_of(user_id, await self._stored(session)) for session in _sessions_of(own)]
-        return merged(*visits, own)
+        _, visits = await self.read(sorted(_sessions_of(own)))
+        return merged(*(part_of(user_id, visit) for visit in visits), own)
 
     async def erase(self, user_id: str) -> None:
         """The user goes last, so that a retry after a failure still finds their sessions."""

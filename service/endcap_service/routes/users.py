@@ -32,7 +32,7 @@ class Erased(BaseModel):
 def add_routes(api: API, service: Service) -> None:
     @api.endpoint("GET", "/users/{user_id:path}", Role.ADMIN, User)
     async def read_user(user_id: Id) -> Reply:
-        """Every event that the current release and the store hold of a user and of their sessions."""
+        """Every event that the current release and the store hold of a user and of their running sessions."""
         return {"user_id": user_id, "events": await export_user(service.recommender, user_id)}
 
     @api.endpoint("DELETE", "/users/{user_id:path}", Role.ADMIN, Erased)
