@@ -13,12 +13,12 @@ import redis
 import shop
 from endcap.manifest import FORMAT
 from endcap_models.registry import MODELS
-from endcap_training.auto import neighbours
+from endcap_training.auto import neighbours, spectral
 from harness import free_port, redis_server, serving
 
 EXPERIMENT = "[experiments.shelf]\nonly = {}\n"
 CALLS = [
-    *(f"/recommend/coffee3?model={model}&k=3" for model in [*MODELS, "neighbours", "content"]),
+    *(f"/recommend/coffee3?model={model}&k=3" for model in [*MODELS, "neighbours", "spectral", "content"]),
     "/next-item?user_id=ann&k=1",
     "/similar/music-5?k=3",
     "/recommend/coffee4?k=3",
@@ -35,7 +35,7 @@ def fill(client):
     client.ok("DELETE", "/users/coffee4")
 
 
-neighbours.KEPT = 10  # to keep the sample small
+neighbours.KEPT, spectral.WIDEST = 10, 8  # to keep the sample small
 ITEMS = [
     {name: row.get(name) for name in ("item_id", "aisle", "brand")} | {"price": row["price"] // 25}
     for row in shop.items()
@@ -58,6 +58,8 @@ with TemporaryDirectory() as scratch, redis_server(port := free_port(), "--dir",
     with redis.Redis("127.0.0.1", port) as server:
         server.save()
     shutil.move(Path(scratch, "dump.rdb"), home)
+    for path in home.glob("endcap-metrics-*"):
+        shutil.rmtree(path)
     for path in home.glob("*.csv"):
         path.unlink()
     shutil.make_archive(str(Path(__file__).with_name(f"format-{FORMAT}")), "xztar", home)
