@@ -23,12 +23,12 @@ from rich.progress import Progress
 from accuracy_protocols import holdout_of
 from accuracy_tables import TASKS, Run, Table, Task
 from endcap.errors import EndcapError
-from endcap.query import Rules
-from endcap.release import Release
-from endcap_training.evaluation.evaluate import measure, trial_release
-from endcap_training.evaluation.exam import Exam
-from endcap_training.evaluation.metrics import Estimate
-from endcap_training.plan import Plan
+from endcap.pipeline.request import Rules
+from endcap.release.release import Release
+from endcap_training.config import Plan
+from endcap_training.jobs.evaluate import measure, trial_release
+from endcap_training.validation.holdout_queries import Exam
+from endcap_training.validation.metrics import Estimate
 
 
 def row(cells: Iterable[str]) -> str:

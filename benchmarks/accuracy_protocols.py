@@ -10,9 +10,9 @@ import numpy as np
 
 from endcap.arrays import Ints
 from endcap.errors import InputError
-from endcap.query import Route
-from endcap_training.evaluation.holdout import Holdout, with_test_file
+from endcap.pipeline.request import Route
 from endcap_training.reading import ReadOptions, read_dataset
+from endcap_training.validation.holdout import Holdout, with_test_file
 
 LIKED_FROM = 4
 

@@ -11,9 +11,9 @@ import duckdb
 import numpy as np
 
 from accuracy_protocols import Parts, Protocol, holdout_of, last_item, shuffled_by_user
-from endcap_training.dataset import Dataset
-from endcap_training.evaluation.exam import Exam
-from endcap_training.evaluation.metrics import accuracy
+from endcap_training.data.dataset import Dataset
+from endcap_training.validation.holdout_queries import Exam
+from endcap_training.validation.metrics import accuracy
 from peers_environments import side
 
 PATIENCE = 10  # checkpoints without a better score, which is RecBole's own rule

@@ -11,7 +11,7 @@ import duckdb
 import numpy as np
 import uvloop
 
-from endcap.query import Past, Query
+from endcap.pipeline.request import Past, Query
 from load import Requests, load
 from peers_environments import side
 from worker import WORKER_CORE, Shop, Worker, listening

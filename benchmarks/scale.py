@@ -25,14 +25,14 @@ import duckdb
 import numpy as np
 import psutil
 
-from endcap import index
 from endcap.arrays import Floats, Ints
 from endcap.errors import EndcapError
-from endcap.home import Home
-from endcap.query import Past, Query, Route, Rules
-from endcap.ranking import rank
-from endcap.release import Release
-from endcap_training.evaluation.metrics import Estimate, accuracy
+from endcap.pipeline.rank import rank
+from endcap.pipeline.request import Past, Query, Route, Rules
+from endcap.release.release import Release
+from endcap.release.repository import Home
+from endcap.retrieval import index
+from endcap_training.validation.metrics import Estimate, accuracy
 
 ENDCAP = [sys.executable, "-m", "endcap_cli"]
 HOST = "127.0.0.1"

@@ -15,8 +15,8 @@ import numpy as np
 import psutil
 import uvloop
 
-from endcap.home import Home
-from endcap.release import Release
+from endcap.release.release import Release
+from endcap.release.repository import Home
 from load import HOST, Requests, Tally, get, load, send
 
 DRAWN = 20_011  # users, and items

@@ -18,7 +18,7 @@ import psutil
 import redis
 
 from endcap.errors import EndcapError
-from endcap.home import Home
+from endcap.release.repository import Home
 from endcap.vocabulary import Vocabulary
 
 HOST = "127.0.0.1"

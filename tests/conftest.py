@@ -1,3 +1,4 @@
+import secrets
 import shutil
 
 import pytest
@@ -6,6 +7,9 @@ from hypothesis import settings
 
 import shop
 from harness import free_port, redis_server, require, serving
+from servers import aim_at_s3, s3_server
+
+BUCKET = "shop"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -59,3 +63,27 @@ def shared_client(shop_release, tmp_path_factory):
     """One server for the tests that change no item and no trained user."""
     with serving(shutil.copytree(shop_release, tmp_path_factory.mktemp("shared") / "home")) as client:
         yield client
+
+
+@pytest.fixture
+def away_from_aws(monkeypatch, tmp_path):
+    """Unless a test has a `bucket`, S3 is a closed port on loopback."""
+    aim_at_s3(monkeypatch, free_port())
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        aim_at_s3(patch, port := free_port())
+        with s3_server(tmp_path_factory.mktemp("s3"), port, BUCKET) as process:
+            patch.undo()
+            process.port = port
+            yield process
+
+
+@pytest.fixture
+def bucket(s3, away_from_aws, monkeypatch):
+    """An empty prefix."""
+    aim_at_s3(monkeypatch, s3.port)
+    return f"s3://{BUCKET}/{secrets.token_hex(4)}/endcap"

@@ -7,11 +7,11 @@ import torch
 from rich.progress import Progress
 
 from endcap_models.registry import MODELS
-from endcap_training.dataset import Dataset, Events
-from endcap_training.fit import fit_models
-from endcap_training.loop import Trainer
-from endcap_training.split import Split
-from endcap_training.tensors import Tensors
+from endcap_training.data.dataset import Dataset, Events
+from endcap_training.neural.tensors import Tensors
+from endcap_training.neural.trainer import Trainer
+from endcap_training.sources.neural import fit_models
+from endcap_training.validation.splits import Split
 
 
 def dataset_of(histories, order="position", items=None, ratings=None, attributes=None):

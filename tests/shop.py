@@ -4,10 +4,10 @@ import random
 
 from rich.progress import Progress
 
-from endcap.home import open_home
-from endcap_training.plan import Plan
+from endcap.release.repository import open_home
+from endcap_training.config import Plan
+from endcap_training.jobs.train import read_inputs, train
 from endcap_training.reading import ReadOptions
-from endcap_training.train import read_inputs, train
 from harness import write_csv
 
 AISLES = ["camping", "coffee", "garden", "music"]

@@ -6,10 +6,10 @@ from collections import deque
 from contextlib import closing
 from pathlib import Path
 
-from endcap.home import Home
-from endcap.query import Query, Rules
-from endcap_training.batch.files import write_lists
-from endcap_training.batch.lists import Lister
+from endcap.pipeline.request import Query, Rules
+from endcap.release.repository import Home
+from endcap_training.jobs.batch import Lister
+from endcap_training.jobs.batch_files import write_lists
 
 folder, *out = map(Path, sys.argv[1:])
 with closing(Lister(Home(folder), None)) as lister:

@@ -14,12 +14,12 @@ from rich.progress import Progress
 from checkpoints import Checkpoints, K, Lists
 from endcap_models.export import Export
 from endcap_models.registry import MODELS
-from endcap_training.fit import configure, fit_models
-from endcap_training.loop import Trainer
+from endcap_training.neural.early_stopping import Quiz
+from endcap_training.neural.tensors import Tensors
+from endcap_training.neural.trainer import Trainer
 from endcap_training.reading import ReadOptions, read_dataset
-from endcap_training.split import Split
-from endcap_training.tensors import Tensors
-from endcap_training.validation import Quiz
+from endcap_training.sources.neural import configure, fit_models
+from endcap_training.validation.splits import Split
 
 name, mode = sys.argv[1:]
 dataset = read_dataset([Path("train.csv")], options=ReadOptions(non_products=()))

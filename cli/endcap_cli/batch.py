@@ -13,7 +13,7 @@ from endcap_cli import options
 from endcap_cli.config import config_table
 
 if TYPE_CHECKING:
-    from endcap.query import Query
+    from endcap.pipeline.request import Query
 
 
 def batch(
@@ -32,9 +32,9 @@ def batch(
     shard: Annotated[str, Option(metavar="I/N", help="Write the Ith of N parts of the users.")] = "1/1",
 ) -> None:
     """Write each user's list to a file, as /recommend would answer now."""
-    from endcap.home import open_home
-    from endcap_training.batch.files import write_lists
-    from endcap_training.batch.lists import Lister, Shard, users_in
+    from endcap.release.repository import open_home
+    from endcap_training.jobs.batch import Lister, Shard, users_in
+    from endcap_training.jobs.batch_files import write_lists
 
     part = Shard(*_shard(shard))
     given = {"model": model_name, "k": k, "filter": filter, "fields": fields and [fields], "scenario": scenario}
@@ -55,7 +55,7 @@ def _shard(text: str) -> tuple[int, int]:
 
 def _query(given: dict[str, object]) -> "Query":
     """By way of the route's own parameters, so that each means what it does there."""
-    from endcap.query import Query
+    from endcap.pipeline.request import Query
     from endcap_service.parameters import rules_of, with_scenario
     from endcap_service.problems import invalid
     from endcap_service.routes.lists import Recommend

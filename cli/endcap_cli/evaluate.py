@@ -39,10 +39,10 @@ def evaluate(
     """Score the models on held-out events, beside recent bestsellers and buy-again. No release is kept."""
     if split and test:
         raise InputError("Give --split or --test, not both.")
-    from endcap_training.evaluation import holdout as holdouts
-    from endcap_training.evaluation import wording
-    from endcap_training.evaluation.evaluate import evaluate
+    from endcap_training.jobs.evaluate import evaluate
     from endcap_training.reading import read_dataset
+    from endcap_training.report import evaluation_text
+    from endcap_training.validation import holdout as holdouts
 
     plan = plan_of(models, budget, seed, seen)
     dataset = read_dataset(events or [], items, related, reader)
@@ -51,4 +51,4 @@ def evaluate(
     parted = holdouts.with_test_file(dataset, test, reader) if test else holdouts.split(dataset, split, holdout, seed)
     with options.progress_bars() as progress:
         evaluation = evaluate(parted, plan, k, progress)
-    print(json.dumps(asdict(evaluation), indent=2) if as_json else "\n".join(wording.lines(evaluation)))
+    print(json.dumps(asdict(evaluation), indent=2) if as_json else "\n".join(evaluation_text.lines(evaluation)))

@@ -10,7 +10,7 @@ from endcap_cli import options
 from endcap_cli.config import tested_releases
 
 if TYPE_CHECKING:
-    from endcap.home import Home
+    from endcap.release.repository import Home
 
 
 def releases(
@@ -23,7 +23,7 @@ def releases(
     as_json: options.Json = False,
 ) -> None:
     """List the releases, switch to one, go back to the one before, or delete old ones."""
-    from endcap.home import open_home
+    from endcap.release.repository import open_home
 
     home = open_home(dir)
     if (action == "use") != (release is not None):

@@ -17,9 +17,9 @@ from endcap_cli.config import config_table, tested_releases
 from endcap_training.reading.options import ReadOptions
 
 if TYPE_CHECKING:
-    from endcap.home import Home
     from endcap.manifest import Manifest
-    from endcap_training.plan import Plan
+    from endcap.release.repository import Home
+    from endcap_training.config import Plan
 
 HELD_BACK = 3  # the exit status
 
@@ -53,10 +53,10 @@ def train(
 
     With no events file, it goes on from the current release's data.
     """
-    from endcap.home import open_home
+    from endcap.release.repository import open_home
     from endcap.stores import check_store
-    from endcap_training.team import leading
-    from endcap_training.train import previous_release, read_inputs, train
+    from endcap_training.jobs.train import previous_release, read_inputs, train
+    from endcap_training.neural.distributed import leading
 
     plan = plan_of(models, budget, seed, seen)
     interval = None if every is None else options.seconds(every, "--every")
@@ -91,7 +91,7 @@ def train(
 
 def plan_of(models: str | None, budget: str | None, seed: int, seen: options.Seen | None) -> "Plan":
     """With the settings of endcap.toml. Its budget counts from now."""
-    from endcap_training.plan import Plan
+    from endcap_training.config import Plan
 
     limit = None if budget is None else options.seconds(budget, "--budget")
     return Plan(options.names(models), seed, limit, config_table("model"), seen, time.monotonic())
@@ -111,7 +111,7 @@ def _repeat(work: Callable[[], object], interval: float) -> NoReturn:
 
 
 def summary(manifest: "Manifest") -> Iterator[str]:
-    from endcap_training.report.verdict import PATHS, verdict
+    from endcap_training.report.text import PATHS, verdict
 
     if live := manifest.summary.get("live_events"):
         yield f"Added {live:,} live events from the store."

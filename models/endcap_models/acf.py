@@ -13,13 +13,13 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from endcap_models.cosines import directions, temperature_for
-from endcap_models.dropout import Dropout
+from endcap_models.base import Config, Model, Share
+from endcap_models.common.defaults import directions, temperature_for
+from endcap_models.common.dropout import Dropout
+from endcap_models.common.losses import MASKED, softmax_loss
+from endcap_models.common.sampling import bpr, uniform_negatives
 from endcap_models.export import Export
 from endcap_models.interactions import TOP_RATING, Interactions, below, find, shuffled, spans
-from endcap_models.model import Config, Model, Share
-from endcap_models.negatives import bpr, uniform_negatives
-from endcap_models.softmax import MASKED, softmax_loss
 
 UNRATED = 3.0
 

@@ -12,11 +12,11 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
-from endcap_models.dropout import Dropout
+from endcap_models.base import Config, Model, Share
+from endcap_models.common.dropout import Dropout
+from endcap_models.common.losses import MASKED
 from endcap_models.export import Export
 from endcap_models.interactions import Interactions, shuffled
-from endcap_models.model import Config, Model, Share
-from endcap_models.softmax import MASKED
 
 
 class AutoencoderConfig(Config, frozen=True):

@@ -14,15 +14,15 @@ import torch.nn.functional as F
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from endcap_models import disentangle
-from endcap_models.cosines import temperature_for, users_a_batch
-from endcap_models.dropout import Dropout
+from endcap_models.base import Config, Model, Share
+from endcap_models.common import disentangle
+from endcap_models.common.defaults import temperature_for, users_a_batch
+from endcap_models.common.dropout import Dropout
+from endcap_models.common.graph import Edges, Graph
+from endcap_models.common.losses import softmax_loss
+from endcap_models.common.sampling import bpr, pool_negatives, uniform_negatives
 from endcap_models.export import Export
-from endcap_models.graph import Edges, Graph
 from endcap_models.interactions import Interactions, shuffled
-from endcap_models.model import Config, Model, Share
-from endcap_models.negatives import bpr, pool_negatives, uniform_negatives
-from endcap_models.softmax import softmax_loss
 
 HIDDEN_SIZE = 64
 PAIRS_BESIDE_SOFTMAX = 4096

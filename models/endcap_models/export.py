@@ -5,7 +5,7 @@ from typing import Self
 
 from torch import Tensor, nn
 
-from endcap_models.core import Core, StandingIn
+from endcap_models.common.head_items import Core, StandingIn
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from endcap_models.cosines import breadth, directions, temperature_for, users_a_batch
+from endcap_models.base import Config, Model, Move
+from endcap_models.common.defaults import breadth, directions, temperature_for, users_a_batch
+from endcap_models.common.graph import Graph
+from endcap_models.common.losses import softmax_loss
+from endcap_models.common.sampling import bpr, uniform_negatives
 from endcap_models.export import Export
-from endcap_models.graph import Graph
 from endcap_models.interactions import Interactions, shuffled
-from endcap_models.model import Config, Model, Move
-from endcap_models.negatives import bpr, uniform_negatives
-from endcap_models.softmax import softmax_loss
 
 
 class LightGCNConfig(Config, frozen=True):

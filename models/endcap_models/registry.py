@@ -2,9 +2,9 @@
 
 from endcap_models.acf import ACF
 from endcap_models.autoencoder import Autoencoder
+from endcap_models.base import Model
 from endcap_models.edgrec import EDGRec
 from endcap_models.lightgcn import LightGCN
-from endcap_models.model import Model
 from endcap_models.sasrec import SASRec
 
 MODELS: dict[str, type[Model]] = {

@@ -14,12 +14,12 @@ import torch.nn.functional as F
 from pydantic import PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from endcap_models.dropout import Dropout
+from endcap_models.base import Config, Model, Share
+from endcap_models.common.dropout import Dropout
+from endcap_models.common.losses import MASKED, fast_dtype, softmax_loss
+from endcap_models.common.muon import Muon
 from endcap_models.export import Export
 from endcap_models.interactions import Interactions, Lists, shuffled
-from endcap_models.model import Config, Model, Share
-from endcap_models.muon import Muon
-from endcap_models.softmax import MASKED, fast_dtype, softmax_loss
 
 SHORT_HISTORY = 20  # events, on average
 # Most of what there is to learn is then in the item vectors. The shorter reach pays for serving their width.

@@ -10,7 +10,7 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from endcap.recommender import repeatedly
+from endcap.live.recommender import repeatedly
 from endcap_service import metrics
 from endcap_service.access import Gate, Role
 from endcap_service.api import API, Text

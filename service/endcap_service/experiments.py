@@ -11,8 +11,8 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 from pydantic import Field, StringConstraints
 
 from endcap.errors import InputError, StoreError
-from endcap.event import Event
-from endcap.interest import PURCHASE, strength_of
+from endcap.events.event import Event
+from endcap.events.weights import PURCHASE, strength_of
 from endcap.stores.base import Store
 from endcap_service.parameters import Id, Scenario
 

@@ -5,11 +5,11 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BaseModel, Field, StringConstraints, model_validator
 
+from endcap.catalogue.filters import MAX_LENGTH, parse_filter
 from endcap.errors import InputError
-from endcap.filters import MAX_LENGTH, parse_filter
-from endcap.interest import event_type_of
+from endcap.events.weights import event_type_of
 from endcap.manifest import Seen
-from endcap.query import Route, Rules
+from endcap.pipeline.request import Route, Rules
 
 MAX_K, MAX_ID, MAX_BATCH, MAX_RANKED, MAX_RULES, MAX_BOOST = 500, 256, 1000, 5000, 10, 1000
 

@@ -8,9 +8,9 @@ from tempfile import TemporaryDirectory
 import uvicorn
 from starlette.types import ASGIApp
 
-from endcap.checksums import verified
 from endcap.errors import InputError
-from endcap.home import open_home
+from endcap.release.checksums import verified
+from endcap.release.repository import open_home
 from endcap.stores import check_store
 from endcap_service import logs
 from endcap_service.access import LOOPBACK, keys_in

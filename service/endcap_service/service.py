@@ -7,10 +7,10 @@ from itertools import islice
 from typing import NamedTuple
 
 from endcap.errors import EndcapError, StoreError
-from endcap.event import Event
-from endcap.home import open_home
-from endcap.query import Answer, Query, Route, Rules
-from endcap.recommender import Recommender
+from endcap.events.event import Event
+from endcap.live.recommender import Recommender
+from endcap.pipeline.request import Answer, Query, Route, Rules
+from endcap.release.repository import open_home
 from endcap.stores import open_store
 from endcap.stores.base import SERVED
 from endcap_service import metrics
@@ -18,8 +18,8 @@ from endcap_service.api import Reply, new_request_id
 from endcap_service.batching import Batcher
 from endcap_service.cursors import START, next_cursor, shown_before
 from endcap_service.experiments import Experiments
-from endcap_service.lanes import Lanes
 from endcap_service.parameters import Choosing, rules_of, with_scenario
+from endcap_service.queues import Lanes
 from endcap_service.settings import Settings
 
 CLAIM_EVERY, CLAIM_LASTS = 60, 365 * 24 * 3600

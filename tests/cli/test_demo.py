@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import httpx
 
-from endcap_training.demo import FEWEST_HOUSEHOLDS, write_demo_files
+from endcap_training.data.demo import FEWEST_HOUSEHOLDS, write_demo_files
 from harness import ENDCAP, endcap, environment, eventually, free_port, running
 
 

@@ -6,9 +6,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import shop
-from endcap.checksums import seal
-from endcap.home import Home
 from endcap.manifest import Manifest
+from endcap.release.checksums import seal
+from endcap.release.repository import Home
 from harness import serving
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]

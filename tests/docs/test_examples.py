@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import pytest
 from typer.testing import CliRunner
 
-from endcap.home import Home
+from endcap.release.repository import Home
 from endcap_cli.main import app, configured_defaults
 from endcap_service.settings import Settings
 from endcap_training.reading import ReadOptions

@@ -13,7 +13,7 @@ import redis
 import shop
 from endcap.manifest import FORMAT
 from endcap_models.registry import MODELS
-from endcap_training.auto import neighbours, spectral
+from endcap_training.sources import ease, spectral
 from harness import free_port, redis_server, serving
 
 EXPERIMENT = "[experiments.shelf]\nonly = {}\n"
@@ -35,7 +35,7 @@ def fill(client):
     client.ok("DELETE", "/users/coffee4")
 
 
-neighbours.KEPT, spectral.WIDEST = 10, 8  # to keep the sample small
+ease.KEPT, spectral.WIDEST = 10, 8  # to keep the sample small
 ITEMS = [
     {name: row.get(name) for name in ("item_id", "aisle", "brand")} | {"price": row["price"] // 25}
     for row in shop.items()

@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from endcap_models import disentangle
+from endcap_models.common import disentangle
+from endcap_models.common.sampling import pool_negatives
 from endcap_models.edgrec import EDGRec
-from endcap_models.negatives import pool_negatives
 from logs import dense_propagation, log_of, model_of, tastes, user_vectors
 
 TOY = [[0, 1], [1, 2, 3], [3], [0, 3]]

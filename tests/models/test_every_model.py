@@ -6,15 +6,15 @@ import torch
 from rich.progress import Progress
 
 import shop
-from endcap.event import Event
-from endcap.home import Home
-from endcap.query import Past, Query, Rules
-from endcap.ranking import rank
-from endcap.release import Release
+from endcap.events.event import Event
+from endcap.pipeline.rank import rank
+from endcap.pipeline.request import Past, Query, Rules
+from endcap.release.release import Release
+from endcap.release.repository import Home
 from endcap_models.registry import MODELS
-from endcap_training.fit import fit_models
 from endcap_training.reading import read_dataset
-from endcap_training.split import Split
+from endcap_training.sources.neural import fit_models
+from endcap_training.validation.splits import Split
 from harness import write_csv
 
 pytestmark = pytest.mark.parametrize("name", MODELS)

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from endcap_models.graph import Graph
-from endcap_models.negatives import uniform_negatives
+from endcap_models.common.graph import Graph
+from endcap_models.common.sampling import uniform_negatives
 from logs import dataset_of, dense_propagation, fitted, log_of, model_of, tastes, user_vectors
 
 TOY = [[0, 1, 1], [1, 2, 3], [3], []]

@@ -4,7 +4,7 @@ import torch
 from torch.testing import assert_close
 
 from endcap_models import sasrec
-from endcap_models.muon import Muon
+from endcap_models.common.muon import Muon
 from logs import log_of, model_of, tastes
 
 

@@ -5,8 +5,8 @@ import time
 from collections.abc import Sequence
 
 from endcap_models.registry import MODELS
-from endcap_training.plan import Plan
-from endcap_training.split import MOST_QUESTIONS
+from endcap_training.config import Plan
+from endcap_training.validation.splits import MOST_QUESTIONS
 
 USUAL_SECONDS = 9 * 60  # for each million events, when `auto` is trained and no budget is given
 EX3_SHARE, NEIGHBOURS_SHARE = 0.2, 0.1  # at most

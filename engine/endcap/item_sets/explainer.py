@@ -10,13 +10,13 @@ import numpy as np
 import orjson
 
 from endcap.arrays import Floats, mapped
-from endcap.catalogue import Catalogue
-from endcap.changes import Value
-from endcap.graphs import open_graph
+from endcap.catalogue.catalogue import Catalogue
+from endcap.events.changes import Value
 from endcap.item_sets.grouping import Scheme, grouped
 from endcap.item_sets.values import READING, Attribute, Contrast, characters, contrast, read
-from endcap.query import Layout, Pick, Query
-from endcap.selection import Selection
+from endcap.onnx_runtime import open_graph
+from endcap.pipeline.request import Layout, Pick, Query
+from endcap.retrieval.masks import Selection
 
 SCHEME = "scheme.json"
 CACHED = 1 << 14

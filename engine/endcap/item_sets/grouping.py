@@ -9,7 +9,7 @@ import numpy as np
 from endcap.arrays import Bools, Floats, Ints
 from endcap.item_sets.matching import b_matching
 from endcap.item_sets.values import Attribute, Contrast, words_of
-from endcap.query import Layout
+from endcap.pipeline.request import Layout
 
 VERY_SIMILAR = "Very similar"
 CLOSE = 10  # only the best candidates can be called that

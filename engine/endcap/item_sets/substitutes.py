@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from endcap.arrays import Ints, mapped, spans
-from endcap.history import Histories
+from endcap.histories import Histories
 
 
 class Substitutes:

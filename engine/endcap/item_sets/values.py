@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from endcap.arrays import Bools, Floats, Ints
-from endcap.changes import Value
-from endcap.columns import as_texts
+from endcap.catalogue.columns import as_texts
+from endcap.events.changes import Value
 
 # `key` is equal for equal values, and 0 for a missing one. `parts` has a bit set for each member of a list.
 # `unit` is 0 unless the value is a quantity.

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 
 from endcap.sources.base import Source
-from endcap.sources.counts import Popular, Trending
-from endcap.sources.related import Related
-from endcap.sources.sparse import Neighbours, Repeat
-from endcap.sources.vectors import Content, Neural
+from endcap.sources.content import Content
+from endcap.sources.embedding import Neural
+from endcap.sources.item_item import Neighbours
+from endcap.sources.popularity import Popular, Trending
+from endcap.sources.precomputed import Related
+from endcap.sources.repeat import Repeat
 
 # Each is called with its folder in the release and the manifest's `serving` arguments.
 KINDS: dict[str, Callable[..., Source]] = {

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import ClassVar, Protocol
 
 from endcap.arrays import Floats, Ints
-from endcap.history import Histories
-from endcap.selection import Eligible, Top
+from endcap.histories import Histories
+from endcap.retrieval.masks import Eligible
+from endcap.retrieval.topk import Top
 
 
 class Scores(Protocol):

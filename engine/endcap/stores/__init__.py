@@ -5,7 +5,7 @@ from pathlib import Path
 from endcap.errors import InputError
 from endcap.stores.base import SESSION_SECONDS, Store
 from endcap.stores.redis import RedisStore
-from endcap.stores.servers import servers_at
+from endcap.stores.redis_connections import servers_at
 from endcap.stores.sqlite import SQLiteStore
 
 NOWHERE = "The embedded store is a file in --dir, so it can't be used with S3. Give --store redis://…"

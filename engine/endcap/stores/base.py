@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from endcap.changes import Change, tombstone
 from endcap.errors import InputError
-from endcap.event import Clock, Event, as_event, in_order, merged, part_of, session_owner, user_owner
+from endcap.events.changes import Change, tombstone
+from endcap.events.event import Clock, Event, as_event, in_order, merged, part_of, session_owner, user_owner
 
 FORMAT = 1
 STORE_TIMEOUT = 0.25  # seconds that a list waits for its histories

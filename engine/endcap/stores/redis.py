@@ -15,13 +15,13 @@ from typing import Any, TypeVar
 import orjson
 from redis.exceptions import NoScriptError, RedisClusterException, RedisError
 
-from endcap.changes import Change
 from endcap.errors import StoreError
-from endcap.event import Event, is_session
-from endcap.stores import scripts
+from endcap.events.changes import Change
+from endcap.events.event import Event, is_session
+from endcap.stores import redis_scripts
 from endcap.stores.base import FORMAT, PAGE, PARTITIONS, Entry, Store, Version, check_format, events_of, partition_of
-from endcap.stores.scripts import CHANGES, META, STAMPS
-from endcap.stores.servers import Command, servers_at
+from endcap.stores.redis_connections import Command, servers_at
+from endcap.stores.redis_scripts import CHANGES, META, STAMPS
 
 T = TypeVar("T")
 Column = Sequence[str | bytes | int]
@@ -95,7 +95,7 @@ class RedisStore(Store):
 
     async def read(self, owners: Sequence[str]) -> tuple[Version, list[list[Event]]]:
         keys = [META, *map(_history, owners)]
-        (found_format, epoch, stamp), *histories = await self._run_on_rows(scripts.READ, [keys])
+        (found_format, epoch, stamp), *histories = await self._run_on_rows(redis_scripts.READ, [keys])
         check_format(found_format)
         if not epoch:
             await self._send([("HSETNX", META, "format", FORMAT), ("HSETNX", META, "epoch", secrets.token_hex(16))])
@@ -108,7 +108,7 @@ class RedisStore(Store):
         histories = [HISTORIES[partition] + owner for partition, owner in zip(partitions, owners, strict=True)]
         logs = [LOGS[n] if own else history for n, own, history in zip(partitions, logged, histories, strict=True)]
         lives = [life if is_session(owner) else "" for owner in owners]
-        new: list[bool] = await self._run_on_rows(scripts.APPEND, [histories, logs], keys, records, lives)
+        new: list[bool] = await self._run_on_rows(redis_scripts.APPEND, [histories, logs], keys, records, lives)
         return new
 
     async def _sizes(self, owners: Sequence[str]) -> list[int]:
@@ -122,7 +122,9 @@ class RedisStore(Store):
         found: dict[str, Event] = {}
         last = "0-0"
         while last:
-            last, page = await self._run(scripts.SEARCH, [LOGS[partition_of(owner)]], last, orjson.dumps(owner[1:]))
+            last, page = await self._run(
+                redis_scripts.SEARCH, [LOGS[partition_of(owner)]], last, orjson.dumps(owner[1:])
+            )
             found |= {place: event for place, record in page.items() if (event := Event(*record)).owner == owner}
         return found
 
@@ -137,7 +139,7 @@ class RedisStore(Store):
     async def _pages(self, after: dict[int, int], most: int, newest: bool) -> list[Event]:
         places = [after.get(partition, 0) for partition in range(PARTITIONS)]
         shares, directions = [-(-most // PARTITIONS)] * PARTITIONS, [int(newest)] * PARTITIONS
-        pages = await self._run_on_rows(scripts.PAGES, [LOGS], places, shares, directions)
+        pages = await self._run_on_rows(redis_scripts.PAGES, [LOGS], places, shares, directions)
         after.update((partition, page[0]) for partition, page in enumerate(pages) if page)
         return events_of([record for page in pages for record in page[1:]])
 
@@ -158,10 +160,10 @@ class RedisStore(Store):
 
     async def change(self, changes: Sequence[Change]) -> None:
         lines = b"\n".join(orjson.dumps(part) for change in changes for part in (change[:2], change.value))
-        await self._run(scripts.CHANGE, [META, CHANGES, STAMPS], lines)
+        await self._run(redis_scripts.CHANGE, [META, CHANGES, STAMPS], lines)
 
     async def changes(self, after: int) -> list[Change]:
-        return list(map(Change._make, await self._run(scripts.CHANGES_AFTER, [CHANGES, STAMPS], after)))
+        return list(map(Change._make, await self._run(redis_scripts.CHANGES_AFTER, [CHANGES, STAMPS], after)))
 
     async def keep(self, name: str, value: bytes, seconds: float) -> None:
         await self._do("SET", f"endcap:kept:{name}", value, "PX", round(seconds * 1000))

@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 
 import orjson
 
-from endcap.changes import Change
 from endcap.errors import StoreError
-from endcap.event import Event, is_session
+from endcap.events.changes import Change
+from endcap.events.event import Event, is_session
 from endcap.stores.base import FORMAT, PAGE, Entry, Store, Version, check_format, events_of, partition_of
 
 T = TypeVar("T")

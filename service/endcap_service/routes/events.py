@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field, StringConstraints, with_config
 from typing_extensions import TypedDict
 
 from endcap.errors import InputError
-from endcap.event import MOST_AHEAD, Clock, Event, as_event, event_key
-from endcap.interest import PURCHASE, RETURN, STRENGTHS, event_type_of
+from endcap.events.event import MOST_AHEAD, Clock, Event, as_event, event_key
+from endcap.events.weights import PURCHASE, RETURN, STRENGTHS, event_type_of
 from endcap_service.access import Role
 from endcap_service.api import API, Reply
 from endcap_service.parameters import MAX_BATCH, Id

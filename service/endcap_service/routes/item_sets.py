@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from endcap.changes import Value
-from endcap.query import Layout, Query
+from endcap.events.changes import Value
+from endcap.pipeline.request import Layout, Query
 from endcap_service.access import Role
 from endcap_service.api import API, Reply
 from endcap_service.parameters import MAX_BATCH, Choosing, Id, Ordering, Paging

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from endcap.catalogue import BUILT_IN, Catalogue
-from endcap.changes import Change, Value
-from endcap.columns import type_of
+from endcap.catalogue.catalogue import BUILT_IN, Catalogue
+from endcap.catalogue.columns import type_of
 from endcap.errors import InputError, NotFoundError
+from endcap.events.changes import Change, Value
 from endcap.manifest import AttributeType
 from endcap_service.access import Role
 from endcap_service.api import API, Reply

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 import fastapi
 from pydantic import BaseModel, Field
 
-from endcap.changes import Value
 from endcap.errors import InputError
-from endcap.event import session_owner, user_owner
-from endcap.query import Query, Route
+from endcap.events.changes import Value
+from endcap.events.event import session_owner, user_owner
+from endcap.pipeline.request import Query, Route
 from endcap_service.access import Role
 from endcap_service.api import API, Reply
 from endcap_service.parameters import (

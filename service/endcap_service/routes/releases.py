@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pydantic import BaseModel, Field
 
 from endcap.errors import NotFoundError, ReleaseError
-from endcap.home import Home
 from endcap.manifest import REPORT, AttributeType, Manifest, Seen
+from endcap.release.repository import Home
 from endcap_service.access import Role
 from endcap_service.api import API, Reply, Text
 from endcap_service.parameters import Id

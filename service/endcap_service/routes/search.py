@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from endcap.catalogue.search import search
 from endcap.errors import InputError
-from endcap.search import search
 from endcap_service.access import Role
 from endcap_service.api import API, Reply
 from endcap_service.parameters import MAX_ID, K

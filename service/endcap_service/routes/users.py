@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from endcap.users import export_user
+from endcap.live.user_export import export_user
 from endcap_service.access import Role
 from endcap_service.api import API, Reply
 from endcap_service.parameters import Id

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from endcap.errors import InputError
 from endcap_cli.check import check
-from endcap_training.plan import FITTED
+from endcap_training.config import FITTED
 
 
 @pytest.fixture

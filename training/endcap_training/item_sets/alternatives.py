@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from endcap.arrays import Bools, Floats, Ints, offsets_of
-from endcap_training.item_sets.evidence import Evidence, voting
-from endcap_training.item_sets.learning import Learner
+from endcap_training.item_sets.pair_features import Evidence, voting
 from endcap_training.item_sets.pairs import (
     Pairs,
     at,
@@ -21,6 +20,7 @@ from endcap_training.item_sets.pairs import (
     strongest,
 )
 from endcap_training.item_sets.signals import SAME_KIND, Signals, Substitutes
+from endcap_training.item_sets.trainer import Learner
 
 KEPT = 100  # candidates an item
 HELD_OUT, FOLDS = 0.25, 3  # the share of the linked items that relevance is learned on, a fold of them at a time

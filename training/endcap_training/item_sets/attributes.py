@@ -8,10 +8,10 @@ from difflib import get_close_matches
 import numpy as np
 
 from endcap.arrays import Floats, Ints
-from endcap.changes import Value
+from endcap.catalogue.content_vectors import PROSE
 from endcap.errors import InputError
+from endcap.events.changes import Value
 from endcap.item_sets.values import READING, Attribute, Contrast, Readings, contrast, read, words_of
-from endcap.likeness import PROSE
 from endcap_models.ex3.config import EX3Config
 
 MOST_ATTRIBUTES = 24  # the fullest; each adds to the cost of every request

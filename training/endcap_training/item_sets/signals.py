@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from endcap.arrays import Bools, Floats, Ints
-from endcap.interest import PURCHASE
-from endcap_training.dataset import Dataset
+from endcap.events.weights import PURCHASE
+from endcap_training.data.dataset import Dataset
+from endcap_training.data.sequences import changes
 from endcap_training.item_sets.attributes import Table
 from endcap_training.item_sets.pairs import (
     Company,
@@ -20,7 +21,6 @@ from endcap_training.item_sets.pairs import (
     strongest,
     without,
 )
-from endcap_training.timeline import changes
 
 ALIKE, SHARED, TASTES = 50, 200, 48  # neighbours kept by attributes and by buyers; dimensions of taste
 GUESSED = 10  # substitutes an item, where they are inferred

@@ -11,8 +11,8 @@ import orjson
 
 from endcap.arrays import Ints
 from endcap.errors import InputError
-from endcap_training.dataset import Value
-from endcap_training.reading.coded import Coded
+from endcap_training.data.dataset import Value
+from endcap_training.reading.categorical import Coded
 from endcap_training.reading.columns import plain
 from endcap_training.reading.headers import MOVIELENS_GENRES, MOVIELENS_ITEM
 from endcap_training.reading.numbers import parse, readings

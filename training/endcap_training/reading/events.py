@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from endcap.arrays import Floats, Ints
-from endcap_training.dataset import Events, Value
+from endcap_training.data.dataset import Events, Value
 from endcap_training.reading import meaning, times
-from endcap_training.reading.coded import Coded
+from endcap_training.reading.actors import find_baskets, find_owners, find_sign_ins
+from endcap_training.reading.categorical import Coded
 from endcap_training.reading.numbers import numbers
 from endcap_training.reading.options import ReadOptions
 from endcap_training.reading.order_lines import catalogue_in_lines, find_non_products
-from endcap_training.reading.owners import find_baskets, find_owners, find_sign_ins
 from endcap_training.reading.rows import PADDING, Rows, counted
 from endcap_training.reading.sorting import in_order, is_constant, sort_order
 from endcap_training.reading.tables import literal

@@ -6,8 +6,8 @@ import numpy as np
 
 from endcap.arrays import Bools, Floats, Ints
 from endcap.errors import InputError
-from endcap.interest import DEFAULT_EVENT_TYPE, PURCHASE, RETURN, event_type_of, strength_of
-from endcap_training.reading.coded import Coded
+from endcap.events.weights import DEFAULT_EVENT_TYPE, PURCHASE, RETURN, event_type_of, strength_of
+from endcap_training.reading.categorical import Coded
 from endcap_training.reading.numbers import numbers
 from endcap_training.reading.rows import Rows, counted
 from endcap_training.reading.sorting import sort_order

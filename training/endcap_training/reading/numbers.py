@@ -7,7 +7,7 @@ import unicodedata
 import numpy as np
 
 from endcap.errors import InputError
-from endcap_training.reading.coded import Coded
+from endcap_training.reading.categorical import Coded
 from endcap_training.reading.rows import Rows
 
 MARKS = {"point": ".", "comma": ","}

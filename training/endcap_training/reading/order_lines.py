@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from endcap.arrays import Bools
-from endcap_training.dataset import Value
-from endcap_training.reading.coded import Coded
+from endcap_training.data.dataset import Value
+from endcap_training.reading.categorical import Coded
 from endcap_training.reading.numbers import numbers
 from endcap_training.reading.rows import Rows
 

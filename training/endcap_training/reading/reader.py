@@ -10,10 +10,10 @@ import numpy as np
 
 from endcap.arrays import Ints
 from endcap.errors import InputError
-from endcap_training.dataset import Dataset, Value
+from endcap_training.data.dataset import Dataset, Value
 from endcap_training.reading import files
 from endcap_training.reading.catalogue import RELATIONS, Catalogue, Links, read_catalogue, read_links
-from endcap_training.reading.coded import Coded
+from endcap_training.reading.categorical import Coded
 from endcap_training.reading.columns import EVENTS, ITEMS, RELATED
 from endcap_training.reading.events import Log, conversions, read_log
 from endcap_training.reading.options import ReadOptions

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from endcap.arrays import Bools, Ints, offsets_of
 from endcap.errors import InputError
-from endcap_training.reading.coded import Coded
+from endcap_training.reading.categorical import Coded
 from endcap_training.reading.columns import ITEMS, Role, match, missing_column, plain
 from endcap_training.reading.options import ReadOptions
 from endcap_training.reading.tables import Database, Table, open_tables, reading

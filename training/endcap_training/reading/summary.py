@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from endcap.interest import STRENGTHS
-from endcap_training.dataset import Dataset
-from endcap_training.needs import obstacles
+from endcap.events.weights import STRENGTHS
+from endcap_training.data.dataset import Dataset
 from endcap_training.reading.events import Log
 from endcap_training.reading.rows import Rows, counted
+from endcap_training.sources.missing_data import obstacles
 
 SPREADSHEET_NUMBER = re.compile(r"\d(?:[.,]\d+)?E\+\d+")
 LISTED = 10

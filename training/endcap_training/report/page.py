@@ -9,11 +9,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from endcap.arrays import Bools, Ints
 from endcap.manifest import REPORT, Manifest
-from endcap.query import Route
-from endcap_training.auto.contest import Contest
-from endcap_training.dataset import Dataset
-from endcap_training.evaluation.metrics import Estimate, average_popularity, coverage
-from endcap_training.report.verdict import BASELINES, PATHS, verdict
+from endcap.pipeline.request import Route
+from endcap_training.data.dataset import Dataset
+from endcap_training.report.text import BASELINES, PATHS, verdict
+from endcap_training.validation.metrics import Estimate, average_popularity, coverage
+from endcap_training.validation.model_selection import Contest
 
 SAMPLES, SHOWN = 3, 6
 

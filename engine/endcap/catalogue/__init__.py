@@ -1,0 +1,1 @@
+"""The items and their attributes: filters, search and content vectors."""

@@ -1,0 +1,1 @@
+"""Live events, what they weigh, and changes to the catalogue."""

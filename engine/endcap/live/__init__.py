@@ -1,0 +1,1 @@
+"""A release and a store, kept in step while serving."""

@@ -1,0 +1,139 @@
+"""The one ranking path: a batch of queries in, a batch of lists out."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from endcap.arrays import Floats, Ints
+from endcap.catalogue.catalogue import Catalogue
+from endcap.errors import EndcapError, InputError, NotFoundError
+from endcap.pipeline.candidates import Retrieval
+from endcap.pipeline.request import Answer, Past, Pick, Query, Rules
+from endcap.pipeline.rerank import Shelf, boosted, pool_size, scored_by_place, varied
+from endcap.release.release import Release
+from endcap.sources.embedding import Neural
+
+ITEM_ROUTES = ("explain", "similar", "bought_together")
+PINNABLE = 50  # a pin chooses among so many, since the best may be placed already
+
+Entry = dict[str, Any]
+
+
+def rank(
+    release: Release, queries: Sequence[Query], pasts: Sequence[Past], degraded: bool = False
+) -> list[Answer | EndcapError]:
+    """A query that can't be answered gets its error in its place, and leaves the others alone."""
+    groups: dict[tuple[Rules, int], list[int]] = defaultdict(list)
+    answers: dict[int, Answer | EndcapError] = {}
+    for place, query in enumerate(queries):
+        if query.rules.route in ITEM_ROUTES and (refused := _refusal(release, query)):
+            answers[place] = refused
+        else:
+            groups[query.rules, query.k].append(place)
+    # Grouped by k too, since it sets how many candidates `auto` compares: no list may depend on its batch.
+    for (rules, k), places in groups.items():
+        try:
+            model, lists = _lists(release, rules, k, [queries[n] for n in places], [pasts[n] for n in places])
+            for place, items in zip(places, lists, strict=True):
+                answers[place] = Answer(items, model, release.id, degraded)
+        except EndcapError as error:
+            answers.update(dict.fromkeys(places, error))
+    return [answers[place] for place in range(len(queries))]
+
+
+def _refusal(release: Release, query: Query) -> EndcapError | None:
+    """A cart may hold items that the catalogue doesn't know yet; a pivot must be known."""
+    if query.rules.route == "explain" and release.explainer is None:
+        return InputError("This release has no ex3, which /explain needs. Train with ex3 among the --models.")
+    if query.rules.route != "bought_together" and release.catalogue.find(query.item_ids[0]) < 0:
+        return NotFoundError(f"There is no item {query.item_ids[0]!r}.")
+    return None
+
+
+def _lists(
+    release: Release, rules: Rules, k: int, queries: list[Query], pasts: list[Past]
+) -> tuple[str, list[list[Entry]]]:
+    """The model that answered, and each query's entries."""
+    if rules.route in ITEM_ROUTES:  # the given items are on the page already, which rules out their variants too
+        queries = [query._replace(shown=(*query.shown, *query.item_ids)) for query in queries]
+    retrieval = Retrieval(release, rules, queries, release.trained.histories(queries, pasts))
+    picks = _ranked(release, rules, k, queries, retrieval)
+    lists = _described(release.catalogue, rules, queries, picks)
+    for row, query in enumerate(queries) if rules.reasons else ():
+        for entry, reason in zip(lists[row], retrieval.reasons(row, query, picks[row]), strict=False):
+            entry["reason"] = reason
+    if rules.layout and release.explainer:
+        lists = list(map(release.explainer.groups, queries, picks, lists))
+    return retrieval.chain[0], lists
+
+
+def _ranked(release: Release, rules: Rules, k: int, queries: Sequence[Query], retrieval: Retrieval) -> list[list[Pick]]:
+    catalogue, reorders = release.catalogue, rules.boosts or rules.pins or rules.diversity
+    if not reorders and not (rules.variants == "one" and "group_id" in catalogue.columns):
+        return retrieval.picks(k, rules.filters)
+
+    def page(row: int, picks: list[Pick], deeper: int) -> list[Pick]:
+        if rules.boosts:
+            picks = boosted(picks, rules.boosts, catalogue)
+        if rules.diversity:
+            picks = varied(picks, rules.diversity, k * deeper, lambda items: _looks(release, items))
+        pins = [(position, candidates[row]) for position, candidates in pinned]
+        arranged = Shelf(catalogue, rules, queries[row].shown).arrange(picks, pins, k)
+        return scored_by_place(arranged) if reorders else arranged
+
+    by_position = sorted(rules.pins, key=lambda pin: pin[1])
+    pinned = [(position, retrieval.picks(PINNABLE, (*rules.filters, filter))) for filter, position in by_position]
+    pages: dict[int, list[Pick]] = {}
+    deeper = 1 if reorders else 2
+    while len(pages) < len(queries):  # variants can take up so much of a pool that it must be drawn deeper
+        size = pool_size(rules, k) * deeper
+        for row, pool in enumerate(retrieval.picks(size, rules.filters)):
+            if row not in pages and (len(filled := page(row, pool, deeper)) == k or len(pool) < size):
+                pages[row] = filled
+        deeper *= 4
+    return [pages[row] for row in range(len(queries))]
+
+
+def _looks(release: Release, items: Ints) -> Floats:
+    """Unit vectors to tell items apart by: their attributes or, without any, a model's view of them."""
+    model = next((source for source in release.sources.values() if isinstance(source, Neural)), None)
+    if release.catalogue.likeness or model is None:
+        return release.catalogue.vectors(items)
+    released = release.catalogue.as_released(items)
+    vectors = model.index.vectors[released] * (released >= 0)[:, None]
+    unit: Floats = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
+    return unit
+
+
+def _described(catalogue: Catalogue, rules: Rules, queries: list[Query], lists: list[list[Pick]]) -> list[list[Entry]]:
+    id_of = catalogue.id_of
+    columns = {name: catalogue.column(name) for name in rules.fields}
+    described: list[list[Entry]] = [
+        [{"item_id": id_of(item), "score": score, "source": source} for item, score, source in picks] for picks in lists
+    ]
+    for query, entries in zip(queries, described, strict=True) if columns or rules.among else ():
+        if len(entries) < len(query.candidates):
+            entries += _left_over(catalogue, query.candidates, entries)
+        for entry in entries if columns else ():
+            item = catalogue.find(entry["item_id"])
+            entry["attributes"] = {name: column.get(item) if item >= 0 else None for name, column in columns.items()}
+    return described
+
+
+def _left_over(catalogue: Catalogue, among: Sequence[str], ranked: list[Entry]) -> list[Entry]:
+    """The caller's items that weren't ranked, in the caller's order: those that rules ruled out, then the unknown,
+    then the unavailable."""
+    taken = {entry["item_id"] for entry in ranked}
+    left: dict[str, list[str]] = {"ruled_out": [], "unknown": [], "unavailable": []}
+    for item_id in among:
+        if item_id not in taken:
+            item = catalogue.find(item_id)
+            left["unknown" if item < 0 else "ruled_out" if catalogue.is_available(item) else "unavailable"].append(
+                item_id
+            )
+    score = min(0, ranked[-1]["score"]) if ranked else 0
+    return [
+        {"item_id": item_id, "score": score, "source": why} for why, item_ids in left.items() for item_id in item_ids
+    ]

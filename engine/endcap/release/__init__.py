@@ -1,0 +1,1 @@
+"""What a training leaves for serving, and where it is kept."""

@@ -1,0 +1,161 @@
+"""Swapping, refusing and pruning releases."""
+
+import json
+import resource
+import shutil
+import signal
+import subprocess
+
+import psutil
+import pytest
+import redis
+
+import shop
+from endcap.errors import ReleaseError
+from endcap.manifest import Manifest
+from endcap.release.repository import Home
+from harness import ENDCAP, endcap, environment, eventually, serving, traffic
+
+
+def copied(home, name, damage=None):
+    """A copy of the current release under another id, made current without being checked."""
+    folder = shutil.copytree(Home(home).folder(Home(home).current()), Home(home).folder(name))
+    manifest = Manifest.read(folder)
+    (folder / "manifest.json").write_text(
+        manifest.model_copy(update={"id": name, "created": manifest.created + 1}).model_dump_json()
+    )
+    if damage:
+        damage(folder)
+    (home / "next").write_text(name)
+    (home / "next").replace(home / "current")
+    return name
+
+
+def truncate_an_array(folder):
+    path = folder / "sources/lightgcn/items.npy"
+    path.write_bytes(path.read_bytes()[:100])
+
+
+def mix_id_tables(folder):
+    shutil.copytree(folder / "history/users", folder / "catalogue/0/texts", dirs_exist_ok=True)
+
+
+def raise_the_format(folder):
+    path = folder / "manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
+
+
+def test_a_damaged_or_newer_release_is_refused_while_the_old_one_serves(home, tmp_path):
+    good = Home(home).current()
+    with (tmp_path / "log").open("w") as log, serving(home, stderr=log) as client:
+        for damage, message in [
+            (truncate_an_array, "items.npy"),
+            (mix_id_tables, "catalogue/0"),
+            (raise_the_format, "format 99"),
+        ]:
+            bad = copied(home, damage.__name__, damage)
+            eventually(lambda message=message: message in (tmp_path / "log").read_text())
+            assert client.ok("GET", "/recommend/coffee3")["release"] == good
+            with pytest.raises(ReleaseError, match=message):
+                Home(home).use(bad)
+            Home(home).use(good)
+        client.await_release(copied(home, "sound"))
+
+
+def test_a_release_whose_files_come_after_its_name_is_served_once_it_is_whole(home, tmp_path):
+    def hold_back(folder):
+        (folder / "sources").rename(tmp_path / "sources")
+
+    with (tmp_path / "log").open("w") as log, serving(home, stderr=log) as client:
+        late = copied(home, "late", hold_back)
+        eventually(lambda: "damaged" in (tmp_path / "log").read_text())
+        (tmp_path / "sources").rename(Home(home).folder(late) / "sources")
+        client.await_release(late)
+
+
+def test_workers_swap_under_load_and_memory_levels_off(home, redis_url):
+    """Twenty swaps and ten thousand sessions."""
+
+    def ask(client, number):
+        return client.ok("GET", f"/recommend/coffee{number % 60}")["release"]
+
+    sizes = []
+    with (
+        serving(home, "--store", redis_url, "--session-life", "0.2s") as client,
+        redis.from_url(redis_url) as store,
+        traffic(client, ask, threads=1) as releases,
+    ):
+        trainer = shutil.copytree(home, home.with_name("trainer"))
+        for swap in range(20):
+            client.record(*({"session_id": f"{swap}-{n}", "item_id": "hit-0"} for n in range(500)))
+            client.await_release(copied(home, f"swap-{swap}"))
+            if swap in (4, 19):
+                shop.retrained(trainer, redis_url)
+                eventually(lambda: not store.keys("*history*"))
+                sizes.append(
+                    (psutil.Process(client.process.pid).memory_info().rss, store.info("memory")["used_memory_dataset"])
+                )
+        mapped = {region.path for region in psutil.Process(client.process.pid).memory_maps() if "/swap-" in region.path}
+    assert len(set(releases)) >= 15
+    assert all("/swap-19/" in path for path in mapped)
+    (worker_early, redis_early), (worker_late, redis_late) = sizes
+    assert worker_late < worker_early + 25e6
+    assert redis_late < redis_early + 0.5e6
+
+
+def test_list_use_rollback_and_prune(home):
+    def listed(*arguments):
+        rows = json.loads(endcap("releases", *arguments, "--dir", home, "--json", cwd=home).stdout)
+        return " ".join("*" * row["current"] + row["id"].replace(first, "a") for row in rows)
+
+    first = Home(home).current()
+    for name in "bcde":
+        copied(home, name)
+    assert listed("list") == "a b c d *e"
+    assert listed("rollback") == "a b c *d e"
+    assert listed("use", first) == "*a b c d e"
+    assert "No release is older" in endcap("releases", "rollback", "--dir", home, check=False).stderr
+    assert "no release ../.." in endcap("releases", "use", "../..", "--dir", home, check=False).stderr
+    (home / "endcap.toml").write_text("[experiments.x]\nold = {release = 'c'}\nnew = {}")
+    assert listed("prune", "--keep", 1) == "*a c e"
+
+
+def training(home, *arguments, **options):
+    command = [ENDCAP, "train", "--dir", home, *arguments]
+    return subprocess.Popen(
+        command, env=environment(), text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options
+    )
+
+
+def test_a_killed_training_leaves_nothing_and_two_never_collide(home):
+    before = Home(home).current()
+    with training(home) as doomed:
+        eventually(lambda: list(home.glob("releases/.draft-*")))
+        doomed.send_signal(signal.SIGSTOP)
+        with pytest.raises(ReleaseError, match="Another training is running"):
+            shop.retrained(home, None)
+        doomed.kill()
+    assert [manifest.id for manifest in Home(home).releases()] == [before] == [Home(home).current()]
+    after = shop.retrained(home, None)
+    assert {path.name for path in (home / "releases").iterdir()} == {before, after}
+
+
+def test_a_full_disk_stops_a_training_with_a_message(home):
+    before = Home(home).current()
+    with training(
+        home, "--models", "popular", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000,) * 2)
+    ) as process:
+        _, errors = process.communicate()
+    assert process.returncode == 1
+    assert errors.splitlines()[-1].startswith("Error:")
+    assert [path.name for path in (home / "releases").iterdir()] == [before]
+
+
+def test_every_repeats_the_training_and_prunes(home):
+    with training(home, "--models", "popular", "--every", "0.1s", "--keep", "2", "--json") as process:
+        made = [json.loads(process.stdout.readline())["id"] for _ in range(3)]
+        process.terminate()
+    left = {path.name for path in (home / "releases").iterdir()}
+    assert len(set(made)) == 3
+    assert made[0] not in left
+    assert not any(name.startswith(".") for name in left)

@@ -1,0 +1,279 @@
+"""The contract that every store keeps."""
+
+import asyncio
+import inspect
+import os
+import sqlite3
+from contextlib import closing
+
+import pytest
+import redis
+
+from endcap.errors import InputError
+from endcap.events.changes import Change, Changes
+from endcap.events.event import Event, event_key
+from endcap.stores import open_store
+from endcap.stores.base import PAGE, RECENT
+from servers import redis_cluster, redis_sentinel, tls_files
+
+
+@pytest.fixture(scope="module")
+def tls(tmp_path_factory):
+    files = tls_files(tmp_path_factory.mktemp("tls"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SSL_CERT_FILE", os.devnull)  # each connection would read all of the system's authorities
+        yield files
+
+
+@pytest.fixture(scope="module")
+def cluster(tls, tmp_path_factory):
+    with redis_cluster(tmp_path_factory.mktemp("cluster"), tls=tls) as servers:
+        yield servers
+
+
+@pytest.fixture(scope="module")
+def sentinel(tls, tmp_path_factory):
+    with redis_sentinel(tmp_path_factory.mktemp("sentinel"), tls=tls) as servers:
+        yield servers
+
+
+@pytest.fixture(params=["sqlite", "redis", "cluster", "sentinel"])
+def store_url(request):
+    """An empty store. The last two have a password and TLS, and have forgotten the scripts."""
+    if request.param in ("sqlite", "redis"):
+        return request.getfixturevalue("redis_url") if request.param == "redis" else ""
+    servers = request.getfixturevalue(request.param)
+    for port in servers.primaries:
+        servers.do(port, "FLUSHALL")
+        servers.do(port, "SCRIPT FLUSH")
+    return servers.url
+
+
+def event(item, time, user="ann", session=None, event_id=None, kind="view"):
+    return Event(
+        0, float(time), event_key(event_id, user or [session], item, kind, time), item, kind, None, user, session, None
+    )
+
+
+def on_a_store(test):
+    """Run an async test with a `store` of each kind, and `reopen` for another worker's view of it."""
+
+    def run(store_url, tmp_path):
+        async def main():
+            opened = []
+
+            def reopen(**options):
+                opened.append(open_store(store_url, tmp_path, **options))
+                return opened[-1]
+
+            try:
+                await test(*(reopen(), reopen)[: len(inspect.signature(test).parameters)])
+            finally:
+                for store in opened:
+                    await store.close()
+
+        asyncio.run(main())
+
+    return run
+
+
+async def items(store, owner):
+    return [event.item_id for event in (await store.read([owner]))[1][0]]
+
+
+@on_a_store
+async def test_histories_come_in_the_order_of_their_times_then_of_their_arrival(store, reopen):
+    await store.record([event("c", 3), *(event(f"b{n}", 2) for n in range(30)), event("a", 1), event("z", 1, "bob")])
+    assert await items(reopen(), "uann") == ["a", *(f"b{n}" for n in range(30)), "c"]
+    assert await items(store, "unobody") == []
+
+
+@on_a_store
+async def test_a_batch_is_answered_in_the_order_asked(store):
+    await store.record([event(f"i{n}", 1, f"user{n}") for n in range(0, 200, 2)])
+    assert await store.record([event(f"i{n}", 1, f"user{n}") for n in range(100)]) == [False, True] * 50
+    _, histories = await store.read([f"uuser{n}" for n in (*range(200), 0)])
+    expected = [[f"i{n}"] if n < 100 or n % 2 == 0 else [] for n in (*range(200), 0)]
+    assert [[found.item_id for found in history] for history in histories] == expected
+    assert await store.record([]) == []
+
+
+@on_a_store
+async def test_any_text_comes_back_as_it_was(store):
+    for text in ["007", "é", "a\nb", 'q"\\', "{1}", "nul\0", "' OR 1=1 --", "🛒" * 256]:
+        sent = event(text, 1, text, event_id=text)._replace(rating=4.5, details={"event_id": text})
+        await store.record([sent])
+        await store.change([Change(text, text, [text])])
+        assert [found._replace(arrival=0) for found in await store.export(text)] == [sent]
+        assert (await store.changes(0))[-1][:3] == (text, text, [text])
+
+
+@on_a_store
+async def test_a_retry_counts_once(store):
+    assert await store.record([event("a", 1, event_id="e"), event("a", 2, event_id="e"), event("b", 3)]) == [
+        True,
+        False,
+        True,
+    ]
+    assert await store.record([event("a", 4, event_id="e"), event("b", 3), event("b", 5)]) == [False, False, True]
+    assert await items(store, "uann") == ["a", "b", "b"]
+    assert len(await store.tail({}, 1000)) == 3
+
+
+@on_a_store
+async def test_workers_that_write_together_lose_nothing(store, reopen):
+    workers = [store, reopen(), reopen()]
+    calls = [worker.record([event(f"i{n}", n)]) for n in range(40) for worker in workers]
+    assert sum(new for (new,) in await asyncio.gather(*calls)) == 40
+    assert await items(store, "uann") == [f"i{n}" for n in range(40)]
+
+
+@on_a_store
+async def test_a_login_joins_the_guests_events_to_that_user_alone(store):
+    await store.record([event("a", 1, None, "s")])
+    await store.record([event("b", 2, None, "s"), event("c", 3, "ann", "s"), event("d", 4, None, "s")])
+    await store.record([event("e", 5, "bob", "s")])
+    assert await items(store, "uann") == ["a", "b", "c"]
+    assert await items(store, "ubob") == ["d", "e"]
+    assert await items(store, "ss") == ["a", "b", "c", "d", "e"]
+
+
+@on_a_store
+async def test_a_guests_event_joins_a_login_that_overtook_it(store):
+    await store.record([event("c", 3, "ann", "s"), event("b", 2, None, "s")])
+    await store.record([event("a", 1, None, "s"), event("d", 4, None, "s")])
+    assert await items(store, "uann") == ["a", "b", "c"]
+
+
+@on_a_store
+async def test_sessions_expire_and_users_stay(store, reopen):
+    brief = reopen(session_seconds=0.05)
+    await brief.record([event("a", 1, "ann", "s")])
+    await asyncio.sleep(0.1)
+    assert (await items(store, "ss"), await items(store, "uann")) == ([], ["a"])
+    await store.record([event("b", 2, None, "s")])
+    assert await items(store, "ss") == ["b"]
+
+
+@on_a_store
+async def test_an_ended_session_gives_an_export_nothing_of_whoever_used_it_next(store, reopen):
+    brief = reopen(session_seconds=0.05)
+    await brief.record(
+        [event("a", 1, None, "s"), event("b", 2, "ann", "s"), event("c", 3, None, "s"), event("d", 4, "bob", "s")]
+    )
+    await asyncio.sleep(0.1)
+    assert [found.item_id for found in await store.export("ann")] == ["a", "b"]
+    assert [found.item_id for found in await store.export("bob")] == ["c", "d"]
+
+
+@on_a_store
+async def test_a_long_history_levels_off_and_keeps_every_item(store):
+    await store.record([event(f"bought{n}", n, kind="purchase") for n in range(150)])
+    for start in range(1000, 9000, 500):
+        await store.record([event(f"viewed{n % 3}", n) for n in range(start, start + 500)])
+    assert len(await items(store, "uann")) < 6 * RECENT
+    await store.thin("uann")
+    assert await items(store, "uann") == [
+        *(f"bought{n}" for n in range(150)),
+        *(f"viewed{n % 3}" for n in range(9000 - RECENT, 9000)),
+    ]
+    assert len(await store.export("ann")) == 8150
+
+
+@on_a_store
+async def test_changes_come_in_pages_and_only_the_last_to_a_field_is_kept(store, reopen):
+    before, _ = await store.read([])
+    await store.change([Change(f"i{n}", "price", n) for n in range(PAGE + 1)])
+    await store.change([Change("i0", "price", None)])
+    after, _ = await reopen().read([])
+    first = await store.changes(before.stamp)
+    rest = await store.changes(first[-1].stamp)
+    assert [change.value for change in first + rest] == [*range(1, PAGE + 1), None]
+    assert after == (before.epoch, rest[-1].stamp)
+
+
+@on_a_store
+async def test_the_tail_gives_each_event_once(store):
+    places = {}
+    await store.record([event("a", 1, f"user{n}") for n in range(100)])
+    assert len(await store.tail(places, 10_000)) == 100
+    await store.record([event("b", 2)])
+    assert [found.item_id for found in await store.tail(places, 10_000)] == ["b"]
+    assert await store.tail(places, 10_000) == []
+
+
+@on_a_store
+async def test_trimming_takes_what_was_scanned_and_leaves_the_histories(store):
+    await store.record([event("a", 1, f"user{n}") for n in range(9000)])
+    places, scanned = {}, []
+    while page := await store.scan(places):
+        scanned += page
+    assert len(scanned) == len({found.key for found in scanned}) == 9000
+    await store.record([event("b", 2, "user1")])
+    await store.trim(places)
+    await store.record([event("c", 3, "user1")])
+    assert [found.item_id for found in await store.scan({})] == ["b", "c"]
+    assert [found.item_id for found in await store.scan(places)] == ["b", "c"]
+    assert [found.item_id for found in await store.export("user1")] == ["a", "b", "c"]
+
+
+@on_a_store
+async def test_a_tally_counts_each_member_once(store):
+    await store.tally([("x", "ann"), ("x", "bob"), ("y", "ann")])
+    await store.tally([("x", "ann")])
+    assert [await store.total(name) for name in "xyz"] == [2, 1, 0]
+
+
+@on_a_store
+async def test_erasure_takes_the_user_and_their_sessions_and_no_one_else(store):
+    await store.record([event("a", 1, None, "s"), event("b", 2, "ann", "s"), event("c", 3, None, "s")])
+    await store.record([event("ann", 4, "bob")])
+    assert [found.item_id for found in await store.export("ann")] == ["a", "b", "c"]
+    await store.erase("ann")
+    assert await items(store, "uann") == await items(store, "ss") == await store.export("ann") == []
+    assert [found.user_id for found in await store.tail({}, 1000)] == ["bob"]
+    changes = Changes()
+    changes.merge(stones := await store.changes(0))
+    assert [bool(changes.erased_at(owner)) for owner in ("uann", "ss", "ubob")] == [True, True, False]
+    assert "ann" not in repr(stones)
+
+
+@on_a_store
+async def test_kept_values_expire(store):
+    await store.keep("long", b"1", 60)
+    await store.keep("short", b"2", 0.01)
+    await asyncio.sleep(0.05)
+    assert [await store.recall(name) for name in ("long", "short", "never")] == [b"1", None, None]
+
+
+def use(store_url, tmp_path, events=()):
+    async def main():
+        store = open_store(store_url, tmp_path)
+        try:
+            await store.read([])
+            await store.record(events)
+        finally:
+            await store.close()
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("store_url", ["sqlite", "redis"], indirect=True)
+def test_a_newer_format_is_refused(store_url, tmp_path):
+    use(store_url, tmp_path)
+    if store_url:
+        with redis.from_url(store_url) as client:
+            client.hset("endcap:{meta}:meta", "format", 99)
+    else:
+        with closing(sqlite3.connect(tmp_path / "store.sqlite")) as db:
+            db.execute("PRAGMA user_version = 99")
+    with pytest.raises(InputError, match="format 99"):
+        use(store_url, tmp_path)
+
+
+def test_every_key_has_the_prefix_and_the_histories_spread_over_a_cluster(cluster, tmp_path):
+    use(cluster.url, tmp_path, [event("a", 1, f"{{same}}{n}") for n in range(300)])
+    for port in cluster.primaries:
+        keys = cluster.do(port, "KEYS", "*")
+        assert sum(b"{same}" in key for key in keys) > 50
+        assert all(key.startswith(b"endcap:") for key in keys)

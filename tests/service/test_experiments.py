@@ -1,0 +1,83 @@
+from collections import Counter
+
+import pytest
+
+import shop
+from endcap.release.repository import Home
+from endcap_service.experiments import wilson
+from harness import endcap, eventually, serving
+
+CONFIG = """
+[scenarios.home]
+experiment = "shelf"
+k = 3
+
+[scenarios.cheap]
+filter = "price < 5"
+
+[experiments.shelf]
+control = {{ weight = 6, model = "popular" }}
+cheap = {{ weight = 3, scenario = "cheap", k = 2 }}
+old = {{ weight = 1, release = "{old}" }}
+off = {{ weight = 0 }}
+"""
+
+
+def test_people_are_split_alike_on_every_replica_and_their_outcomes_counted(home, store_url):
+    old, new = Home(home).current(), shop.retrained(home, store_url)
+    (home / "endcap.toml").write_text(CONFIG.format(old=old))
+    with serving(home, "--store", store_url) as one, serving(home, "--store", store_url) as other:
+        one.change({"item_id": "hit-0", "available": False})
+        replies = {f"u{n}": one.ok("GET", f"/recommend/u{n}", scenario="home", fields="price") for n in range(400)}
+        people = Counter(reply["arm"] for reply in replies.values())
+        assert people == pytest.approx({"control": 240, "cheap": 120, "old": 40}, abs=25)
+        for user, reply in list(replies.items())[:60]:
+            assert (
+                other.ok("POST", "/rank", {"user_id": user, "item_ids": [], "experiment": "shelf"})["arm"]
+                == reply["arm"]
+            )
+            cheap = reply["arm"] == "cheap"
+            assert [entry["attributes"]["price"] < 5 for entry in reply["items"]] == (
+                [True] * 2 if cheap else [False] * 3
+            )
+            assert reply["release"] == (old if reply["arm"] == "old" else new)
+            assert "hit-0" not in [entry["item_id"] for entry in reply["items"]]
+        assert "arm" not in one.ok("GET", "/recommend", experiment="shelf")
+        assert "shelf" in one.refusal(422, "GET", "/recommend/u", experiment="shel")
+
+        control = [(user, reply["request_id"]) for user, reply in replies.items() if reply["arm"] == "control"]
+        for kind, count in [("impression", 50), ("click", 30), ("click", 30), ("purchase", 10)]:
+            other.record(
+                *(
+                    {"user_id": user, "item_id": "hit-1", "event_type": kind, "request_id": request_id}
+                    for user, request_id in control[:count]
+                )
+            )
+
+        def arms():
+            rows = {row["arm"]: row for row in other.ok("GET", "/experiments")["experiments"][0]["arms"]}
+            return all(rows[arm]["people"] == count for arm, count in people.items()) and rows
+
+        rows = eventually(arms)
+    assert [(row["clicked"], row["purchased"]) for row in rows.values()] == [(30, 10), (0, 0), (0, 0), (0, 0)]
+    assert rows["control"]["click_rate"] == wilson(30, people["control"])
+    assert rows["off"]["click_rate"] is None
+
+
+def test_the_interval_is_wilsons():
+    assert wilson(81, 263) == pytest.approx({"rate": 0.3080, "low": 0.2553, "high": 0.3662}, abs=1e-4)
+    assert wilson(0, 20) == pytest.approx({"rate": 0, "low": 0, "high": 0.1611}, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ("[experiments.x]\na = {scenario = 'none'}", "scenario 'none'"),
+        ("[experiments.x]\na = {release = 'gone'}", "gone"),
+        ("[scenarios.x]\nfilter = 'price <'", "scenarios.x: The filter ends too soon"),
+        ("wrokers = 2", "`wrokers`"),
+    ],
+)
+def test_a_wrong_configuration_stops_the_start(home, config, message):
+    (home / "endcap.toml").write_text(config)
+    assert message in endcap("serve", "--dir", home, cwd=home, check=False).stderr

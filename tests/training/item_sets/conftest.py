@@ -1,0 +1,129 @@
+"""Two made-up shops: a grocer with orders, and one whose substitutes a single attribute decides."""
+
+import random
+import shutil
+
+import pytest
+from rich.progress import Progress
+
+from endcap.release.repository import Home
+from endcap_training.config import Plan
+from endcap_training.jobs.train import train
+from endcap_training.reading import read_dataset
+from harness import serving, write_csv
+
+SHELVES = {
+    "coffee": ("drinks", ["13 OZ", "1 LB", "16 oz", "39 OZ"]),
+    "tea": ("drinks", ["20 CT", "40 CT"]),
+    "filter": ("paper", ["100 CT", "200 CT"]),
+    "detergent": ("laundry", ["32 LD", "32 LOAD", "32 LOADS", "64 LOADS", "100 OZ"]),
+    "softener": ("care", ["40 LD"]),
+    "battery": ("hardware", ["", "4 PK", "8 PK"]),
+    "banana": ("fruit", ["1 LB"]),
+}
+SHELF, MAKERS = 20, 3
+GOES_WITH = {"coffee": "filter", "detergent": "softener"}
+
+
+@pytest.fixture(scope="session")
+def read(tmp_path_factory):
+    """Makes a dataset of rows, through the files that a user would have."""
+
+    def dataset(events=(), items=(), related=()):
+        folder = tmp_path_factory.mktemp("files")
+        tables = {"events": events, "items": items, "related": related}
+        log, catalogue, links = (
+            write_csv(folder / f"{name}.csv", rows) if rows else None for name, rows in tables.items()
+        )
+        return read_dataset([log] if log else [], catalogue, links)
+
+    return dataset
+
+
+@pytest.fixture(scope="session")
+def trained(read, tmp_path_factory):
+    def home(events=(), items=(), related=(), models=("ex3",), **plan):
+        folder = tmp_path_factory.mktemp("home")
+        train(Home(folder), read(events, items, related), Plan(models, **plan), Progress(disable=True))
+        return folder
+
+    return home
+
+
+@pytest.fixture(scope="session")
+def groceries():
+    """`coffee-19` never sells. `tea-0` to `tea-3` are variants of one product."""
+    return [
+        {
+            "item_id": f"{kind}-{number}",
+            "title": f"{kind} number {number}",
+            "sku": f"{kind[:3]}{number}",
+            "group_id": "tea" if kind == "tea" and number < 4 else "",
+            "product_type": kind,
+            "category": category,
+            "manufacturer_id": 100 + number // 2 % MAKERS,
+            "package_size": sizes[number % len(sizes)],
+            "price": 2 + number % 7,
+            "colour": "red" if number % 2 else "green",
+            "currency": "USD",
+        }
+        for kind, (category, sizes) in SHELVES.items()
+        for number in range(SHELF)
+    ]
+
+
+@pytest.fixture(scope="session")
+def orders():
+    """A household keeps to one maker. Most orders hold bananas, and some hold two coffees."""
+    lot, lines = random.Random(0), []
+    for order in range(3000):
+        household, kind = order % 300, lot.choice(list(SHELVES)[:-1])
+        kinds = [kind, *["coffee"] * (kind == "coffee" and lot.random() < 0.3)]
+        kinds += [GOES_WITH[kind]] if kind in GOES_WITH and lot.random() < 0.6 else []
+        numbers = [number for number in range(SHELF - 1) if number // 2 % MAKERS == household % MAKERS]
+        items = [f"{each}-{lot.choice(numbers)}" for each in kinds] + ["banana-0"] * (lot.random() < 0.8)
+        lines += [{"user_id": household, "order_id": order, "item_id": item, "position": order} for item in items]
+    return lines
+
+
+@pytest.fixture(scope="session")
+def grocer_release(trained, orders, groceries):
+    settings = {"labels": {"manufacturer_id": "maker", "package_size": "size"}, "leave_out": ["colour"], "epochs": 1}
+    return trained(orders, groceries, settings={"ex3": settings})
+
+
+@pytest.fixture(scope="session")
+def grocer(grocer_release, tmp_path_factory):
+    """One server for the tests that change nothing."""
+    home = shutil.copytree(grocer_release, tmp_path_factory.mktemp("grocer") / "home")
+    (home / "endcap.toml").write_text('[scenarios.cheap]\nfilter = "price < 4"\nfields = ["price"]\n')
+    with serving(home) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def planted():
+    """Items, and links between those of a type whose strength is at most a step apart.
+
+    Strength is missing from some items; the other attributes, which decide nothing, from none.
+    """
+    lot = random.Random(0)
+    items = [
+        {
+            "item_id": f"item-{number}",
+            "type": f"type {number % 4}",
+            "brand": lot.choice("ABCDEF"),
+            "colour": lot.choice(["red", "green", "синий", "黒"]),
+            "price": lot.randint(5, 50),
+            "strength": f"{lot.randint(10, 24)} mg" if number % 11 else "",
+        }
+        for number in range(480)
+    ]
+    known = [(item, int(item["strength"][:2])) for item in items if item["strength"]]
+    links = [
+        {"item_id": item["item_id"], "related_item_id": other["item_id"], "relation": "also_viewed"}
+        for item, strength in known
+        for other, near in known
+        if item is not other and item["type"] == other["type"] and abs(strength - near) <= 1 and lot.random() < 0.6
+    ]
+    return items, links

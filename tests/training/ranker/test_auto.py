@@ -1,0 +1,243 @@
+"""The ranker, its reasons and the report."""
+
+import itertools
+import random
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import shop
+from endcap.catalogue.catalogue import Catalogue, write_catalogue
+from endcap.manifest import Manifest, SourceEntry
+from endcap.pipeline.rank import rank
+from endcap.pipeline.request import Past, Query, Rules
+from endcap.ranker.features import Blend
+from endcap.release.release import Release
+from endcap.release.repository import Home
+from endcap_models.export import Export
+from endcap_training.data.sequences import timeline_of
+from endcap_training.ranker.examples import examples_of
+from endcap_training.ranker.fit import fit_ranker
+from endcap_training.ranker.source_selection import needed_proposers
+from endcap_training.reading import read_dataset
+from endcap_training.report.text import verdict
+from endcap_training.sources import ease, spectral
+from endcap_training.validation.sources import Rehearsal
+from endcap_training.validation.splits import Split, hold_out
+from harness import serving, write_csv
+from logs import dataset_of, tastes
+
+WEEK = 7 * 86400
+CHEAP = ["auto", "neighbours"]
+
+
+def manifest(home):
+    return Manifest.read(Home(home).folder(Home(home).current()))
+
+
+def groceries():
+    """Each household buys milk weekly, its own soap every third week, and now and then something of its taste."""
+    lot, rows = random.Random(0), []
+    for household in range(200):
+        for week in range(lot.randrange(12, 18)):
+            basket = {f"milk{household % 3}", f"taste{household % 8}-{lot.randrange(20)}"}
+            basket |= {f"soap{household % 11}"} if week % 3 == 0 else set()
+            order = {
+                "user_id": f"h{household}",
+                "order_id": f"{household}-{week}",
+                "timestamp": shop.START + week * WEEK,
+            }
+            rows += [order | {"item_id": item} for item in sorted(basket)]
+    return rows
+
+
+@pytest.fixture(scope="module")
+def grocer(tmp_path_factory):
+    items = [{"item_id": f"milk{n}", "title": "<script>alert(1)</script>"} for n in range(3)]
+    return shop.trained(tmp_path_factory.mktemp("grocer"), groceries(), items, CHEAP)
+
+
+def test_auto_beats_each_of_its_sources_and_says_so(grocer):
+    made = manifest(grocer)
+    scores = {name: entry.scores["next_item"] for name, entry in made.sources.items() if entry.scores}
+    assert made.defaults["next_item"] == ["auto", "popular"]
+    assert scores.pop("auto") > max(scores.values())
+    assert "better than bestsellers (95% interval +" in list(verdict(made))[1]
+    assert made.gains["next_item"]["repeat"].mean > 0
+
+
+def test_a_route_is_never_answered_by_less_than_its_best_source(shop_release):
+    made = manifest(shop_release)
+    for route in ("recommend", "next_item"):
+        scores = {name: entry.scores[route] for name, entry in made.sources.items() if route in entry.scores}
+        assert scores[made.defaults[route][0]] == max(scores.values())
+
+
+def test_a_tiny_log_falls_back_without_fuss(tmp_path):
+    made = manifest(shop.trained(tmp_path, shop.events()[:60], models=["auto", "lightgcn"]))
+    assert made.defaults["recommend"] == ["lightgcn", "popular"]
+    assert "too few events" in " ".join(verdict(made))
+
+
+def test_a_model_without_early_stopping_answers_alone(tmp_path):
+    settings = {"lightgcn": {"early_stopping": False, "epochs": 1}}
+    made = manifest(shop.trained(tmp_path, shop.events(), models=["auto", "lightgcn"], settings=settings))
+    assert made.defaults["recommend"] == ["lightgcn", "popular"]
+
+
+def rehearsal_of(dataset, folder, seen):
+    counts = np.ones(len(dataset.item_ids), int)
+    folder.mkdir(exist_ok=True)
+    catalogue = Catalogue(folder, write_catalogue(folder, dataset.item_ids, {}, counts))
+    return Rehearsal(folder, Split(dataset, 0, seen), catalogue)
+
+
+def test_a_source_that_says_nothing_is_dropped(tmp_path):
+    rehearsal = rehearsal_of(dataset_of(tastes(users=600)), tmp_path, "hide")
+    random = torch.Generator().manual_seed(0)
+    rehearsal.add_neural("lightgcn", Export(*(torch.randn(rows, 8, generator=random) for rows in (80, 600))))
+    rehearsal.add_neural("spectral", spectral.fit_spectral(rehearsal.split).validated)
+    assert fit_ranker(rehearsal, "recommend").blend.sources == ["spectral"]
+
+
+@pytest.mark.parametrize(("last", "needed"), [(49, ["first"]), (120, ["first", "second"])])
+def test_a_source_proposes_only_if_the_others_miss_what_the_ranker_wants(last, needed):
+    starts = {"first": 0, "echo": 5, "second": 100, "popular": 900}
+    tops = {name: np.arange(start, start + 50)[None] for name, start in starts.items()}
+    assert needed_proposers(np.array([[0, 7, last]]), tops) == needed
+
+
+def test_what_is_in_season_leads_and_is_called_trending(tmp_path):
+    """Each fortnight has a special that half of the customers take, and that nothing in their history points to."""
+    lot, rows = random.Random(0), []
+    for day, customer in itertools.product(range(60), range(150)):
+        if lot.random() < 0.2:
+            items = [f"usual{customer % 5}-{lot.randrange(40)}", *[f"special{day // 15}"] * (customer % 2)]
+            rows += [{"user_id": customer, "item_id": item, "timestamp": shop.START + day * 86400} for item in items]
+    last = {"timestamp": shop.START + 60 * 86400, "item_id": "launch"}
+    rows += [last | {"user_id": f"newcomer{number}"} for number in range(100)]
+    home = shop.trained(tmp_path, rows, models=["auto", "spectral"], seen="allow")
+    release = Release(Home(home).folder(Home(home).current()))
+    others = [f"usual{taste}-{number}" for taste in range(1, 5) for number in range(40)]
+    (answer,) = rank(release, [Query(Rules(reasons=True), 50, "0", exclude=others)], [Past()])
+    reasons = {entry["item_id"]: entry["reason"]["text"] for entry in answer.items}
+    assert reasons["launch"] == "Trending now"
+    assert [item for item in list(reasons)[:25] if item.startswith("special")] == ["special3"]
+
+
+def test_changing_the_held_out_events_changes_no_feature(tmp_path, monkeypatch):
+    monkeypatch.setattr(spectral, "EDGES", [16])  # they do choose the sources' settings
+    dataset = read_dataset([write_csv(tmp_path / "events.csv", groceries())])
+    timeline = timeline_of(dataset, 0)
+    held = timeline.events[hold_out(timeline, "timestamp", 0)]
+    is_held = np.isin(dataset.events.basket, held.basket)
+    others = np.random.default_rng(0).integers(len(dataset.item_ids), size=len(is_held))
+    altered = replace(dataset, events=replace(dataset.events, item=np.where(is_held, others, dataset.events.item)))
+
+    def examples(dataset, folder):
+        rehearsal = rehearsal_of(dataset, folder, "allow")
+        split = rehearsal.split
+        rehearsal.add("repeat", SourceEntry(kind="repeat", serving={"timed": True}), folder)
+        problem = ease.liked_together(split.older, len(dataset.item_ids))
+        ease.write_weights(folder, "recommend", *ease.solve(problem, [10.0]))
+        rehearsal.add(
+            "neighbours",
+            SourceEntry(kind="neighbours", serving={"routes": {"recommend": {"fade": 0.9, "power": 0.5}}}),
+            folder,
+        )
+        rehearsal.add_neural("spectral", spectral.fit_spectral(split).validated)
+        numbers = np.arange(len(split.questions["recommend"]))
+        names = ["neighbours", "repeat", "spectral"]
+        return examples_of(rehearsal, "recommend", Blend(names, names, True, True), numbers)
+
+    before, after = examples(dataset, tmp_path / "before"), examples(altered, tmp_path / "after")
+    assert torch.equal(before.features, after.features)
+    assert np.array_equal(before.candidates, after.candidates)
+    assert not torch.equal(before.targets, after.targets)
+
+
+def test_outliers_shape_no_one_elses_lists(tmp_path):
+    """A bot with 100,000 events, an order of 1,000 lines, and a tag on every item."""
+    bot = [{"user_id": "bot", "item_id": f"junk{n % 7}", "timestamp": shop.START + n} for n in range(100_000)]
+    junk = [f"junk{n}" for n in range(900)] + [f"coffee-{n}" for n in range(50)] + [f"music-{n}" for n in range(50)]
+    order = [{"user_id": "wholesaler", "order_id": "big", "item_id": item, "timestamp": shop.START} for item in junk]
+    items = [row | {"everywhere": "yes"} for row in shop.items()]
+    home = shop.trained(tmp_path, shop.events() + bot + order, items, [*CHEAP, "lightgcn"])
+    with serving(home) as client:
+        shown = {item for n in range(20) for item in client.items(f"/recommend/coffee{n}", k=5)}
+        shown |= {*client.items("/recommend/stranger"), *client.items("/trending")}
+    assert not any(item.startswith("junk") for item in shown)
+    assert manifest(home).seen == "hide"
+
+
+@pytest.mark.parametrize("model", ["auto", "neighbours", "lightgcn", "sasrec", "content"])
+def test_without_the_named_cause_an_item_scores_lower(shared_client, model):
+    history = ["garden-3", "music-30", "music-31", "garden-4"]
+
+    def entries(item_ids, **query):
+        user = f"{model} {item_ids}"
+        shared_client.record(*({"user_id": user, "item_id": item, "event_type": "purchase"} for item in item_ids))
+        return shared_client.ok("GET", f"/recommend/{user}", model=model, k=50, **query)["items"]
+
+    explained = entries(history, reasons="true")[:8]
+    without = {
+        cause: {e["item_id"]: e["score"] for e in entries([i for i in history if i != cause])} for cause in history
+    }
+    causes = [entry for entry in explained if entry["reason"]["kind"] == "item"]
+    assert len(causes) >= 5
+    for entry in causes:
+        cause = entry["reason"]["item_id"]
+        assert entry["reason"]["text"] == f"Because you bought {cause.replace('-', ' thing ')}"
+        assert without[cause].get(entry["item_id"], -np.inf) < entry["score"]
+
+
+def test_a_trained_users_reasons_are_their_own_items_and_a_strangers_are_bestsellers(shared_client):
+    entry = shared_client.ok("GET", "/recommend/coffee3", model="lightgcn", filter="aisle = 'coffee'", reasons="true")[
+        "items"
+    ][0]
+    assert entry["reason"]["item_id"].startswith("coffee")
+    reasons = [
+        entry["reason"] for entry in shared_client.ok("GET", "/recommend/stranger", k=2, reasons="true")["items"]
+    ]
+    assert reasons == [{"kind": "popular", "text": "A bestseller", "item_id": None}] * 2
+
+
+def test_a_habit_is_given_as_the_reason(grocer, tmp_path):
+    with serving(shutil.copytree(grocer, tmp_path / "home")) as client:
+        texts = {
+            e["item_id"]: e["reason"]["text"]
+            for e in client.ok("GET", "/recommend/h0", model="repeat", reasons="true")["items"]
+        }
+    assert (texts["milk0"], texts["soap0"]) == ("You buy this about every week", "You buy this about every 3 weeks")
+
+
+def test_the_report_stands_alone_and_keeps_titles_as_text(grocer):
+    page = (Home(grocer).folder(Home(grocer).current()) / "report.html").read_text()
+    assert "&lt;script&gt;alert(1)&lt;/script&gt;" in page
+    assert not any(text in page for text in ("<script", "src=", "href="))
+    assert f"{manifest(grocer).sources['auto'].scores['next_item']:.3f}" in page
+
+
+def test_a_list_depends_on_no_other_query_of_its_batch(grocer):
+    release, queries = Release(Home(grocer).folder(Home(grocer).current())), [Query(user_id=f"h{n}") for n in range(30)]
+    alone = [rank(release, [query], [Past()])[0].items for query in queries]
+    *together, _ = rank(release, [*queries, Query(k=200, user_id="h99")], [Past()] * 31)
+    for one, other in zip(alone, together, strict=True):
+        assert [e["score"] for e in one] == pytest.approx([e["score"] for e in other.items], abs=1e-3)
+
+
+def test_similar_answers_without_attributes(tmp_path):
+    with serving(shop.trained(tmp_path, shop.events(), models=CHEAP)) as client:
+        assert {"music-4", "music-6"} <= set(client.items("/similar/music-5"))
+
+
+def test_a_new_item_and_its_lookalike_are_never_taken_for_each_others_repeat(grocer, tmp_path):
+    with serving(shutil.copytree(grocer, tmp_path / "home")) as client:
+        client.change({"item_id": "new", "attributes": client.ok("GET", "/items/milk0")["attributes"]})
+        for item in ("new", "milk0"):
+            client.record({"user_id": item, "item_id": item})
+            entries = client.ok("GET", f"/recommend/{item}", model="repeat")["items"]
+            assert [entry["item_id"] for entry in entries if entry["source"] == "repeat"] == [item]

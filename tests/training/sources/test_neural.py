@@ -1,0 +1,170 @@
+import itertools
+import json
+import math
+import time
+from types import SimpleNamespace
+
+import pytest
+import torch
+from rich.progress import Progress
+
+from endcap.errors import InputError
+from endcap_models.export import Export
+from endcap_models.lightgcn import LightGCN, LightGCNConfig
+from endcap_models.registry import MODELS
+from endcap_training.budget import Budget
+from endcap_training.config import Plan
+from endcap_training.jobs.build import build_release
+from endcap_training.neural import tuning
+from endcap_training.neural.tensors import Tensors
+from endcap_training.neural.trainer import Trainer
+from endcap_training.sources.missing_data import obstacles
+from endcap_training.sources.neural import fit_models
+from endcap_training.validation.splits import Split
+from logs import dataset_of, fitted, log_of, model_of, tastes, user_vectors
+
+ODD_LOGS = {
+    "one event": dataset_of([[0]]),
+    "one item": dataset_of([[0, 0]] * 120, "timestamp"),
+    "one order each": dataset_of([[[0, 1, 2]], [[1, 3]]], "timestamp", items=6),
+    "a user who likes nothing": dataset_of([[0, 1], [1, 2]], ratings={(0, 0): 1, (0, 1): 2}),
+}
+
+
+def models_for(dataset):
+    return [name for name in MODELS if not obstacles(dataset)[name]]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_beats_bestsellers_on_the_same_events_and_repeats_under_a_seed(name):
+    dataset = dataset_of(tastes(), "timestamp")
+    first, again, other = (fitted(name, dataset, seed, epochs=8) for seed in (1, 1, 2))
+    split = Tensors(Split(dataset, 1))
+    bestsellers = Export(split.training.counts[:, None].float(), torch.ones(dataset.owners, 1))
+    for route in ("recommend", "next_item"):
+        assert split.quizzes[route].ndcg(first.validated, 10) > 1.5 * split.quizzes[route].ndcg(bestsellers, 10) > 0
+    assert first.export.items.equal(again.export.items)
+    assert not first.export.items.equal(other.export.items)
+    assert json.loads(json.dumps(first.settings))["epochs"] == 8
+
+
+@pytest.mark.parametrize("case", ODD_LOGS)
+def test_an_odd_log_gives_finite_vectors(case):
+    for name in models_for(ODD_LOGS[case]):
+        export = fitted(name, ODD_LOGS[case], epochs=3).export
+        assert all(part.isfinite().all() for part in (export.items, export.users, export.fold) if part is not None)
+
+
+def test_a_log_too_small_to_validate_is_learnt_without_scores():
+    histories = tastes(users=60)
+    result = fitted("lightgcn", dataset_of(histories))
+    best = (user_vectors(result.export, log_of(histories)) @ result.export.items.T).topk(10).indices
+    assert (best // 20 == torch.arange(60)[:, None] % 4).float().mean() > 0.95
+    assert result.validated is None
+
+
+def test_a_model_is_offered_only_what_it_needs():
+    unordered = [name for name in MODELS if name != "sasrec"]
+    assert models_for(dataset_of([[0, 1]])) == list(MODELS)
+    assert models_for(dataset_of([[0, 1]], "none")) == models_for(ODD_LOGS["one order each"]) == unordered
+    assert models_for(dataset_of([[0]], ratings={(0, 0): 1})) == []
+
+
+def test_held_out_events_reach_the_final_model():
+    dataset = dataset_of([[*history, 80] for history in tastes()])
+    split = Tensors(Split(dataset, 0))
+    assert split.training.counts[80] == 100
+    lengths = fitted("lightgcn", dataset, epochs=2, popularity=1).export.items.norm(dim=1)
+    assert lengths[80] == pytest.approx(200)
+
+
+def test_stops_when_the_score_stalls_and_keeps_the_best_weights():
+    trainer = Trainer(model_of("lightgcn", log_of(tastes())), math.inf, lambda done, note: None)
+    scores, exports = iter([0.1, 0.3, 0.2, 0.29, 0.2, 0.9]), []
+    trainer.explore(lambda export: exports.append(export.items) or next(scores))
+    assert len(exports) == 5
+    assert trainer.export().items.equal(exports[1])
+
+
+@pytest.mark.parametrize(("best", "seconds", "found"), [(0.128, 99, 0.128), (0.25, 99, 0.25), (0.128, 0, 0.2)])
+def test_a_search_follows_the_score_while_there_is_time(best, seconds, found):
+    def explored(config):
+        curve = [{"score": 1 - abs(config.temperature - best)}]
+        return SimpleNamespace(model=SimpleNamespace(config=config), curve=curve, start=time.monotonic())
+
+    config = tuning.climbed(explored, LightGCNConfig(), LightGCN.moves, time.monotonic() + seconds).model.config
+    assert (config.temperature, config.embedding_size) == (found, 64)
+
+
+def test_a_search_stays_put_where_nothing_is_found():
+    def explored(config):
+        return SimpleNamespace(model=SimpleNamespace(config=config), curve=[{"score": 0}], start=time.monotonic())
+
+    assert tuning.climbed(explored, LightGCNConfig(), LightGCN.moves, math.inf).model.config == LightGCNConfig()
+
+
+def test_the_models_share_one_budget(monkeypatch):
+    clock = SimpleNamespace(now=0)
+    step = Trainer.step
+
+    def step_a_second(*arguments):
+        clock.now += 1
+        step(*arguments)
+
+    monkeypatch.setattr(Trainer, "step", step_a_second)
+    for module in ("sources.neural", "neural.trainer"):
+        monkeypatch.setattr(f"endcap_training.{module}.time", SimpleNamespace(monotonic=lambda: clock.now))
+    settings = {"lightgcn": {"epochs": 3}, "sasrec": {"early_stopping": False}}
+    results = fit_models(
+        Split(dataset_of(tastes()), 0), MODELS, budget=64, settings=settings, progress=Progress(disable=True)
+    )
+    assert [result.seconds for result in results.values()] == [4, 12, 12, 12, 24]
+
+
+def test_a_budget_that_has_run_out_still_gives_a_scored_model():
+    assert fitted("lightgcn", dataset_of(tastes()), budget=0).curve[0]["score"] > 0
+
+
+def test_stops_on_a_loss_that_is_not_finite(monkeypatch):
+    factors, loss = itertools.chain([1, 1], itertools.repeat(math.nan)), LightGCN.loss
+    monkeypatch.setattr(LightGCN, "loss", lambda *arguments: loss(*arguments) * next(factors))
+    with pytest.raises(InputError, match="learning_rate"):
+        fitted("lightgcn", dataset_of(tastes()))
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "words"),
+    [
+        ("lightgcn", {"layer": 2}, "layer: Extra"),
+        ("lightgcn", {"recipe": "best"}, "'reference'"),
+        ("sasrec", {"dropout": 1}, "dropout"),
+        ("sasrec", {"heads": 3}, "multiple of heads"),
+        ("edgrec", {"fan_out": [4]}, "bpr"),
+    ],
+)
+def test_a_wrong_setting_is_named(name, settings, words):
+    with pytest.raises(InputError, match=f"settings of {name}.*{words}"):
+        fitted(name, dataset_of([[0, 1]]), **settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"), [({"neighbours": {"penalty": 5}}, "neighbours has no settings"), ({"acf": 3}, "a table")]
+)
+def test_a_setting_that_nothing_would_read_is_refused(settings, words):
+    with pytest.raises(InputError, match=words):
+        Plan(settings=settings)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "wanted"), [(6, []), (10, ["lightgcn"]), (25, ["lightgcn", "sasrec", "autoencoder"]), (40, MODELS)]
+)
+def test_a_short_budget_pays_for_fewer_networks(seconds, wanted):
+    assert set(Budget(Plan(budget=seconds), events=1000).affordable(list(MODELS))) == set(wanted)
+
+
+@pytest.mark.parametrize(("models", "wanted"), [(["auto"], set()), (["auto", "lightgcn"], {"lightgcn"})])
+def test_only_a_network_that_was_not_named_is_left_out_for_want_of_time(tmp_path, caplog, models, wanted):
+    made = build_release(tmp_path, dataset_of(tastes(users=40)), Plan(models, budget=0.01), Progress(disable=True))
+    assert made.sources.keys() & MODELS == wanted
+    assert made.defaults["recommend"] == [*(wanted or ["neighbours"]), "popular"]
+    assert ("no time for lightgcn, autoencoder" in caplog.text) == (not wanted)

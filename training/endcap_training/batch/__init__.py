@@ -1,1 +1,0 @@
-"""`endcap batch`: every user's list in one file. Only Parquet needs the train extra."""

@@ -1,0 +1,1 @@
+"""The log and the catalogue, as training holds them."""

@@ -1,0 +1,1 @@
+"""The training loop of the neural models, and their export to ONNX."""

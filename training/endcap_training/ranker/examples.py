@@ -1,0 +1,39 @@
+"""What a ranker learns from: the candidates of held-out questions, with their features and whether each was wanted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from endcap.arrays import Ints
+from endcap.pipeline.request import Route
+from endcap.ranker.features import PROPOSALS, Blend, candidates_of, features_of, proposals
+from endcap_training.validation.sources import Rehearsal
+
+
+@dataclass(frozen=True)
+class Examples:
+    features: Tensor  # [features, questions, candidates]
+    candidates: Ints  # [questions, candidates], padded with -1
+    targets: Tensor  # [questions, candidates] 1 where wanted, 0 where not, and -1 for padding
+
+    def lists(self, merit: Tensor, k: int) -> Ints:
+        """[questions, k] the candidates of most merit, padded with -1."""
+        order = merit.masked_fill(self.targets < 0, -torch.inf).argsort(dim=1, descending=True, stable=True)
+        return np.take_along_axis(self.candidates, order[:, :k].numpy(), 1)
+
+
+def examples_of(rehearsal: Rehearsal, route: Route, blend: Blend, numbers: Ints) -> Examples:
+    """The candidates are the sources' own proposals: no right answer is slipped in among them."""
+    questions, asked, parts = rehearsal.split.questions[route], proposals(blend.proposers, PROPOSALS), []
+    width = sum(depth for _, depth in asked)
+    for batch in questions.batches(rehearsal.catalogue, numbers):
+        scores = {name: rehearsal.sources[name].ask(batch.histories, {}) for name in (*blend.sources, "popular")}
+        found = candidates_of(scores[name].top(depth, batch.eligible) for name, depth in asked)
+        found = np.pad(found, ((0, 0), (0, width - found.shape[1])), constant_values=-1)
+        parts.append((found, features_of(batch.histories, blend, scores.__getitem__, found, rehearsal.traits)))
+    candidates, features = (np.concatenate(each, axis=-2) for each in zip(*parts, strict=True))
+    used = slice(max(PROPOSALS, np.count_nonzero(candidates >= 0, axis=1).max()))
+    targets = np.where(candidates < 0, -1, questions.answered_by(numbers, candidates)).astype(np.float32)
+    return Examples(torch.from_numpy(features[..., used]), candidates[:, used], torch.from_numpy(targets[:, used]))

@@ -1,0 +1,1 @@
+"""What a training takes over from the store and from the last release."""

@@ -1,0 +1,1 @@
+"""Held-out events, and the scores of lists on them."""
