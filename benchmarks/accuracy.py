@@ -23,11 +23,11 @@ from rich.progress import Progress
 from accuracy_protocols import holdout_of
 from accuracy_tables import TASKS, Run, Table, Task
 from endcap.errors import EndcapError
-from endcap.pipeline.request import Rules
+from endcap.pipeline.request import Options
 from endcap.release.release import Release
-from endcap_training.config import Plan
+from endcap_training.config import TrainConfig
 from endcap_training.jobs.evaluate import measure, trial_release
-from endcap_training.validation.holdout_queries import Exam
+from endcap_training.validation.holdout_queries import HoldoutQueries
 from endcap_training.validation.metrics import Estimate
 
 
@@ -35,9 +35,9 @@ def row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def our_cells(release: Release, run: Run, exam: Exam, table: Table) -> list[str]:
+def our_cells(release: Release, run: Run, exam: HoldoutQueries, table: Table) -> list[str]:
     counts = release.catalogue.counts
-    scores = measure(exam, exam.lists(release, Rules(model=run.model, shares=run.shares), table.k), counts)
+    scores = measure(exam, exam.lists(release, Options(model=run.model, shares=run.shares), table.k), counts)
     scores["popularity"] = Estimate(scores["average_popularity"].mean / counts.max())  # 1 is the top item's
     first, *others = (scores[name] for name in table.metrics)
     return [f"{first.mean:.4f} ± {first.margin:.4f}", *(f"{score.mean:.4f}" for score in others)]
@@ -45,17 +45,17 @@ def our_cells(release: Release, run: Run, exam: Exam, table: Table) -> list[str]
 
 def report(folder: Path, task: Task, runs: list[Run], seed: int) -> Iterator[str]:
     holdout = holdout_of(folder, task.protocol)
-    sheets = [(table, Exam(holdout, table.seen), list[str]()) for table in task.tables]
+    sheets = [(table, HoldoutQueries(holdout, table.seen), list[str]()) for table in task.tables]
     for (model, settings), alike in groupby(runs, lambda run: (run.model, run.settings)):
         print(f"Training {model} {settings or ''}", file=sys.stderr)
-        plan, started = Plan([model], seed, settings={model: settings}, seen="hide"), time.monotonic()
-        with trial_release(holdout.train, plan, Progress(disable=True)) as release:
+        config, started = TrainConfig([model], seed, settings={model: settings}, seen="hide"), time.monotonic()
+        with trial_release(holdout.train, config, Progress(disable=True)) as release:
             seconds = f"{time.monotonic() - started:.0f}"
             for run in alike:
                 for table, exam, rows in sheets:
                     rows.append(row([f"Endcap: {run.label}", *our_cells(release, run, exam, table), seconds]))
     for table, exam, rows in sheets:
-        yield f"\n{len(exam.owners):,} users, seen={table.seen}, seed {seed}. ± gives a 95% interval.\n"
+        yield f"\n{len(exam.actors):,} users, seen={table.seen}, seed {seed}. ± gives a 95% interval.\n"
         yield row(["Model", *(f"{name}@{table.k}" for name in table.metrics), "seconds to train"])
         yield row(["---"] * (len(table.metrics) + 2))
         yield from rows

@@ -10,7 +10,7 @@ import numpy as np
 
 from endcap.arrays import Ints
 from endcap.errors import InputError
-from endcap.pipeline.request import Route
+from endcap.pipeline.request import TaskName
 from endcap_training.reading import ReadOptions, read_dataset
 from endcap_training.validation.holdout import Holdout, with_test_file
 
@@ -26,7 +26,7 @@ class Parts:
     live: str | None = None
     excluded: str | None = None
     items: str | None = None
-    route: Route = "recommend"
+    task: TaskName = "recommend"
 
 
 Protocol = Callable[[duckdb.DuckDBPyConnection], Parts]
@@ -72,10 +72,10 @@ def last_item(db: duckdb.DuckDBPyConnection) -> Parts:
     """The last item is the test. The one before it is the papers' validation item: history, but never trained on."""
     _placed(db)
     rows = "SELECT user_id, item_id, place AS position FROM placed WHERE size - place"
-    return Parts(f"{rows} >= 2", f"{rows} = 0", live=f"{rows} = 1", route="next_item")
+    return Parts(f"{rows} >= 2", f"{rows} = 0", live=f"{rows} = 1", task="next_item")
 
 
-def last_tenth_liked(db: duckdb.DuckDBPyConnection) -> Parts:
+def last_tenth_positive(db: duckdb.DuckDBPyConnection) -> Parts:
     """EDGRec's: 80/10/10 in each user's order. The middle part is neither trained on nor shown."""
     _placed(db)
     rows = "SELECT user_id, item_id, rating, place AS position FROM placed WHERE 10 * place"
@@ -115,4 +115,4 @@ def holdout_of(folder: Path, protocol: Protocol) -> Holdout:
             )
         except (duckdb.CatalogException, duckdb.BinderException) as error:
             raise InputError(f"{folder} lacks a file or a column that --help lists. {error}") from None
-    return replace(holdout, route=parts.route, live=live, excluded=excluded)
+    return replace(holdout, task=parts.task, live=live, excluded=excluded)

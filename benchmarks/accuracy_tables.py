@@ -101,14 +101,14 @@ TASKS = {
     "ml-1m-liked": Task(
         "80/10/10 in each user's order; 4 stars or more is liked. Published: EDGRec's repository.",
         "ml-1m",
-        protocols.last_tenth_liked,
+        protocols.last_tenth_positive,
         defaults("popular", "lightgcn", "edgrec", "acf"),
         [ML_1M_LIKED],
     ),
     "ml-1m-liked-recipes": Task(
         "The same, with the published recipes in place of Endcap's defaults.",
         "ml-1m",
-        protocols.last_tenth_liked,
+        protocols.last_tenth_positive,
         [Run(f"edgrec, {recipe} recipe", "edgrec", {"recipe": recipe}) for recipe in ("compact", "tuned", "dice")],
         [ML_1M_LIKED],
     ),

@@ -86,7 +86,7 @@ async def load(port: int, requests: Requests, seconds: float, connections: int, 
 
     def again(connection: Connection) -> None:
         if time.perf_counter() < start + seconds:
-            connection.ask(requests(next(numbers)), time.perf_counter())
+            connection.score_batch(requests(next(numbers)), time.perf_counter())
 
     for _ in range(connections):
         _, connection = await loop.create_connection(
@@ -105,7 +105,7 @@ async def load(port: int, requests: Requests, seconds: float, connections: int, 
             while free and free[0].transport.is_closing():
                 free.popleft()
             if free:
-                free.popleft().ask(requests(number), min(due, time.perf_counter()))
+                free.popleft().score_batch(requests(number), min(due, time.perf_counter()))
     while any(connection.sent_at for connection in everyone) and time.perf_counter() < start + seconds + PATIENCE:
         await asyncio.sleep(0.01)
     tally.seconds = time.perf_counter() - start

@@ -12,7 +12,7 @@ import numpy as np
 
 from accuracy_protocols import Parts, Protocol, holdout_of, last_item, shuffled_by_user
 from endcap_training.data.dataset import Dataset
-from endcap_training.validation.holdout_queries import Exam
+from endcap_training.validation.holdout_queries import HoldoutQueries
 from endcap_training.validation.metrics import accuracy
 from peers_environments import side
 
@@ -40,7 +40,7 @@ class Race:
     def run(self, data: Path, python: str, folder: Path) -> dict[str, Any]:
         holdout = holdout_of(data, self.protocol)
         write_events(holdout.train, folder / "train.csv")
-        judge = Judge(holdout.train, Exam(holdout, "hide"), folder)
+        judge = Judge(holdout.train, HoldoutQueries(holdout, "hide"), folder)
         theirs = judge.follow(side(python, f"fit_{self.peer}"), self.patience)
         ours = judge.follow(side(sys.executable, "fit_endcap", self.model, "race"))
         (whole,) = judge.follow(side(sys.executable, "fit_endcap", self.model, "whole"))
@@ -56,8 +56,8 @@ class Race:
 
 def write_events(train: Dataset, path: Path) -> None:
     events = train.events
-    columns = {"user_id": np.array(train.user_ids)[events.owner], "item_id": np.array(train.item_ids)[events.item]}
-    if train.order != "none":
+    columns = {"user_id": np.array(train.user_ids)[events.actor], "item_id": np.array(train.item_ids)[events.item]}
+    if train.ordering != "none":
         columns["position"] = events.time.astype(int)
     np.savetxt(path, np.column_stack(list(columns.values())), "%s", ",", header=",".join(columns), comments="")
 
@@ -65,7 +65,7 @@ def write_events(train: Dataset, path: Path) -> None:
 @dataclass(frozen=True)
 class Judge:
     train: Dataset
-    exam: Exam
+    exam: HoldoutQueries
     folder: Path
 
     def follow(self, command: list[str], patience: int = PATIENCE) -> list[Checkpoint]:
@@ -86,7 +86,7 @@ class Judge:
 
     def scored(self, seconds: float, lists: dict[str, list[str]]) -> Checkpoint:
         number = {item_id: item for item, item_id in enumerate(self.train.item_ids)}
-        items = [[number[item_id] for item_id in lists[self.train.user_ids[user]]] for user in self.exam.owners]
+        items = [[number[item_id] for item_id in lists[self.train.user_ids[user]]] for user in self.exam.actors]
         scores = accuracy(np.array(items), self.exam.rows, self.exam.items)
         return Checkpoint(seconds, scores["ndcg"].mean(), scores["hit_rate"].mean())
 

@@ -11,7 +11,7 @@ import duckdb
 import numpy as np
 import uvloop
 
-from endcap.pipeline.request import Past, Query
+from endcap.pipeline.request import LiveHistory, Query
 from load import Requests, load
 from peers_environments import side
 from worker import WORKER_CORE, Shop, Worker, listening
@@ -24,8 +24,8 @@ Rates = tuple[str, dict[str, float]]
 def write_factors(shop: Shop) -> None:
     release = shop.release
     user_ids = release.trained.users.all()
-    histories = release.trained.histories([Query(user_id=user) for user in user_ids], [Past()] * len(user_ids))
-    scores = release.sources["lightgcn"].ask(histories, {})
+    histories = release.trained.histories([Query(user_id=user) for user in user_ids], [LiveHistory()] * len(user_ids))
+    scores = release.sources["lightgcn"].score_batch(histories, {})
     np.savez(
         "factors.npz",
         users=scores.queries,

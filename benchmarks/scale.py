@@ -28,9 +28,9 @@ import psutil
 from endcap.arrays import Floats, Ints
 from endcap.errors import EndcapError
 from endcap.pipeline.rank import rank
-from endcap.pipeline.request import Past, Query, Route, Rules
+from endcap.pipeline.request import LiveHistory, Options, Query, TaskName
 from endcap.release.release import Release
-from endcap.release.repository import Home
+from endcap.release.repository import LocalRepository
 from endcap.retrieval import index
 from endcap_training.validation.metrics import Estimate, accuracy
 
@@ -52,12 +52,12 @@ def cost_of(*arguments: object) -> Cost:
 
 
 @contextmanager
-def serving(home: Path, workers: int = 1) -> Iterator[tuple[psutil.Process, str, float]]:
+def serving(data_dir: Path, workers: int = 1) -> Iterator[tuple[psutil.Process, str, float]]:
     """The server, its address, and the seconds until it was ready."""
     with socket.create_server((HOST, 0)) as probe:
         port = probe.getsockname()[1]
     start, address = time.perf_counter(), f"http://{HOST}:{port}"
-    with subprocess.Popen([*ENDCAP, "serve", f"--dir={home}", f"--port={port}", f"--workers={workers}"]) as server:
+    with subprocess.Popen([*ENDCAP, "serve", f"--dir={data_dir}", f"--port={port}", f"--workers={workers}"]) as server:
         try:
             while server.poll() is None:
                 with suppress(OSError), urlopen(f"{address}/ready"):
@@ -72,15 +72,15 @@ def costs_at(folder: Path, scale: float) -> dict[str, Cost]:
     # In a process of its own, since a child starts with its parent's peak memory.
     subprocess.run([sys.executable, Path(__file__).with_name("generated.py"), folder, f"--scale={scale}"], check=True)
     files, budget = (folder / "events.csv", "--items", folder / "items.csv"), f"--budget={FULL_BUDGET * scale}s"
-    with TemporaryDirectory(dir=folder) as home:
+    with TemporaryDirectory(dir=folder) as data_dir:
         costs = {
             "check": cost_of("check", *files),
-            "train": cost_of("train", *files, budget, "--dir", home),
+            "train": cost_of("train", *files, budget, "--dir", data_dir),
             "evaluate": cost_of("evaluate", *files, budget),
-            "batch": cost_of("batch", "--dir", home, "--out", Path(home, "lists.parquet")),
-            "releases": cost_of("releases", "list", "--dir", home),
+            "batch": cost_of("batch", "--dir", data_dir, "--out", Path(data_dir, "lists.parquet")),
+            "releases": cost_of("releases", "list", "--dir", data_dir),
         }
-        with serving(Path(home)) as (server, _, seconds):
+        with serving(Path(data_dir)) as (server, _, seconds):
             costs["serve, until ready"] = seconds, sum(server.cpu_times()[:2]), server.memory_info().rss / 1e9
     return costs
 
@@ -97,11 +97,11 @@ def commands(folder: Path, scales: Sequence[float]) -> Iterator[str]:
 
 def answers(release: Release, queries: Sequence[Query], model: str) -> tuple[Ints, Floats]:
     """[queries, K] the items, and their scores."""
-    asked = [query._replace(rules=query.rules._replace(model=model)) for query in queries]
+    asked = [query._replace(options=query.options._replace(model=model)) for query in queries]
     items, scores = np.full((len(asked), K), -1), np.zeros((len(asked), K))
     for start in range(0, len(asked), BATCH):
         batch = asked[start : start + BATCH]
-        for row, answer in enumerate(rank(release, batch, [Past()] * len(batch)), start):
+        for row, answer in enumerate(rank(release, batch, [LiveHistory()] * len(batch)), start):
             if isinstance(answer, EndcapError):
                 raise answer
             for place, entry in enumerate(answer.items):
@@ -120,10 +120,10 @@ def recall(release: Release, unindexed: Release, queries: Sequence[Query], model
 def quality(release: Release, unindexed: Release, visits: dict[str, list[str]]) -> Iterator[str]:
     """`recommend` wants all of a user's later items. `next_item` is told the first of them, and wants the second."""
     yield "| Route | Model | NDCG@10 | Times bestsellers | Index recall | In auto |\n" + "|---" * 6 + "|"
-    routes: dict[Route, tuple[int, int | None]] = {"recommend": (0, None), "next_item": (1, 2)}
+    routes: dict[TaskName, tuple[int, int | None]] = {"recommend": (0, None), "next_item": (1, 2)}
     for route, (told, end) in routes.items():
         asked = {user: items for user, items in visits.items() if len(items) > told}
-        queries = [Query(Rules(route), K, user, item_ids=items[:told]) for user, items in asked.items()]
+        queries = [Query(Options(route), K, user, item_ids=items[:told]) for user, items in asked.items()]
         pairs = [(row, item) for row, items in enumerate(asked.values()) for item in items[told:end]]
         rows, wanted = np.array([(row, release.catalogue.find(item)) for row, item in pairs]).T
         ndcg = {
@@ -139,26 +139,26 @@ def quality(release: Release, unindexed: Release, visits: dict[str, list[str]]) 
             yield f"| {route} | {model} | {figures} | {'yes' if model in used else ''} |"
 
 
-def held_by(home: Path, workers: int, users: Sequence[str]) -> tuple[float, float]:
+def held_by(data_dir: Path, workers: int, users: Sequence[str]) -> tuple[float, float]:
     """Seconds until ready; and after some requests the server's proportional set size, in MB."""
-    with serving(home, workers) as (server, address, seconds), ThreadPoolExecutor(16) as pool:
+    with serving(data_dir, workers) as (server, address, seconds), ThreadPoolExecutor(16) as pool:
         time.sleep(seconds * (workers - 1))  # for the other workers
         paths = [path + user for user in users for path in ("/recommend/", "/next-item?user_id=")]
         list(pool.map(lambda path: urlopen(address + path).read(), paths))
         return seconds, sum(each.memory_full_info().pss for each in (server, *server.children(recursive=True))) / 1e6
 
 
-def release(home: Path, later: Path) -> Iterator[str]:
+def release(data_dir: Path, later: Path) -> Iterator[str]:
     visits = duckdb.execute(
         "SELECT user_id, list(item_id ORDER BY timestamp) FROM read_csv(?) GROUP BY 1 ORDER BY hash(user_id) LIMIT ?",
         [str(later), SCORED],
     ).fetchall()
     users = [user for user, _ in visits[:REQUESTS]]
-    (seconds, one), (_, two) = held_by(home, 1, users), held_by(home, 2, users)
+    (seconds, one), (_, two) = held_by(data_dir, 1, users), held_by(data_dir, 2, users)
     yield f"A worker is ready in {seconds:.1f} s and holds {one:,.0f} MB. A second adds {two - one:,.0f} MB.\n"
-    indexed = Release(Home(home).folder(Home(home).require_current()))
+    indexed = Release(LocalRepository(data_dir).folder(LocalRepository(data_dir).require_current()))
     with patch.object(index, "EXACT_ITEMS", sys.maxsize):
-        unindexed = Release(Home(home).folder(Home(home).require_current()))
+        unindexed = Release(LocalRepository(data_dir).folder(LocalRepository(data_dir).require_current()))
     yield from quality(indexed, unindexed, dict(visits))
 
 
@@ -170,7 +170,7 @@ def main() -> None:
     growing.add_argument("folder", type=Path)
     growing.add_argument("--scales", type=float, nargs="+", default=[0.01, 0.1])
     serving.set_defaults(part=release)
-    serving.add_argument("home", type=Path)
+    serving.add_argument("data_dir", type=Path)
     serving.add_argument("later", type=Path)
     arguments = vars(parser.parse_args())
     for line in arguments.pop("part")(**arguments):

@@ -16,7 +16,7 @@ import psutil
 import uvloop
 
 from endcap.release.release import Release
-from endcap.release.repository import Home
+from endcap.release.repository import LocalRepository
 from load import HOST, Requests, Tally, get, load, send
 
 DRAWN = 20_011  # users, and items
@@ -44,8 +44,8 @@ class Shop:
     """A trained folder, and requests about its users and items, drawn at random."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, home = folder.resolve(), Home(folder)
-        self.release = Release(home.folder(home.require_current()))
+        self.folder, data_dir = folder.resolve(), LocalRepository(folder)
+        self.release = Release(data_dir.folder(data_dir.require_current()))
         random, catalogue, users = np.random.default_rng(0), self.release.catalogue, self.release.trained.users
         self._users = [users.text(row) for row in random.permutation(len(users))[:DRAWN].tolist()] or ["stranger"]
         self._items = [catalogue.id_of(row) for row in random.permutation(catalogue.size)[:DRAWN].tolist()]
@@ -92,12 +92,12 @@ class Worker(ExitStack):
         self._numbers = itertools.count()  # they go on from run to run, so that no run finds the last one's ids cached
         psutil.Process().cpu_affinity([LOAD_CORE])
         with ExitStack() as stack:
-            home = Path(stack.enter_context(TemporaryDirectory()))
+            data_dir = Path(stack.enter_context(TemporaryDirectory()))
             shutil.copytree(
-                shop.folder / "releases", home / "releases", copy_function=lambda a, b: Path(b).symlink_to(a)
+                shop.folder / "releases", data_dir / "releases", copy_function=lambda a, b: Path(b).symlink_to(a)
             )
-            shutil.copy(shop.folder / "current", home)
-            command, self._processes = [sys.executable, "-m", "endcap_cli", "serve", "--dir", str(home)], []
+            shutil.copy(shop.folder / "current", data_dir)
+            command, self._processes = [sys.executable, "-m", "endcap_cli", "serve", "--dir", str(data_dir)], []
             if redis:
                 self.redis, port = stack.enter_context(listening("redis-server", "--bind", HOST, "--save", ""))
                 self._processes.append(self.redis)

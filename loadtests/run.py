@@ -18,7 +18,7 @@ import psutil
 import redis
 
 from endcap.errors import EndcapError
-from endcap.release.repository import Home
+from endcap.release.repository import LocalRepository
 from endcap.vocabulary import Vocabulary
 
 HOST = "127.0.0.1"
@@ -26,10 +26,10 @@ ENDCAP = [sys.executable, "-m", "endcap_cli"]
 CUSTOMERS = 10_000
 
 
-def copy_release(home: Home, copy: Home) -> Path:
+def copy_release(data_dir: LocalRepository, copy: LocalRepository) -> Path:
     """Also list some of its users, in the file that is returned."""
-    release = home.require_current()
-    folder = shutil.copytree(home.folder(release), copy.folder(release))
+    release = data_dir.require_current()
+    folder = shutil.copytree(data_dir.folder(release), copy.folder(release))
     copy.use(release)
     users = Vocabulary(folder / "history" / "users")
     customers = copy.path / "customers.txt"
@@ -48,7 +48,7 @@ def wait_for(server: subprocess.Popen[bytes], port: int) -> None:
 
 @contextmanager
 def retraining(
-    home: Home, every: str, store: str, server: psutil.Process, environment: dict[str, str]
+    data_dir: LocalRepository, every: str, store: str, server: psutil.Process, environment: dict[str, str]
 ) -> Iterator[None]:
     """Train the cheap models again and again, and after each round print the memory of the service and of Redis."""
 
@@ -60,7 +60,7 @@ def retraining(
 
     train = ["train", "--dir", ".", "--store", store, "--every", every, "--keep", "2", "--force", "--json"]
     command = [*ENDCAP, *train, "--models", "neighbours,ex3", "--budget", "3s"]
-    with subprocess.Popen(command, cwd=home.path, env=environment, stdout=subprocess.PIPE) as trainer:
+    with subprocess.Popen(command, cwd=data_dir.path, env=environment, stdout=subprocess.PIPE) as trainer:
         threading.Thread(target=report, daemon=True).start()
         try:
             yield
@@ -81,7 +81,7 @@ def main() -> int:
     # Settings meant for a real service, its store above all, must not reach this one.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("ENDCAP_")}
     with TemporaryDirectory() as scratch:
-        customers = copy_release(Home(given.dir), Home(Path(scratch)))
+        customers = copy_release(LocalRepository(given.dir), LocalRepository(Path(scratch)))
         serve = ["serve", "--dir", scratch, "--port", str(port), "--store", given.store, "--workers", given.workers]
         serve += ["--session-life", given.session_life]
         locust = [
@@ -92,7 +92,13 @@ def main() -> int:
         with subprocess.Popen([*ENDCAP, *serve], cwd=scratch, env=environment) as server:
             try:
                 wait_for(server, port)
-                soak = Home(Path(scratch)), given.retrain_every, given.store, psutil.Process(server.pid), environment
+                soak = (
+                    LocalRepository(Path(scratch)),
+                    given.retrain_every,
+                    given.store,
+                    psutil.Process(server.pid),
+                    environment,
+                )
                 with retraining(*soak) if given.retrain_every else nullcontext():
                     return subprocess.call([sys.executable, "-m", "locust", *locust], env=environment)
             finally:

@@ -1,5 +1,6 @@
 import secrets
 import shutil
+from pathlib import Path
 
 import pytest
 import redis
@@ -13,6 +14,10 @@ BUCKET = "shop"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--shop", type=Path, help="Keep the trained shop in this folder, and reuse it in later runs.")
 
 
 @pytest.fixture(scope="session")
@@ -41,20 +46,23 @@ def store_url(request):
 
 
 @pytest.fixture(scope="session")
-def shop_release(tmp_path_factory):
-    """The shop with every model, trained once. Don't serve or change it: `home` is a copy."""
-    return shop.trained(tmp_path_factory.mktemp("shop"), shop.events(), shop.items())
+def shop_release(request, tmp_path_factory):
+    """The shop with every model, trained once. Don't serve or change it: `data_dir` is a copy."""
+    folder = request.config.getoption("--shop") or tmp_path_factory.mktemp("shop")
+    if not (folder / "current").exists():
+        shop.trained(folder, shop.events(), shop.items())
+    return folder
 
 
 @pytest.fixture
-def home(shop_release, tmp_path):
+def data_dir(shop_release, tmp_path):
     return shutil.copytree(shop_release, tmp_path / "home")
 
 
 @pytest.fixture
-def client(home, store_url):
+def client(data_dir, store_url):
     """The shop in a server process of its own, on each store."""
-    with serving(home, "--store", store_url) as client:
+    with serving(data_dir, "--store", store_url) as client:
         yield client
 
 

@@ -140,13 +140,13 @@ def traffic(client, call, threads=4):
 
 
 @contextmanager
-def serving(home, *arguments, stderr=None, dir=None, **variables):
+def serving(data_dir, *arguments, stderr=None, dir=None, **variables):
     """`endcap serve` on a free port. The store's deadline is long, so that a busy machine degrades no answer."""
     port = free_port()
-    command = [ENDCAP, "serve", "--dir", dir or home, "--port", port, *arguments]
-    env = environment(**{"ENDCAP_STORE_TIMEOUT": "20s", "TMPDIR": str(home), **variables})
+    command = [ENDCAP, "serve", "--dir", dir or data_dir, "--port", port, *arguments]
+    env = environment(**{"ENDCAP_STORE_TIMEOUT": "20s", "TMPDIR": str(data_dir), **variables})
     with (
-        running(command, port, env=env, cwd=home, stderr=stderr) as process,
+        running(command, port, env=env, cwd=data_dir, stderr=stderr) as process,
         Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client,
     ):
         client.process = process

@@ -14,25 +14,25 @@ from endcap_training.sources.neural import fit_models
 from endcap_training.validation.splits import Split
 
 
-def dataset_of(histories, order="position", items=None, ratings=None, attributes=None):
+def dataset_of(histories, ordering="position", items=None, ratings=None, attributes=None):
     """A history is a list of steps: an item, or a list of items for an order. `ratings` is keyed by user and item."""
     steps = [(user, time, step) for user, history in enumerate(histories) for time, step in enumerate(history)]
     rows = sorted(
-        (user, 0 if order == "none" else time, number if isinstance(step, list) else -1, item)
+        (user, 0 if ordering == "none" else time, number if isinstance(step, list) else -1, item)
         for number, (user, time, step) in enumerate(steps)
         for item in (step if isinstance(step, list) else [step])
     )
-    owner, time, basket, item = np.array(rows, np.int32).T
-    rating = np.array([(ratings or {}).get(pair, np.nan) for pair in zip(owner, item, strict=True)], np.float32)
+    actor, time, basket, item = np.array(rows, np.int32).T
+    rating = np.array([(ratings or {}).get(pair, np.nan) for pair in zip(actor, item, strict=True)], np.float32)
     zeros = np.zeros(len(rows), np.int16)
-    events = Events(owner, item, time * 86400.0, basket, zeros, rating, np.where(rating < 4, 0.0, 1.0), zeros)
+    events = Events(actor, item, time * 86400.0, basket, zeros, rating, np.where(rating < 4, 0.0, 1.0), zeros)
     user_ids, item_ids = ([f"{n:06}" for n in range(size)] for size in (len(histories), items or item.max() + 1))
-    return Dataset(events, user_ids, item_ids, len(histories), ["event"], order, attributes=attributes or {})
+    return Dataset(events, user_ids, item_ids, len(histories), ["event"], ordering, attributes=attributes or {})
 
 
 def dated(dataset, days):
     """With each event so many days after the start of 2011."""
-    return replace(dataset, order="timestamp", events=replace(dataset.events, time=1293840000 + 86400.0 * days))
+    return replace(dataset, ordering="timestamp", events=replace(dataset.events, time=1293840000 + 86400.0 * days))
 
 
 def tastes(users=200, groups=4, shelf=20, length=8, seed=0):
@@ -45,7 +45,7 @@ def tastes(users=200, groups=4, shelf=20, length=8, seed=0):
 
 
 def log_of(histories, **options):
-    return Tensors(Split(dataset_of(histories, **options), seed=0)).everything
+    return Tensors(Split(dataset_of(histories, **options), seed=0)).full
 
 
 def model_of(name, log, steps=0, **settings):
@@ -71,6 +71,6 @@ def dense_propagation(log, nodes, layers):
 
 def user_vectors(export, log):
     """The formula in `Export`'s docstring."""
-    liked = torch.zeros(log.users, log.items)
-    liked[log.user, log.item] = 1
-    return export.users + liked @ export.fold / liked.sum(1, keepdim=True).clamp(min=1).sqrt()
+    positive = torch.zeros(log.users, log.items)
+    positive[log.user, log.item] = 1
+    return export.users + positive @ export.fold / positive.sum(1, keepdim=True).clamp(min=1).sqrt()

@@ -4,8 +4,8 @@ import random
 
 from rich.progress import Progress
 
-from endcap.release.repository import open_home
-from endcap_training.config import Plan
+from endcap.release.repository import open_repository
+from endcap_training.config import TrainConfig
 from endcap_training.jobs.train import read_inputs, train
 from endcap_training.reading import ReadOptions
 from harness import write_csv
@@ -58,9 +58,9 @@ def items():
 
 def retrained(folder, store_url, events=(), items=None, models=("popular",), force=True, **plan):
     """Train on files in this process, which has imported torch already. Returns the new release's id."""
-    home = open_home(folder)
-    dataset, saved = read_inputs(home, events, items, None, ReadOptions())
-    return train(home, dataset, Plan(models, **plan), Progress(disable=True), store_url, saved, force).id
+    data_dir = open_repository(folder)
+    dataset, saved = read_inputs(data_dir, events, items, None, ReadOptions())
+    return train(data_dir, dataset, TrainConfig(models, **plan), Progress(disable=True), store_url, saved, force).id
 
 
 def trained(folder, events=(), items=(), models=None, store_url=None, **plan):

@@ -6,14 +6,14 @@ from collections import deque
 from contextlib import closing
 from pathlib import Path
 
-from endcap.pipeline.request import Query, Rules
-from endcap.release.repository import Home
+from endcap.pipeline.request import Options, Query
+from endcap.release.repository import LocalRepository
 from endcap_training.jobs.batch import Lister
 from endcap_training.jobs.batch_files import write_lists
 
 folder, *out = map(Path, sys.argv[1:])
-with closing(Lister(Home(folder), None)) as lister:
+with closing(Lister(LocalRepository(folder), None)) as lister:
     started = time.process_time()
-    lists = lister.lists(lister.everyone(), Query(Rules(model="lightgcn", seen="hide"), 10))
+    lists = lister.lists(lister.everyone(), Query(Options(model="lightgcn", seen="hide"), 10))
     write_lists(*out, lists, {}) if out else deque(lists, maxlen=0)
     print(time.process_time() - started)

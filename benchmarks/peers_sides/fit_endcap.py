@@ -11,10 +11,10 @@ from pathlib import Path
 import torch
 from rich.progress import Progress
 
-from checkpoints import Checkpoints, K, Lists
+from checkpoints import Checkpoints, K, Ragged
 from endcap_models.export import Export
 from endcap_models.registry import MODELS
-from endcap_training.neural.early_stopping import Quiz
+from endcap_training.neural.early_stopping import ValidationTensors
 from endcap_training.neural.tensors import Tensors
 from endcap_training.neural.trainer import Trainer
 from endcap_training.reading import ReadOptions, read_dataset
@@ -25,13 +25,16 @@ name, mode = sys.argv[1:]
 dataset = read_dataset([Path("train.csv")], options=ReadOptions(non_products=()))
 split = Split(dataset, seed=0)
 tensors = Tensors(split)
-log = tensors.everything
+log = tensors.full
 
 
 @torch.no_grad()
-def lists(export: Export) -> Lists:
+def lists(export: Export) -> Ragged:
     users = torch.arange(log.users)
-    scores = Quiz(users, log.histories, log.liked, log.liked, log.liked).vectors(export, users) @ export.items.T
+    scores = (
+        ValidationTensors(users, log.histories, log.positive, log.positive, log.positive).vectors(export, users)
+        @ export.items.T
+    )
     scores[log.user, log.item] = -torch.inf
     best = zip(dataset.user_ids, scores.topk(K).indices.tolist(), strict=True)
     return {user: [dataset.item_ids[item] for item in items] for user, items in best}
@@ -47,7 +50,7 @@ checkpoints = Checkpoints()
 if mode == "race":
     torch.manual_seed(0)
     trainer = Trainer(MODELS[name](configure(name, {}, tensors), log), math.inf, lambda *_: None)
-    trainer.explore(validate)
+    trainer.fit_with_early_stopping(validate)
 else:
     fitted = fit_models(split, [name], settings={}, progress=Progress(disable=True))
     checkpoints.report(lambda: lists(fitted[name].export))

@@ -32,15 +32,15 @@ def batch(
     shard: Annotated[str, Option(metavar="I/N", help="Write the Ith of N parts of the users.")] = "1/1",
 ) -> None:
     """Write each user's list to a file, as /recommend would answer now."""
-    from endcap.release.repository import open_home
+    from endcap.release.repository import open_repository
     from endcap_training.jobs.batch import Lister, Shard, users_in
     from endcap_training.jobs.batch_files import write_lists
 
     part = Shard(*_shard(shard))
     given = {"model": model_name, "k": k, "filter": filter, "fields": fields and [fields], "scenario": scenario}
     query = _query(given | {"seen": seen})
-    with closing(Lister(open_home(dir), store)) as lister, options.progress_bars() as progress:
-        kinds = lister.kinds(query.rules.fields)
+    with closing(Lister(open_repository(dir), store)) as lister, options.progress_bars() as progress:
+        kinds = lister.kinds(query.options.fields)
         chosen = (user for user in (users_in(users) if users else lister.everyone()) if part.has(user))
         write_lists(out, lister.lists(progress.track(chosen, description="ranking"), query), kinds)
     print(f"Wrote the lists of {lister.listed:,} users to {out}, from release {lister.recommender.release.id}.")
@@ -56,7 +56,7 @@ def _shard(text: str) -> tuple[int, int]:
 def _query(given: dict[str, object]) -> "Query":
     """By way of the route's own parameters, so that each means what it does there."""
     from endcap.pipeline.request import Query
-    from endcap_service.parameters import rules_of, with_scenario
+    from endcap_service.parameters import options_of, with_scenario
     from endcap_service.problems import invalid
     from endcap_service.routes.lists import Recommend
     from endcap_service.settings import Settings
@@ -66,5 +66,5 @@ def _query(given: dict[str, object]) -> "Query":
         parameters = Recommend.model_validate({name: value for name, value in given.items() if value is not None})
     except ValidationError as error:
         raise invalid(error) from None
-    rules = rules_of("recommend", parameters, with_scenario(parameters, scenarios))
-    return Query(rules, parameters.k, exclude=parameters.exclude)
+    options = options_of("recommend", parameters, with_scenario(parameters, scenarios))
+    return Query(options, parameters.k, exclude=parameters.exclude)

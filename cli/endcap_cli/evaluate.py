@@ -44,11 +44,11 @@ def evaluate(
     from endcap_training.report import evaluation_text
     from endcap_training.validation import holdout as holdouts
 
-    plan = plan_of(models, budget, seed, seen)
+    config = plan_of(models, budget, seed, seen)
     dataset = read_dataset(events or [], items, related, reader)
     for note in dataset.summary["notes"]:
         print(reading.printable(note), file=sys.stderr)
     parted = holdouts.with_test_file(dataset, test, reader) if test else holdouts.split(dataset, split, holdout, seed)
     with options.progress_bars() as progress:
-        evaluation = evaluate(parted, plan, k, progress)
+        evaluation = evaluate(parted, config, k, progress)
     print(json.dumps(asdict(evaluation), indent=2) if as_json else "\n".join(evaluation_text.lines(evaluation)))

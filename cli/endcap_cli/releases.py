@@ -10,7 +10,7 @@ from endcap_cli import options
 from endcap_cli.config import tested_releases
 
 if TYPE_CHECKING:
-    from endcap.release.repository import Home
+    from endcap.release.repository import LocalRepository
 
 
 def releases(
@@ -23,24 +23,24 @@ def releases(
     as_json: options.Json = False,
 ) -> None:
     """List the releases, switch to one, go back to the one before, or delete old ones."""
-    from endcap.release.repository import open_home
+    from endcap.release.repository import open_repository
 
-    home = open_home(dir)
+    repository = open_repository(dir)
     if (action == "use") != (release is not None):
         raise InputError("`use` takes a release's id, and the other actions take none.")
-    home.require_current()
+    repository.require_current()
     if release:
-        home.use(release)
+        repository.use(release)
     elif action == "rollback":
-        home.rollback()
+        repository.rollback()
     elif action == "prune":
-        with home.locked():
-            home.prune(keep, tested_releases())
-    _show(home, as_json)
+        with repository.locked():
+            repository.prune(keep, tested_releases())
+    _show(repository, as_json)
 
 
-def _show(home: "Home", as_json: bool) -> None:
-    current, manifests = home.current(), home.releases()
+def _show(repository: "LocalRepository", as_json: bool) -> None:
+    current, manifests = repository.current(), repository.releases()
     if as_json:
         rows = [
             each.model_dump(mode="json", exclude={"checksums"}) | {"current": each.id == current} for each in manifests

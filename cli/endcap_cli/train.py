@@ -18,8 +18,8 @@ from endcap_training.reading.options import ReadOptions
 
 if TYPE_CHECKING:
     from endcap.manifest import Manifest
-    from endcap.release.repository import Home
-    from endcap_training.config import Plan
+    from endcap.release.repository import LocalRepository
+    from endcap_training.config import TrainConfig
 
 HELD_BACK = 3  # the exit status
 
@@ -53,48 +53,50 @@ def train(
 
     With no events file, it goes on from the current release's data.
     """
-    from endcap.release.repository import open_home
+    from endcap.release.repository import open_repository
     from endcap.stores import check_store
     from endcap_training.jobs.train import previous_release, read_inputs, train
     from endcap_training.neural.distributed import leading
 
-    plan = plan_of(models, budget, seed, seen)
+    config = plan_of(models, budget, seed, seen)
     interval = None if every is None else options.seconds(every, "--every")
 
-    def once(home: "Home") -> "Manifest":
-        timed = replace(plan, started=time.monotonic())
-        dataset, items_saved = read_inputs(home, events or [], items, related, reader)
+    def once(repository: "LocalRepository") -> "Manifest":
+        timed = replace(config, started=time.monotonic())
+        dataset, items_saved = read_inputs(repository, events or [], items, related, reader)
         counts = dataset.summary
         read = f"Read {counts['events']:,} events of {counts['users']:,} users and {counts['items']:,} items."
         print(read, *map(reading.printable, counts["notes"]), sep="\n", file=sys.stderr)
         with options.progress_bars() as progress:
-            manifest = train(home, dataset, timed, progress, store, items_saved, force)
+            manifest = train(repository, dataset, timed, progress, store, items_saved, force)
         if keep or interval:
-            with home.locked():
-                home.prune(keep or options.KEEP, tested_releases())
+            with repository.locked():
+                repository.prune(keep or options.KEEP, tested_releases())
         result = [manifest.model_dump_json(exclude={"checksums"})] if as_json else summary(manifest)
         print(*result, sep="\n", flush=True)
         return manifest
 
     with leading():
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that a draft is cleaned up
-        home = open_home(dir)
-        check_store(store, home.store_folder)
+        repository = open_repository(dir)
+        check_store(store, repository.store_folder)
         if interval:
-            if not (events or items) and (previous := previous_release(home)):  # a restart is no reason to train early
+            if not (events or items) and (
+                previous := previous_release(repository)
+            ):  # a restart is no reason to train early
                 time.sleep(min(interval, max(0, previous.created + interval - time.time())))
-            _repeat(lambda: once(home), interval)
-        manifest = once(home)
+            _repeat(lambda: once(repository), interval)
+        manifest = once(repository)
     if manifest.held_back:
         sys.exit(HELD_BACK)
 
 
-def plan_of(models: str | None, budget: str | None, seed: int, seen: options.Seen | None) -> "Plan":
+def plan_of(models: str | None, budget: str | None, seed: int, seen: options.Seen | None) -> "TrainConfig":
     """With the settings of endcap.toml. Its budget counts from now."""
-    from endcap_training.config import Plan
+    from endcap_training.config import TrainConfig
 
     limit = None if budget is None else options.seconds(budget, "--budget")
-    return Plan(options.names(models), seed, limit, config_table("model"), seen, time.monotonic())
+    return TrainConfig(options.names(models), seed, limit, config_table("model"), seen, time.monotonic())
 
 
 def _repeat(work: Callable[[], object], interval: float) -> NoReturn:

@@ -17,7 +17,7 @@ RECORD = np.dtype(
 DAY = 24 * 3600
 
 
-class Liked(NamedTuple):
+class Positives(NamedTuple):
     """The events that show interest, query by query and oldest first, with stand-ins for new items."""
 
     rows: Ints
@@ -30,13 +30,13 @@ class Histories:
     """A batch's events laid end to end: `events[i]` belongs to query `rows[i]`."""
 
     catalogue: Catalogue
-    route: str
+    task: str
     users: Ints  # [queries] rows of the release; -1 where it doesn't know the user
     now: Floats  # [queries] when each is asked
     rows: Ints
     events: NDArray[np.void]
     lag: float = 0  # how much newer than their times the release's events are taken to be
-    unlearnt: Ints | None = None  # [queries] an item to take out of each trained user vector, or -1
+    ablated_item: Ints | None = None  # [queries] an item to take out of each trained user vector, or -1
 
     def __len__(self) -> int:
         return len(self.users)
@@ -48,23 +48,23 @@ class Histories:
         )
 
     @cached_property
-    def liked_places(self) -> Ints:
-        """Where the events of `liked` are in `events`."""
-        return self._with_stand_ins((self.events["weight"] > 0).nonzero()[0])
+    def positive_places(self) -> Ints:
+        """Where the events of `positive` are in `events`."""
+        return self._with_proxy_items((self.events["weight"] > 0).nonzero()[0])
 
     @cached_property
-    def liked(self) -> Liked:
-        return self._liked(self.liked_places)
+    def positive(self) -> Positives:
+        return self._positive(self.positive_places)
 
     @cached_property
-    def liked_live(self) -> Liked:
+    def positive_live(self) -> Positives:
         live = (self.events["live"] > 0).nonzero()[0]
-        return self._liked(self._with_stand_ins(live[self.events["weight"][live] > 0]))
+        return self._positive(self._with_proxy_items(live[self.events["weight"][live] > 0]))
 
     @cached_property
-    def steps_back(self) -> Ints:
-        """For each event of `liked`, how many later times its history has. An order's lines share one."""
-        rows, times = self.liked.rows, self.events["time"][self.liked_places]
+    def baskets_back(self) -> Ints:
+        """For each event of `positive`, how many later times its history has. An order's lines share one."""
+        rows, times = self.positive.rows, self.events["time"][self.positive_places]
         steps: Ints = np.zeros(len(times), np.int64)
         (times[1:] != times[:-1]).cumsum(out=steps[1:])
         lasts: Ints = np.bincount(rows).cumsum() - 1
@@ -76,14 +76,14 @@ class Histories:
         seconds: Floats = self.now[self.rows] - self.events["time"] - self.lag * (self.events["live"] == 0)
         return np.maximum(seconds, 0) / DAY
 
-    def _with_stand_ins(self, places: Ints) -> Ints:
+    def _with_proxy_items(self, places: Ints) -> Ints:
         if self.catalogue.size == self.catalogue.released:
             return places
         return places[self.catalogue.as_released(self.events["item"][places]) >= 0]
 
-    def _liked(self, places: Ints) -> Liked:
+    def _positive(self, places: Ints) -> Positives:
         items = self.catalogue.as_released(self.events["item"][places])
-        return Liked(self.rows[places], items, self.events["weight"][places])
+        return Positives(self.rows[places], items, self.events["weight"][places])
 
     def recent(self, window: int, weighed: bool = False) -> Ints:
         """[queries, 1 to window] the last liked items, as item + 1, padded on the left with 0.
@@ -91,9 +91,9 @@ class Histories:
         `weighed` is for a model that takes them as a set: a live purchase then stands five times to a view's once.
         That is more than its weight, since each further copy counts as older.
         """
-        rows, items, weights = self.liked
-        if weighed and len(live := self.liked_live.weights) and live.min() < live.max():
-            is_live = self.events["live"][self.liked_places] > 0
+        rows, items, weights = self.positive
+        if weighed and len(live := self.positive_live.weights) and live.min() < live.max():
+            is_live = self.events["live"][self.positive_places] > 0
             weakest = np.full(len(self), np.inf)
             np.minimum.at(weakest, rows[is_live], weights[is_live])
             times = np.where(is_live, ((weights / weakest[rows]) ** 1.5).round(), 1).astype(np.int64)

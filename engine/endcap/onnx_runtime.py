@@ -9,7 +9,7 @@ import onnxruntime
 from endcap.arrays import Floats
 
 
-def open_graph(path: Path, keep_memory: bool = True) -> onnxruntime.InferenceSession:
+def load_onnx(path: Path, keep_memory: bool = True) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     # Otherwise a memory plan is kept for every shape of batch that has ever come.
@@ -21,7 +21,7 @@ def open_graph(path: Path, keep_memory: bool = True) -> onnxruntime.InferenceSes
 @cache
 def _product_graph() -> onnxruntime.InferenceSession:
     """One node: `scores = Gemm<transB = 1>(queries, vectors)`."""
-    return open_graph(Path(__file__).with_name("products.onnx"), keep_memory=False)  # one result may be 250 MB
+    return load_onnx(Path(__file__).with_name("products.onnx"), keep_memory=False)  # one result may be 250 MB
 
 
 def products(queries: Floats, vectors: Floats) -> Floats:

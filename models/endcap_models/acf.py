@@ -140,7 +140,7 @@ class ACF(Model):
         config, log = self.config, self.log
         first, length = log.histories.starts[log.user[batch]], log.histories.lengths[log.user[batch]]
         if config.predict == "later":
-            end = log.steps.starts[log.step[batch]]
+            end = log.steps.starts[log.basket[batch]]
         else:
             end = first + length - below((length - config.max_history).clamp(min=0) + 1)
         width = min(config.max_history, max(int((end - first).max()), 1))
@@ -152,7 +152,7 @@ class ACF(Model):
             rows, targets = spans(end, (first + length - end).clamp(max=config.targets))
             return history, visible[:, None], rows, targets
         targets = log.histories.draw(log.user[batch, None].repeat(1, config.targets))
-        apart = [column[events][:, None] != column[targets][..., None] for column in (log.item, log.step)]
+        apart = [column[events][:, None] != column[targets][..., None] for column in (log.item, log.basket)]
         rows = torch.arange(targets.numel(), device=log.device)
         return history, visible[:, None] & apart[0] & apart[1], rows, targets.flatten()
 
@@ -166,13 +166,13 @@ class ACF(Model):
         if config.loss == "softmax":
             queries, items = F.normalize(queries) / config.temperature, F.normalize(items)
             return softmax_loss(queries, items, rows, log.item[events], log.counts, config.softmax_size)
-        owners = log.user[events].repeat_interleave(config.negatives)
-        unliked = uniform_negatives(log, owners)
+        actors = log.user[events].repeat_interleave(config.negatives)
+        unliked = uniform_negatives(log, actors)
         candidates = torch.cat([log.item[events, None], unliked.view(len(events), -1)], 1)
         scores = (F.embedding(candidates, items) * queries.index_select(0, rows)[:, None]).sum(2)
         if config.loss == "bpr":
             return bpr(scores[:, :1], scores[:, 1:]).mean()
-        ratings = self.ratings_of(owners, unliked).view(len(events), -1)
+        ratings = self.ratings_of(actors, unliked).view(len(events), -1)
         return ewarp(scores[:, 0], log.rating[events].nan_to_num(TOP_RATING), scores[:, 1:], ratings).mean()
 
     def ratings_of(self, users: Tensor, unliked: Tensor) -> Tensor:
@@ -185,5 +185,5 @@ class ACF(Model):
         config, log, items = self.config, self.log, self.encoder.target[1:]
         if config.loss == "softmax":
             items = directions(items, log.counts, config.popularity)
-        users = self.users * (log.liked.lengths > 0)[:, None]
+        users = self.users * (log.positive.lengths > 0)[:, None]
         return Export(items, users, network=self.encoder, window=config.max_history)

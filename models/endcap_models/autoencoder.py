@@ -66,15 +66,15 @@ class Autoencoder(Model):
         return shuffled(self.log.active, self.config.batch_size)
 
     def loss(self, batch: Tensor) -> Tensor:
-        rows, items = self.log.liked.of(batch)
+        rows, items = self.log.positive.of(batch)
         hidden = torch.rand(len(rows), device=rows.device) < self.config.hidden_items
         shown = torch.bincount(rows[~hidden], minlength=len(batch))
         taste = F.embedding_bag(items[~hidden], self.inputs, shown.cumsum(0) - shown, mode="sum")
-        whole = self.log.liked.lengths[batch, None].sqrt()
+        whole = self.log.positive.lengths[batch, None].sqrt()
         logits = torch.addmm(self.bias.T, self.encoder(torch.cat([taste, whole], 1))[:, :-1], self.outputs.T)
         logits[rows[~hidden], items[~hidden]] = MASKED
         # A user with n hidden items weighs √n, as in the other models.
-        weights = (self.log.liked.lengths[batch] - shown)[rows[hidden]].rsqrt()
+        weights = (self.log.positive.lengths[batch] - shown)[rows[hidden]].rsqrt()
         return -(weights @ logits.log_softmax(1)[rows[hidden], items[hidden]]) / weights.sum().clamp(min=1)
 
     def export(self) -> Export:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from endcap_models.export import Export
 from endcap_models.interactions import Interactions
 
-Route = Literal["recommend", "next_item"]
+TaskName = Literal["recommend", "next_item"]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -32,7 +32,7 @@ class Config(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     min_epochs: NonNegativeInt = 0  # patience doesn't run out during these
 
 
-class Move(NamedTuple):
+class SearchStep(NamedTuple):
     """A change to a setting that may suit a log better than the default."""
 
     setting: str
@@ -44,14 +44,14 @@ class Model(nn.Module, ABC):
     config_class: ClassVar[type[Config]]
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # published settings, by name
     time_share: ClassVar[int] = 1  # of a budget; the model that is usually best for a route has 2
-    moves: ClassVar[Sequence[Move]] = ()
-    route: ClassVar[Route] = "recommend"  # whose validation score decides when to stop
+    search_steps: ClassVar[Sequence[SearchStep]] = ()
+    task: ClassVar[TaskName] = "recommend"  # whose validation score decides when to stop
 
     def __init__(self, config: Config, log: Interactions) -> None:
         super().__init__()
         self.config = config
         self.epoch = 0  # kept up by the training loop
-        self.study(log)
+        self.set_data(log)
 
     @classmethod
     def configure(cls, log: Interactions, settings: Mapping[str, Any]) -> Config:
@@ -64,7 +64,7 @@ class Model(nn.Module, ABC):
     def defaults(cls, log: Interactions) -> dict[str, Any]:
         """The settings that depend on the data."""
 
-    def study(self, log: Interactions) -> None:
+    def set_data(self, log: Interactions) -> None:
         """Learn from this log from now on, keeping the weights. Its users and items are those of the last one."""
         self.log = log
 

@@ -160,8 +160,8 @@ class EDGRec(Model):
     def defaults(cls, log: Interactions) -> dict[str, Any]:
         return {"batch_size": users_a_batch(log), "temperature": round(0.85 * temperature_for(log), 3)}
 
-    def study(self, log: Interactions) -> None:
-        super().study(log)
+    def set_data(self, log: Interactions) -> None:
+        super().set_data(log)
         self.graph, self.weights = Graph.of(log), log.faded(self.config.recency)
         self.popularity = log.counts.log1p() / log.counts.max().log1p()
 
@@ -208,7 +208,7 @@ class EDGRec(Model):
         """The [3, rows] nodes of user, positive and negative, and whether the negative is far more popular."""
         config, log = self.config, self.log
         pairs, margin = pairs.repeat(config.negatives), config.margin * config.fade**self.epoch
-        user, positive = log.liked.rows[pairs], log.liked.values[pairs]
+        user, positive = log.positive.rows[pairs], log.positive.values[pairs]
         pooled = config.sampling == "pools"
         negative = pool_negatives(log, user, positive, margin) if pooled else uniform_negatives(log, user)
         outsold = log.counts[negative] > log.counts[positive] + margin
@@ -218,7 +218,7 @@ class EDGRec(Model):
         config, log = self.config, self.log
         pairs = batch
         if config.loss == "softmax":
-            rows, wanted = log.liked.entries(batch)
+            rows, wanted = log.positive.entries(batch)
             pairs = shuffled(wanted, PAIRS_BESIDE_SOFTMAX)[0]
         triples, outsold = self.triples(pairs)
         branches = self.branches(self.graph.sample(triples.flatten(), config.fan_out) if config.fan_out else self.graph)
@@ -227,35 +227,35 @@ class EDGRec(Model):
         users = batch if config.loss == "softmax" else triples[0]
         queries = self.mixer(branches.index_select(0, users).flatten(1)) / config.temperature
         if config.loss == "softmax":
-            targets, weights = log.liked.values[wanted], self.weights[wanted]
+            targets, weights = log.positive.values[wanted], self.weights[wanted]
             ranking = softmax_loss(queries, items, rows, targets, log.counts, config.softmax_size, weights)
         else:
             ranking = bpr(*(queries * F.embedding(triples[1:] - log.users, items)).sum(2)).mean()
         return ranking + self.side_losses(branches, context, triples, outsold)
 
     def side_losses(self, branches: Tensor, context: Tensor, triples: Tensor, outsold: Tensor) -> Tensor:
-        weights, liked = self.loss_weights(), triples[1] - self.log.users
+        weights, items = self.loss_weights(), triples[1] - self.log.users
         user, positive, negative = branches.index_select(0, triples.flatten()).chunk(3)
         interest, conformity = zip((user * positive).sum(2).T, (user * negative).sum(2).T, strict=True)
         loss = weights["branch"] * (
             disentangle.interest_loss(*interest, outsold) + disentangle.conformity_loss(*conformity, outsold)
         )
-        loss += weights["popularity"] * F.mse_loss(context.index_select(0, liked), self.popularity[liked])
+        loss += weights["popularity"] * F.mse_loss(context.index_select(0, items), self.popularity[items])
         if weights["independence"]:
             for nodes in triples[0], triples[1:]:
                 sample = branches.index_select(0, shuffled(torch.unique(nodes), disentangle.CORRELATED_ROWS)[0])
                 loss += weights["independence"] * disentangle.distance_correlation(*sample.unbind(1))
         if weights["contrastive"]:
             first = slice(disentangle.CONTRASTED_ROWS)
-            user, positive, liked, popularity = (
+            user, positive, items, popularity = (
                 user[first],
                 positive[first],
-                liked[first],
-                self.popularity[liked[first]],
+                items[first],
+                self.popularity[items[first]],
             )
             niche = (-popularity).exp()
             loss += weights["contrastive"] * (
-                disentangle.contrastive_loss(user[:, 0], positive[:, 0], liked != liked[:, None], niche)
+                disentangle.contrastive_loss(user[:, 0], positive[:, 0], items != items[:, None], niche)
                 + disentangle.contrastive_loss(user[:, 1], positive[:, 1], popularity > popularity[:, None], 1 - niche)
             )
         return loss
@@ -264,6 +264,6 @@ class EDGRec(Model):
         width, counts = self.config.embedding_size, self.log.counts.float()
         items = self.joined(self.branches(self.graph)[self.log.users :], self.context())
         items[:, width:-1] *= (counts / counts[self.log.item].mean())[:, None] ** self.config.popularity
-        users, fold = zip(*(self.graph.unfold(nodes, layers) for nodes, layers in self.tables()), strict=True)
+        users, fold = zip(*(self.graph.fold_in_tables(nodes, layers) for nodes, layers in self.tables()), strict=True)
         shares = {"conformity": (width, 2 * width), "context": (2 * width, 2 * width + 1)}
         return Export(items, torch.cat(users, 1), torch.cat(fold, 1), self.mixer, shares=shares)

@@ -5,7 +5,7 @@ from typing import Self
 
 from torch import Tensor, nn
 
-from endcap_models.common.head_items import Core, StandingIn
+from endcap_models.common.head_items import Head, ProxyEncoder
 
 
 @dataclass(frozen=True)
@@ -21,18 +21,18 @@ class Export:
     """
 
     items: Tensor  # [items, query width]
-    users: Tensor | None = None  # [owners, width]
+    users: Tensor | None = None  # [actors, width]
     fold: Tensor | None = None  # [items, width]
     network: nn.Module | None = None
     window: int = 0
     shares: dict[str, tuple[int, int]] = field(default_factory=dict)  # query slices that a request may turn down
-    core: Core | None = None  # if there is one, the tables have only its rows until they are written
+    core: Head | None = None  # if there is one, the tables have only its rows until they are written
 
-    def finished(self, core: Core | None) -> Self:
+    def finished(self, core: Head | None) -> Self:
         """On the CPU and without gradients. `core` is the part of the log that the model learnt from, if not all."""
         items, core = self.items.detach().cpu(), core and core.cpu()
         users, fold = (None if table is None else table.detach().cpu() for table in (self.users, self.fold))
         network = self.network and self.network.cpu().eval().requires_grad_(False)
         if core and network and self.window:
-            network = StandingIn(network, core.stand_ins(items))
+            network = ProxyEncoder(network, core.proxy_items(items))
         return replace(self, items=items, users=users, fold=fold, network=network, core=core)

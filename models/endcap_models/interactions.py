@@ -27,7 +27,7 @@ def shuffled(values: Tensor, size: int) -> tuple[Tensor, ...]:
 
 
 @dataclass(frozen=True)
-class Lists:
+class Ragged:
     """A list of numbers for each row, laid end to end."""
 
     values: Tensor  # [entries]
@@ -68,7 +68,7 @@ class Interactions:
     ordered: bool  # if not, each user's steps are in random order
     user: Tensor  # [events]
     item: Tensor  # [events]
-    step: Tensor  # [events], numbered from 0 through the whole log
+    basket: Tensor  # [events], numbered from 0 through the whole log
     rating: Tensor  # [events] scaled so that the highest is TOP_RATING, or NaN
     disliked: Tensor  # each `user * items + item` that was rated and not liked, sorted
     disliked_rating: Tensor
@@ -80,14 +80,14 @@ class Interactions:
         return self.item.device
 
     @cached_property
-    def histories(self) -> Lists:
+    def histories(self) -> Ragged:
         """Each user's items, oldest first."""
-        return Lists(self.item, torch.bincount(self.user, minlength=self.users))
+        return Ragged(self.item, torch.bincount(self.user, minlength=self.users))
 
     @cached_property
-    def steps(self) -> Lists:
+    def steps(self) -> Ragged:
         """Each step's items."""
-        return Lists(self.item, torch.bincount(self.step))
+        return Ragged(self.item, torch.bincount(self.basket))
 
     @cached_property
     def pairs(self) -> Tensor:
@@ -96,31 +96,31 @@ class Interactions:
         return pairs
 
     @cached_property
-    def liked(self) -> Lists:
+    def positive(self) -> Ragged:
         """Each user's distinct items, aligned with `pairs`."""
-        return Lists(self.pairs % self.items, torch.bincount(self.pairs // self.items, minlength=self.users))
+        return Ragged(self.pairs % self.items, torch.bincount(self.pairs // self.items, minlength=self.users))
 
     @cached_property
     def active(self) -> Tensor:
         """The users who liked anything."""
-        return self.liked.lengths.nonzero()[:, 0]
+        return self.positive.lengths.nonzero()[:, 0]
 
     @cached_property
     def counts(self) -> Tensor:
         """How many users liked each item."""
-        return torch.bincount(self.liked.values, minlength=self.items)
+        return torch.bincount(self.positive.values, minlength=self.items)
 
     @cached_property
     def last_step(self) -> Tensor:
         """[events] the last step of each event's user."""
-        return self.step[(self.histories.starts + self.histories.lengths)[self.user] - 1]
+        return self.basket[(self.histories.starts + self.histories.lengths)[self.user] - 1]
 
     def likes(self, users: Tensor, items: Tensor) -> Tensor:
         return find(self.pairs, users * self.items + items)[1]
 
     def faded(self, recency: float) -> Tensor:
         """[pairs] a weight for each pair: the sum over its events of `(1 + later steps) ** -recency`."""
-        weights = torch.pow(1.0 + self.last_step - self.step, -recency if self.ordered else 0)
+        weights = torch.pow(1.0 + self.last_step - self.basket, -recency if self.ordered else 0)
         pair = find(self.pairs, self.user * self.items + self.item)[0]
         return weights.new_zeros(len(self.pairs)).index_add_(0, pair, weights)
 

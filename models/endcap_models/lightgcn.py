@@ -12,8 +12,8 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from endcap_models.base import Config, Model, Move
-from endcap_models.common.defaults import breadth, directions, temperature_for, users_a_batch
+from endcap_models.base import Config, Model, SearchStep
+from endcap_models.common.defaults import catalogue_scale, directions, temperature_for, users_a_batch
 from endcap_models.common.graph import Graph
 from endcap_models.common.losses import softmax_loss
 from endcap_models.common.sampling import bpr, uniform_negatives
@@ -38,7 +38,11 @@ class LightGCN(Model):
     config_class = LightGCNConfig
     config: LightGCNConfig
     time_share = 2
-    moves = (Move("temperature", 0.8, 3), Move("temperature", 1.25, 2), Move("embedding_size", 2, 1))
+    search_steps = (
+        SearchStep("temperature", 0.8, 3),
+        SearchStep("temperature", 1.25, 2),
+        SearchStep("embedding_size", 2, 1),
+    )
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "reference": {
             "loss": "bpr",
@@ -61,7 +65,9 @@ class LightGCN(Model):
 
     @classmethod
     def defaults(cls, log: Interactions) -> dict[str, Any]:
-        broad = breadth(log)  # the long tail of a broad catalogue is further away in the graph, and easier to drown
+        broad = catalogue_scale(
+            log
+        )  # the long tail of a broad catalogue is further away in the graph, and easier to drown
         return {
             "batch_size": users_a_batch(log),
             "temperature": temperature_for(log),
@@ -70,8 +76,8 @@ class LightGCN(Model):
             "popularity": round(0.1 + 0.05 * broad, 3),
         }
 
-    def study(self, log: Interactions) -> None:
-        super().study(log)
+    def set_data(self, log: Interactions) -> None:
+        super().set_data(log)
         self.graph, self.weights = Graph.of(log), log.faded(self.config.recency)
 
     def batches(self) -> Sequence[Tensor]:
@@ -87,15 +93,15 @@ class LightGCN(Model):
         config, log = self.config, self.log
         vectors = self.graph.propagate(self.nodes, config.layers)
         if config.loss == "bpr":
-            items = torch.stack([log.liked.values[log.liked.draw(batch)], uniform_negatives(log, batch)])
+            items = torch.stack([log.positive.values[log.positive.draw(batch)], uniform_negatives(log, batch)])
             triples = torch.cat([batch[None], log.users + items])
             user, positive, negative = F.embedding(triples, vectors)
             penalty = F.embedding(triples, self.nodes).square().sum() / (2 * len(batch))
             return bpr((user * positive).sum(1), (user * negative).sum(1)).mean() + config.l2 * penalty
         users, items = vectors.tensor_split([log.users])
         queries = F.normalize(users.index_select(0, batch)) / config.temperature
-        rows, pairs = log.liked.entries(batch)
-        targets, weights = log.liked.values[pairs], self.weights[pairs]
+        rows, pairs = log.positive.entries(batch)
+        targets, weights = log.positive.values[pairs], self.weights[pairs]
         return softmax_loss(
             queries, F.normalize(items), rows, targets, log.counts, config.softmax_size, weights, config.prior
         )
@@ -105,4 +111,4 @@ class LightGCN(Model):
         items = self.graph.propagate(self.nodes, config.layers)[log.users :]
         if config.loss == "softmax":
             items = directions(items, log.counts, config.popularity)
-        return Export(items, *self.graph.unfold(self.nodes, config.layers))
+        return Export(items, *self.graph.fold_in_tables(self.nodes, config.layers))

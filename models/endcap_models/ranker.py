@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 HIDDEN = 16
-BATCH, ANSWERS_A_STEP, FEWEST_STEPS, MOST_STEPS = 128, 10, 120, 400
+BATCH, ANSWERS_A_STEP, MIN_STEPS, MAX_STEPS = 128, 10, 120, 400
 LEARNING_RATE = 0.03
 PENALTY = 30.0  # on the hidden units, over the number of wanted items: with few, the ranker stays linear
 
@@ -72,7 +72,7 @@ class RankerNetwork(nn.Module):
         network = cls(features, targets)
         answers = int((targets > 0).sum())
         penalty = PENALTY / max(1, answers)
-        steps = min(max(answers // ANSWERS_A_STEP, FEWEST_STEPS), MOST_STEPS) if answers else 0
+        steps = min(max(answers // ANSWERS_A_STEP, MIN_STEPS), MAX_STEPS) if answers else 0
         optimizer = torch.optim.Adam(network.parameters(), fused=True)
         for step in range(steps):
             optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / steps)

@@ -19,7 +19,7 @@ from endcap_models.common.dropout import Dropout
 from endcap_models.common.losses import MASKED, fast_dtype, softmax_loss
 from endcap_models.common.muon import Muon
 from endcap_models.export import Export
-from endcap_models.interactions import Interactions, Lists, shuffled
+from endcap_models.interactions import Interactions, Ragged, shuffled
 
 SHORT_HISTORY = 20  # events, on average
 # Most of what there is to learn is then in the item vectors. The shorter reach pays for serving their width.
@@ -118,7 +118,7 @@ class Encoder(nn.Module):
 class SASRec(Model):
     config_class = SASRecConfig
     config: SASRecConfig
-    route = "next_item"
+    task = "next_item"
     time_share = 2
 
     def __init__(self, config: SASRecConfig, log: Interactions) -> None:
@@ -138,10 +138,10 @@ class SASRec(Model):
             **(FOR_SHORT_HISTORIES if short else {}),
         }
 
-    def study(self, log: Interactions) -> None:
-        super().study(log)
-        inputs = (log.step < log.last_step).nonzero()[:, 0]
-        self.inputs = Lists(inputs, torch.bincount(log.user[inputs], minlength=log.users))
+    def set_data(self, log: Interactions) -> None:
+        super().set_data(log)
+        inputs = (log.basket < log.last_step).nonzero()[:, 0]
+        self.inputs = Ragged(inputs, torch.bincount(log.user[inputs], minlength=log.users))
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
         rate, decay = self.config.learning_rate, self.config.weight_decay
@@ -163,12 +163,12 @@ class SASRec(Model):
 
     def loss(self, batch: Tensor) -> Tensor:
         log = self.log
-        user, step = log.user[batch], log.step[batch]
+        user, step = log.user[batch], log.basket[batch]
         dtype = fast_dtype(log.device)
         with torch.autocast(log.device.type, dtype, enabled=dtype != torch.float32):
             states = self.encoder.encode(log.item[batch] + 1, user[:, :, None] == user[:, None], batch.shape[1])
         # Only the last line of an order predicts, and it predicts every line of the next.
-        ends = (log.step[batch + 1] != step).flatten().nonzero()[:, 0]
+        ends = (log.basket[batch + 1] != step).flatten().nonzero()[:, 0]
         rows, targets = log.steps.of(step.flatten()[ends] + 1)
         queries, items = states.flatten(0, 1).index_select(0, ends).float(), self.encoder.embedding.weight[1:]
         return softmax_loss(queries, items, rows, targets, log.counts, self.config.softmax_size)

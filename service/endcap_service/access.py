@@ -34,7 +34,7 @@ def _digest(key: bytes) -> bytes:
     return hashlib.sha256(key).digest()
 
 
-class Gate:
+class Authenticator:
     def __init__(self, keys: Mapping[Role, str], cors_origins: Sequence[str]) -> None:
         self._keys = [(role, _digest(key.encode())) for role, key in keys.items()]
         self._origins = {origin.encode() for origin in cors_origins}

@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from starlette.types import Receive, Scope, Send
 
 from endcap.errors import EndcapError
-from endcap_service.access import Gate, Role
+from endcap_service.access import Authenticator, Role
 from endcap_service.arguments import Signature
 from endcap_service.metrics import RouteMetrics
 from endcap_service.problems import MEDIA_TYPE, HTTPError, Problem, rendered
@@ -62,7 +62,7 @@ async def _no_route() -> Reply:
 class API(FastAPI):
     """Every path needs a key unless it is in `public`."""
 
-    def __init__(self, gate: Gate, access_log: bool, admit_list: Callable[[], None], **options: Any) -> None:
+    def __init__(self, gate: Authenticator, access_log: bool, admit_list: Callable[[], None], **options: Any) -> None:
         super().__init__(redirect_slashes=False, redoc_url=None, swagger_ui_oauth2_redirect_url=None, **options)
         self._gate, self._access_log, self._admit_list = gate, access_log, admit_list
         self.public = set(PUBLIC)

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp
 
 from endcap.live.recommender import repeatedly
 from endcap_service import metrics
-from endcap_service.access import Gate, Role
+from endcap_service.access import Authenticator, Role
 from endcap_service.api import API, Text
 from endcap_service.routes import console, events, experiments, item_sets, items, lists, releases, search, users
 from endcap_service.service import Service
@@ -39,7 +39,7 @@ def create_app(settings: Settings, keys: Mapping[Role, str]) -> ASGIApp:
         await service.store.close()
 
     api = API(
-        Gate(keys, settings.cors_origins),
+        Authenticator(keys, settings.cors_origins),
         settings.access_log,
         service.reads.admit,
         title="Endcap",

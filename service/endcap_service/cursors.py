@@ -14,7 +14,7 @@ MAX_SHOWN = 2000
 async def shown_before(store: Store, cursor: str) -> list[str]:
     if cursor == START:
         return []
-    if (kept := await store.recall(f"cursor:{cursor}")) is None:
+    if (kept := await store.get_value(f"cursor:{cursor}")) is None:
         raise HTTPError(410, f"This cursor has expired, or never was one. Begin again with cursor={START}.")
     shown: list[str] = orjson.loads(kept)
     return shown
@@ -24,5 +24,5 @@ async def next_cursor(store: Store, shown: list[str], seconds: float) -> str | N
     if len(shown) >= MAX_SHOWN:
         return None
     cursor = secrets.token_urlsafe(16)
-    await store.keep(f"cursor:{cursor}", orjson.dumps(shown), seconds)
+    await store.set_value(f"cursor:{cursor}", orjson.dumps(shown), seconds)
     return cursor

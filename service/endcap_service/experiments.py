@@ -12,12 +12,12 @@ from pydantic import Field, StringConstraints
 
 from endcap.errors import InputError, StoreError
 from endcap.events.event import Event
-from endcap.events.weights import PURCHASE, strength_of
+from endcap.events.weights import PURCHASE, event_weight
 from endcap.stores.base import Store
 from endcap_service.parameters import Id, Scenario
 
 Z = 1.959964  # for 95% intervals
-MOST_UNSAVED = 200_000
+MAX_UNSAVED = 200_000
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 
@@ -63,28 +63,28 @@ class Experiments:
         self.configured, self._store = configured, store
         self._unsaved: set[tuple[str, str]] = set()
 
-    def place(self, experiment: str, owner: str | None) -> Place | None:
+    def place(self, experiment: str, actor: str | None) -> Place | None:
         """From a hash alone, so that every replica agrees. Someone with no id is in no arm."""
         if (arms := self.configured.get(experiment)) is None:
             known = ", ".join(self.configured) or "none"
             raise InputError(f"There is no experiment {experiment!r}. endcap.toml has: {known}.")
-        if owner is None:
+        if actor is None:
             return None
-        digest = hashlib.blake2b(f"{experiment}.{owner}".encode(), digest_size=8).digest()
+        digest = hashlib.blake2b(f"{experiment}.{actor}".encode(), digest_size=8).digest()
         bounds = list(accumulate(arm.weight for arm in arms.values()))
         lot = int.from_bytes(digest[:6]) / 2**48 * bounds[-1]
         return Place(experiment, list(arms)[bisect_right(bounds, lot)], digest.hex())
 
     def shown(self, place: Place) -> None:
         """Saved in the background, so that a list never waits for a write."""
-        if len(self._unsaved) < MOST_UNSAVED:
+        if len(self._unsaved) < MAX_UNSAVED:
             self._unsaved.add(place.member("people"))
 
     async def save(self) -> None:
         members, self._unsaved = self._unsaved, set()
         try:
             if members:
-                await self._store.tally(list(members))
+                await self._store.add_to_set(list(members))
         except StoreError:
             self._unsaved |= members
 
@@ -95,12 +95,12 @@ class Experiments:
             if (
                 len(parts) == 4
                 and parts[1] in self.configured.get(parts[0], ())
-                and strength_of(event.event_type, None, None)
+                and event_weight(event.event_type, None, None)
             ):
                 outcomes = ["people", "clicked", "purchased"] if event.event_type == PURCHASE else ["people", "clicked"]
                 members += map(Place(*parts[:3]).member, outcomes)
         if members:
-            await self._store.tally(members)
+            await self._store.add_to_set(members)
 
     async def results(self, experiment: str) -> list[dict[str, Any]]:
         await self.save()
@@ -108,7 +108,7 @@ class Experiments:
         for name, arm in arms.items():
             # People last, since whoever is added to an outcome meanwhile is added to them first.
             purchased, clicked, people = [
-                await self._store.total(Place(experiment, name, "").member(outcome)[0])
+                await self._store.set_size(Place(experiment, name, "").member(outcome)[0])
                 for outcome in ("purchased", "clicked", "people")
             ]
             rows.append(

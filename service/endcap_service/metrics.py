@@ -10,7 +10,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 
 from endcap.errors import EndcapError
 from endcap.manifest import Manifest
-from endcap.pipeline.request import Answer
+from endcap.pipeline.request import Result
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
@@ -73,8 +73,8 @@ class RouteMetrics:
             self._counts, self._seconds = [0] * len(self._counts), 0.0
 
 
-def count_lists(results: Sequence[Answer | EndcapError]) -> None:
-    answers = [answer for answer in results if isinstance(answer, Answer)]
+def count_lists(results: Sequence[Result | EndcapError]) -> None:
+    answers = [answer for answer in results if isinstance(answer, Result)]
     LISTS.inc(len(answers))
     if fallbacks := sum(not items or items[0].get("source") == "popular" != model for items, model, _, _ in answers):
         FALLBACKS.inc(fallbacks)

@@ -9,7 +9,7 @@ from endcap.catalogue.filters import MAX_LENGTH, parse_filter
 from endcap.errors import InputError
 from endcap.events.weights import event_type_of
 from endcap.manifest import Seen
-from endcap.pipeline.request import Route, Rules
+from endcap.pipeline.request import Options, TaskName
 
 MAX_K, MAX_ID, MAX_BATCH, MAX_RANKED, MAX_RULES, MAX_BOOST = 500, 256, 1000, 5000, 10, 1000
 
@@ -20,7 +20,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 K = Annotated[int, Field(ge=1, le=MAX_K, description="How many items.")]
 
 
-class Choosing(BaseModel, extra="forbid"):
+class FilterParams(BaseModel, extra="forbid"):
     """What every route that picks items takes."""
 
     scenario: Id | None = Field(None, description="A named set of these parameters, from `endcap.toml`.")
@@ -33,38 +33,38 @@ class Choosing(BaseModel, extra="forbid"):
     variants: Literal["one", "all"] = Field("one", description="How many items of one `group_id` to show.")
 
 
-class Ordering(Choosing):
+class RerankParams(FilterParams):
     pin: tuple[Filter, ...] = Field(
         (), max_length=MAX_RULES, description="`FILTER => POSITION` gives a place to the best item that matches."
     )
     diversity: Share = Field(0, description="From 0, the model's order, to 1, items as unlike as they can be.")
 
 
-class Paging(BaseModel, extra="forbid"):
+class PageParams(BaseModel, extra="forbid"):
     k: K = 10
     cursor: Id | None = Field(None, description="`start` for a first page, then each reply's `next_cursor`.")
 
 
-class Visiting(BaseModel, extra="forbid"):
+class SessionParams(BaseModel, extra="forbid"):
     session_id: Id | None = Field(None, description="Adds the current visit.")
     experiment: Id | None = Field(None, description="Split people between this A/B test's arms, from `endcap.toml`.")
 
 
-class Personal(Visiting):
+class ModelParams(SessionParams):
     model: Id | None = Field(None, description="Answer from this source. The default is the release's best.")
     reasons: bool = Field(False, description="Say why each item is there. It costs about as much as 20 lists.")
     conformity: Share | None = Field(None, description="For `edgrec`: how much of its conformity score to keep.")
     context: Share | None = Field(None, description="For `edgrec`: how much of its context score to keep.")
 
 
-class Hiding(BaseModel, extra="forbid"):
+class SeenParams(BaseModel, extra="forbid"):
     seen: Seen | None = Field(None, description="Whether items in the history may come. The release has a default.")
     hide: tuple[Id, ...] = Field((), max_length=MAX_RULES, description="Only these event types hide an item.")
     hide_days: float | None = Field(None, gt=0, le=1e6, description="Only events this recent hide an item.")
     repeatable: Filter | None = Field(None, description="A filter for the items that no event hides.")
 
 
-class Scenario(Hiding, Personal, Paging, Ordering):
+class Scenario(SeenParams, ModelParams, PageParams, RerankParams):
     """Defaults for any route, which takes those that it has."""
 
     UNFIT: ClassVar = {"scenario", "session_id", "cursor"}
@@ -74,20 +74,20 @@ class Scenario(Hiding, Personal, Paging, Ordering):
         if unfit := self.model_fields_set & self.UNFIT:
             raise ValueError(f"{min(unfit)} can't be set here")
         try:
-            rules_of("recommend", self)
+            options_of("recommend", self)
         except InputError as error:
             raise ValueError(str(error).rstrip(".")) from None
         return self
 
 
-def scenario_of(parameters: Choosing, scenarios: Mapping[str, Scenario]) -> Scenario | None:
+def scenario_of(parameters: FilterParams, scenarios: Mapping[str, Scenario]) -> Scenario | None:
     if parameters.scenario is not None and parameters.scenario not in scenarios:
         known = ", ".join(scenarios) or "none"
         raise InputError(f"There is no scenario {parameters.scenario!r}. endcap.toml has: {known}.")
     return scenarios.get(parameters.scenario or "")
 
 
-def filled_in(parameters: Choosing, scenario: Scenario | None) -> tuple[str, ...]:
+def filled_in(parameters: FilterParams, scenario: Scenario | None) -> tuple[str, ...]:
     """Give the request the scenario's parameters that it lacks. Returns the scenario's filter, which holds too."""
     if scenario is None:
         return ()
@@ -99,16 +99,16 @@ def filled_in(parameters: Choosing, scenario: Scenario | None) -> tuple[str, ...
     return (scenario.filter,) if scenario.filter else ()
 
 
-def with_scenario(parameters: Choosing, scenarios: Mapping[str, Scenario]) -> tuple[str, ...]:
+def with_scenario(parameters: FilterParams, scenarios: Mapping[str, Scenario]) -> tuple[str, ...]:
     return filled_in(parameters, scenario_of(parameters, scenarios))
 
 
-def rules_of(route: Route, parameters: Choosing, filters: tuple[str, ...] = ()) -> Rules:
+def options_of(task: TaskName, parameters: FilterParams, filters: tuple[str, ...] = ()) -> Options:
     """Only what was given is looked at, so that a plain request pays for no rule."""
     given = {name: getattr(parameters, name) for name in parameters.model_fields_set}
-    rules = {name: given[name] for name in given.keys() & PASSED_ON}
+    options = {name: given[name] for name in given.keys() & PASSED_ON}
     if given.keys() & REWORDED or filters:
-        rules |= {
+        options |= {
             "filters": tuple(_checked(text) for text in (*filters, parameters.filter) if text),
             "repeatable": given.get("repeatable") and _checked(given["repeatable"]),
             "fields": tuple(dict.fromkeys(_names(parameters.fields))),
@@ -117,7 +117,7 @@ def rules_of(route: Route, parameters: Choosing, filters: tuple[str, ...] = ()) 
             "pins": tuple(map(_pin, given.get("pin", ()))),
             "shares": tuple((name, given[name]) for name in SHARES if given.get(name) is not None),
         }
-    return Rules(route, **rules)
+    return Options(task, **options)
 
 
 SHARES = ("conformity", "context")

@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 from endcap.errors import EndcapError
-from endcap.pipeline.request import Answer, Query
+from endcap.pipeline.request import Query, Result
 from endcap.pipeline.rerank import pool_size
 from endcap_service.batching import Batcher
 
@@ -21,25 +21,25 @@ SCANNED_A_LIST = 20_000  # and so does searching so many under a filter
 
 def work(query: Query) -> int:
     named = len(query.item_ids) + len(query.exclude) + len(query.shown)
-    return 1 + (pool_size(query.rules, query.k) + named) // ITEMS_A_LIST + REASONS * query.rules.reasons
+    return 1 + (pool_size(query.options, query.k) + named) // ITEMS_A_LIST + REASONS * query.options.reasons
 
 
-class Lanes:
+class Queues:
     def __init__(
-        self, answer: Callable[[list[Query]], Awaitable[Sequence[Answer | EndcapError]]], items: Callable[[], int]
+        self, answer: Callable[[list[Query]], Awaitable[Sequence[Result | EndcapError]]], items: Callable[[], int]
     ) -> None:
         """`items` gives the size of the catalogue."""
 
         def setup(query: Query) -> int:
-            filters = bool(query.rules.filters) + len(query.rules.pins)
+            filters = bool(query.options.filters) + len(query.options.pins)
             return SETUP + filters * (1 + items() // SCANNED_A_LIST)
 
-        self._plain = Batcher[Query, Answer]("lists", answer, BUDGET, setup)
-        self._filtered = Batcher[Query, Answer]("filtered_lists", answer, BUDGET, setup)
-        self._heavy = Batcher[Query, Answer]("heavy_lists", answer, HEAVY_BUDGET, setup)
+        self._plain = Batcher[Query, Result]("lists", answer, BUDGET, setup)
+        self._filtered = Batcher[Query, Result]("filtered_lists", answer, BUDGET, setup)
+        self._heavy = Batcher[Query, Result]("heavy_lists", answer, HEAVY_BUDGET, setup)
         self.admit = self._plain.admit
 
-    def submit(self, query: Query) -> asyncio.Future[Answer]:
-        rules, cost = query.rules, work(query)
-        lane = self._heavy if cost > HEAVY else self._filtered if rules.filters or rules.pins else self._plain
-        return lane.submit(query, cost, (rules, query.k))
+    def submit(self, query: Query) -> asyncio.Future[Result]:
+        options, cost = query.options, work(query)
+        lane = self._heavy if cost > HEAVY else self._filtered if options.filters or options.pins else self._plain
+        return lane.submit(query, cost, (options, query.k))

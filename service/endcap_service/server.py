@@ -9,8 +9,8 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from endcap.errors import InputError
-from endcap.release.checksums import verified
-from endcap.release.repository import open_home
+from endcap.release.checksums import verify
+from endcap.release.repository import open_repository
 from endcap.stores import check_store
 from endcap_service import logs
 from endcap_service.access import LOOPBACK, keys_in
@@ -44,11 +44,11 @@ def serve(settings: Settings, host: str, port: int, workers: int, listen_without
 
 def _check(settings: Settings, workers: int) -> None:
     """Fail once, here, rather than in every worker."""
-    home = open_home(settings.dir)
-    check_store(settings.store, home.store_folder)
+    repository = open_repository(settings.dir)
+    check_store(settings.store, repository.store_folder)
     if workers > 1:
-        for release_id in (home.require_current(), *settings.releases):
-            verified(home.folder(release_id))
+        for release_id in (repository.require_current(), *settings.releases):
+            verify(repository.folder(release_id))
 
 
 def _run(host: str, port: int, workers: int) -> None:

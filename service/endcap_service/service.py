@@ -9,8 +9,8 @@ from typing import NamedTuple
 from endcap.errors import EndcapError, StoreError
 from endcap.events.event import Event
 from endcap.live.recommender import Recommender
-from endcap.pipeline.request import Answer, Query, Route, Rules
-from endcap.release.repository import open_home
+from endcap.pipeline.request import Options, Query, Result, TaskName
+from endcap.release.repository import open_repository
 from endcap.stores import open_store
 from endcap.stores.base import SERVED
 from endcap_service import metrics
@@ -18,8 +18,8 @@ from endcap_service.api import Reply, new_request_id
 from endcap_service.batching import Batcher
 from endcap_service.cursors import START, next_cursor, shown_before
 from endcap_service.experiments import Experiments
-from endcap_service.parameters import Choosing, rules_of, with_scenario
-from endcap_service.queues import Lanes
+from endcap_service.parameters import FilterParams, options_of, with_scenario
+from endcap_service.queues import Queues
 from endcap_service.settings import Settings
 
 CLAIM_EVERY, CLAIM_LASTS = 60, 365 * 24 * 3600
@@ -34,14 +34,14 @@ class Arrival(NamedTuple):
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.home = home = open_home(settings.dir)
-        home.require_current()
-        self.store = open_store(settings.store, home.store_folder, settings.session_seconds)
+        self.repository = repository = open_repository(settings.dir)
+        repository.require_current()
+        self.store = open_store(settings.store, repository.store_folder, settings.session_seconds)
         self.recommender = Recommender(
-            home, self.store, settings.store_timeout, settings.releases, metrics.STORE_ERRORS.inc
+            repository, self.store, settings.store_timeout, settings.releases, metrics.STORE_ERRORS.inc
         )
         self.experiments = Experiments(settings.experiments, self.store)
-        self.reads = Lanes(self._answer, lambda: self.recommender.release.catalogue.size)
+        self.reads = Queues(self._answer, lambda: self.recommender.release.catalogue.size)
         self.writes = Batcher[Arrival, list[bool]]("events", self._record, WRITES_A_BATCH)
         self._claimed_at = -math.inf
 
@@ -52,11 +52,11 @@ class Service:
         if self.recommender.store_is_up and time.monotonic() > self._claimed_at + CLAIM_EVERY:
             self._claimed_at = time.monotonic()
             with suppress(StoreError):
-                await self.store.keep(SERVED, self.recommender.release.manifest.lineage.encode(), CLAIM_LASTS)
+                await self.store.set_value(SERVED, self.recommender.release.manifest.lineage.encode(), CLAIM_LASTS)
 
-    def rules(self, route: Route, parameters: Choosing, filters: tuple[str, ...] = ()) -> Rules:
+    def options(self, task: TaskName, parameters: FilterParams, filters: tuple[str, ...] = ()) -> Options:
         """Call it first: it also fills in the scenario's parameters."""
-        return rules_of(route, parameters, filters + with_scenario(parameters, self.settings.scenarios))
+        return options_of(task, parameters, filters + with_scenario(parameters, self.settings.scenarios))
 
     async def page(self, query: Query, cursor: str | None = None) -> Reply:
         if cursor is not None:
@@ -81,7 +81,7 @@ class Service:
                     reply["degraded"] = True
         return reply
 
-    async def _answer(self, queries: list[Query]) -> list[Answer | EndcapError]:
+    async def _answer(self, queries: list[Query]) -> list[Result | EndcapError]:
         metrics.count_lists(answers := await self.recommender.answer(queries))
         return answers
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import httpx
 
-from endcap_training.data.demo import FEWEST_HOUSEHOLDS, write_demo_files
+from endcap_training.data.demo import MIN_HOUSEHOLDS, write_demo_files
 from harness import ENDCAP, endcap, environment, eventually, free_port, running
 
 
@@ -15,7 +15,7 @@ def test_the_files_describe_every_item_that_is_sold(tmp_path):
     for row in events:
         buyers[row["item_id"]].add(row["user_id"])
     assert buyers.keys() == catalogue.keys()
-    assert min(map(len, buyers.values())) == FEWEST_HOUSEHOLDS
+    assert min(map(len, buyers.values())) == MIN_HOUSEHOLDS
     assert catalogue["862799"]["title"] == "Ground coffee, 39 OZ, Maker 1046"
     assert catalogue["948953"]["package_size"] == ""
 

@@ -7,8 +7,8 @@ from playwright.sync_api import expect, sync_playwright
 
 import shop
 from endcap.manifest import Manifest
-from endcap.release.checksums import seal
-from endcap.release.repository import Home
+from endcap.release.checksums import write_checksums
+from endcap.release.repository import LocalRepository
 from harness import serving
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
@@ -21,26 +21,26 @@ REPORT = (
 expect.set_options(timeout=30_000)
 
 
-def add_release(home, release_id, days_earlier, report=None, **changes):
+def add_release(data_dir, release_id, days_earlier, report=None, **changes):
     """A copy of the current release, as if it had been trained earlier."""
-    folder = shutil.copytree(home.folder(home.current()), home.folder(release_id))
+    folder = shutil.copytree(data_dir.folder(data_dir.current()), data_dir.folder(release_id))
     (folder / "report.html").unlink(missing_ok=True)
     if report:
         (folder / "report.html").write_text(report)
     manifest = Manifest.read(folder)
     created = manifest.created - days_earlier * 24 * 3600
-    seal(folder, manifest.model_copy(update={"id": release_id, "created": created, **changes}))
+    write_checksums(folder, manifest.model_copy(update={"id": release_id, "created": created, **changes}))
 
 
 @pytest.fixture(scope="session")
 def three_releases(tmp_path_factory):
-    """The shop's `older`, `held` and current releases. Don't serve or change it."""
+    """The shop's `train`, `held` and current releases. Don't serve or change it."""
     titles = {"hit-0": "<script>document.body.remove()</script>", "hit-1": "İzmir Café ÉCLAIR"}
     items = [item | {"title": titles.get(item["item_id"], item["title"])} for item in shop.items()]
     items.append({"item_id": "a/b?c#d'é", "title": "Odd one", "aisle": "front", "price": 1})
     folder = shop.trained(tmp_path_factory.mktemp("console"), shop.events(), items, ["lightgcn", "ex3"])
-    add_release(Home(folder), "older", 2, REPORT)
-    add_release(Home(folder), "held", 1, held_back="It lost to bestsellers.")
+    add_release(LocalRepository(folder), "older", 2, REPORT)
+    add_release(LocalRepository(folder), "held", 1, held_back="It lost to bestsellers.")
     (folder / "endcap.toml").write_text(EXPERIMENT)
     return folder
 
@@ -51,7 +51,7 @@ def served_copy(three_releases, tmp_path_factory):
     def serve(**variables):
         folder = shutil.copytree(three_releases, tmp_path_factory.mktemp("served") / "home")
         with serving(folder, **variables) as client:
-            client.home = Home(folder)
+            client.repository = LocalRepository(folder)
             yield client
 
     return serve

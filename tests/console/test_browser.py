@@ -130,11 +130,11 @@ def test_each_key_opens_what_it_should_and_stays_out_of_curl(page, locked_servic
 
 
 def test_a_rollback_is_confirmed_and_a_report_runs_no_script(page, service):
-    newest = service.home.current()
+    newest = service.repository.current()
     page.goto("/#/releases")
     expect(page.get_by_role("row", name="held")).to_contain_text("Held back")
     for answer in ("Cancel", "Roll back"):
-        assert service.home.current() == newest
+        assert service.repository.current() == newest
         button(page, "Roll back").click()
         button(page.get_by_role("dialog"), answer).click()
     expect(page.get_by_role("row", name="older")).to_contain_text("Current")

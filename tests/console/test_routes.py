@@ -72,9 +72,9 @@ def test_releases_are_listed_switched_and_refused(own_service):
     own_service.await_release("older")
     assert "No release is older" in own_service.refusal(409, "POST", "/rollback")
     assert "no release" in own_service.refusal(404, "PUT", "/release", {"release": "../releases/held"})
-    (own_service.home.folder("held") / "changes.json").write_text("")
+    (own_service.repository.folder("held") / "changes.json").write_text("")
     assert "damaged" in own_service.refusal(409, "PUT", "/release", {"release": "held"})
-    assert own_service.home.current() == "older"
+    assert own_service.repository.current() == "older"
 
 
 def test_only_the_static_files_are_public(locked_service):

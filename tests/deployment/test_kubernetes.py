@@ -78,8 +78,8 @@ def test_the_service_the_autoscaler_and_the_budget_find_the_workers_alone(object
     assert named == {port["name"]}
 
 
-def test_the_probes_need_no_key_and_no_store(objects, home):
-    with serving(home, "--store", f"redis+cluster://127.0.0.1:{free_port()}", ENDCAP_ADMIN_KEY="k" * 32) as client:
+def test_the_probes_need_no_key_and_no_store(objects, data_dir):
+    with serving(data_dir, "--store", f"redis+cluster://127.0.0.1:{free_port()}", ENDCAP_ADMIN_KEY="k" * 32) as client:
         for probe in map(container(objects["Deployment"]).get, PROBES):
             assert client.get(probe["httpGet"]["path"], headers={"host": "a-pod:8000"}).status_code == 200
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import pytest
 from typer.testing import CliRunner
 
-from endcap.release.repository import Home
+from endcap.release.repository import LocalRepository
 from endcap_cli.main import app, configured_defaults
 from endcap_service.settings import Settings
 from endcap_training.reading import ReadOptions
@@ -36,18 +36,18 @@ def curl(line, client):
 def test_the_readme_leads_from_files_to_a_filtered_list_a_retraining_and_a_rollback(folder, monkeypatch):
     monkeypatch.chdir(folder)
     (block,) = [body for page, body in blocks("sh") if page == "README.md" and "endcap train" in body]
-    home, served, replies = Home(folder / "endcap-data"), [], []
+    data_dir, served, replies = LocalRepository(folder / "endcap-data"), [], []
     with ExitStack() as stack:
         for line in lines_of(block):
             match shlex.split(line, comments=True):
                 case ["endcap", "serve", "&"]:
-                    client = stack.enter_context(serving(home.path))
+                    client = stack.enter_context(serving(data_dir.path))
                 case ["endcap", *words]:
                     run(words)
-                    served.append(home.current())
+                    served.append(data_dir.current())
                 case ["curl", *_]:
                     replies.append(curl(line, client))
-        client.await_release(home.current())
+        client.await_release(data_dir.current())
     assert served[-1] == served[-3] != served[-2]
     assert 0 < max(entry["attributes"]["price"] for entry in replies[0]["items"]) < 5
 

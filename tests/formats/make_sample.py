@@ -42,24 +42,24 @@ ITEMS = [
 ]
 
 with TemporaryDirectory() as scratch, redis_server(port := free_port(), "--dir", scratch):
-    home = shop.trained(Path(scratch, "home"), items=ITEMS, models=["popular"])
-    (home / "endcap.toml").write_text(EXPERIMENT)
-    with serving(home) as client:
+    data_dir = shop.trained(Path(scratch, "home"), items=ITEMS, models=["popular"])
+    (data_dir / "endcap.toml").write_text(EXPERIMENT)
+    with serving(data_dir) as client:
         client.record({"user_id": "archived", "item_id": "garden-1"})
         client.change({"item_id": "hit-0", "available": False})
-    shop.trained(home, shop.events(), ITEMS, settings={name: {"embedding_size": 8} for name in MODELS})
-    shutil.rmtree(min((home / "releases").iterdir()))
+    shop.trained(data_dir, shop.events(), ITEMS, settings={name: {"embedding_size": 8} for name in MODELS})
+    shutil.rmtree(min((data_dir / "releases").iterdir()))
     for store in ("", f"redis://127.0.0.1:{port}/0"):
-        with serving(home, "--store", store) as client:
+        with serving(data_dir, "--store", store) as client:
             fill(client)
-            (home / "answers.json").write_text(json.dumps({call: client.items(call) for call in CALLS}))
+            (data_dir / "answers.json").write_text(json.dumps({call: client.items(call) for call in CALLS}))
             client.process.terminate()
             client.process.wait()
     with redis.Redis("127.0.0.1", port) as server:
         server.save()
-    shutil.move(Path(scratch, "dump.rdb"), home)
-    for path in home.glob("endcap-metrics-*"):
+    shutil.move(Path(scratch, "dump.rdb"), data_dir)
+    for path in data_dir.glob("endcap-metrics-*"):
         shutil.rmtree(path)
-    for path in home.glob("*.csv"):
+    for path in data_dir.glob("*.csv"):
         path.unlink()
-    shutil.make_archive(str(Path(__file__).with_name(f"format-{FORMAT}")), "xztar", home)
+    shutil.make_archive(str(Path(__file__).with_name(f"format-{FORMAT}")), "xztar", data_dir)

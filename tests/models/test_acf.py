@@ -98,7 +98,7 @@ def test_noise_gets_less_attention_and_attending_beats_averaging():
             for own in tastes(users=1500, groups=20, shelf=4, length=3)
         ]
     )
-    log, unseen = log_of(histories[:1000].tolist(), order="none", items=480), torch.as_tensor(histories[1000:])
+    log, unseen = log_of(histories[:1000].tolist(), ordering="none", items=480), torch.as_tensor(histories[1000:])
     history, stranger, hits = unseen[:, :-1] + 1, torch.zeros(500, 16), {}
     for attention in (False, True):
         model = model_of("acf", log, steps=150, attention=attention, user_dropout=0.99, embedding_size=16, targets=4)

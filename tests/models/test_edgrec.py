@@ -23,7 +23,7 @@ def scores_by_definition(model):
 def tastes_and_hits():
     """Half of a user's items are from their own shelf, and half from one that everyone shares."""
     own, shared = np.array(tastes(400, length=5)), 80 + np.array(tastes(400, groups=1, length=5, seed=1))
-    return log_of(np.hstack([own, shared]).tolist(), order="none")
+    return log_of(np.hstack([own, shared]).tolist(), ordering="none")
 
 
 @pytest.fixture(scope="module")

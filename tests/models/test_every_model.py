@@ -8,9 +8,9 @@ from rich.progress import Progress
 import shop
 from endcap.events.event import Event
 from endcap.pipeline.rank import rank
-from endcap.pipeline.request import Past, Query, Rules
+from endcap.pipeline.request import LiveHistory, Options, Query
 from endcap.release.release import Release
-from endcap.release.repository import Home
+from endcap.release.repository import LocalRepository
 from endcap_models.registry import MODELS
 from endcap_training.reading import read_dataset
 from endcap_training.sources.neural import fit_models
@@ -23,12 +23,12 @@ CUSTOMERS = [(aisle, number) for aisle in shop.AISLES for number in range(shop.C
 
 @pytest.fixture(scope="module")
 def release(shop_release):
-    return Release(Home(shop_release).folder(Home(shop_release).current()))
+    return Release(LocalRepository(shop_release).folder(LocalRepository(shop_release).current()))
 
 
-def lists(release, name, users, k, pasts=None, **rules):
-    queries = [Query(Rules(model=name, **rules), k, user) for user in users]
-    return [answer.items for answer in rank(release, queries, pasts or [Past()] * len(users))]
+def lists(release, name, users, k, live_histories=None, **rules):
+    queries = [Query(Options(model=name, **rules), k, user) for user in users]
+    return [answer.items for answer in rank(release, queries, live_histories or [LiveHistory()] * len(users))]
 
 
 def ids(entries):
@@ -36,7 +36,9 @@ def ids(entries):
 
 
 def live(*item_ids):
-    return Past([Event(n, 2e9 + n, f"{n:x}", item, "event", None, "", None, None) for n, item in enumerate(item_ids)])
+    return LiveHistory(
+        [Event(n, 2e9 + n, f"{n:x}", item, "event", None, "", None, None) for n, item in enumerate(item_ids)]
+    )
 
 
 def hit_rate(release, name):
@@ -58,7 +60,9 @@ def test_hides_what_was_seen_unless_told_not_to(release, name):
 
 
 def test_leaves_strangers_to_bestsellers(release, name):
-    for entries in lists(release, name, ["stranger", "stranger", None], 5, [Past(), live("no such item"), Past()]):
+    for entries in lists(
+        release, name, ["stranger", "stranger", None], 5, [LiveHistory(), live("no such item"), LiveHistory()]
+    ):
         assert {(entry["item_id"], entry["source"]) for entry in entries} == {(hit, "popular") for hit in shop.HITS}
 
 
@@ -68,13 +72,13 @@ def test_serves_a_new_user_from_live_events(release, name):
 
 
 def test_live_events_move_a_known_user(release, name):
-    before, after = lists(release, name, ["coffee3"] * 2, 500, [Past(), live(*shop.walk("music", 0))])
+    before, after = lists(release, name, ["coffee3"] * 2, 500, [LiveHistory(), live(*shop.walk("music", 0))])
     assert ids(after).index(shop.next_step("music", 0)) < ids(before).index(shop.next_step("music", 0)) / 2
 
 
 def test_a_list_depends_on_neither_its_batch_nor_its_length(release, name):
     (alone,) = lists(release, name, ["stranger"], 5, [live("music-1")])
-    _, together = lists(release, name, ["garden9", "stranger"], 50, [Past(), live("music-1")])
+    _, together = lists(release, name, ["garden9", "stranger"], 50, [LiveHistory(), live("music-1")])
     assert ids(alone) == ids(together)[:5]
 
 
@@ -85,7 +89,7 @@ def test_training_again_and_exporting_changes_no_score(release, name, tmp_path):
         name
     ].export
     users = [0, 77, 200]
-    history = torch.as_tensor(np.array([dataset.events.item[dataset.events.owner == user] for user in users])).long()
+    history = torch.as_tensor(np.array([dataset.events.item[dataset.events.actor == user] for user in users])).long()
     inputs = []
     if export.users is not None:
         folded = 0 if export.fold is None else export.fold[history].sum(1) / history.shape[1] ** 0.5

@@ -68,4 +68,4 @@ def test_a_negative_is_never_liked_unless_everything_is():
 
 def test_later_and_repeated_events_weigh_more_only_where_there_is_an_order():
     assert log_of([[0, 1, 0, 2]]).faded(1).tolist() == pytest.approx([1 / 4 + 1 / 2, 1 / 3, 1])
-    assert log_of([[0, 1, 0, 2]], order="none").faded(1).tolist() == [2, 1, 1]
+    assert log_of([[0, 1, 0, 2]], ordering="none").faded(1).tolist() == [2, 1, 1]

@@ -38,8 +38,8 @@ def test_a_packed_position_sees_only_its_own_users_past_as_in_serving(layers, re
     encoder = sasrec.Encoder(sasrec.SASRecConfig(layers=layers, reach=reach), items=9).eval()
     packed, users = torch.tensor([[5, 6, 7, 3, 9, 4, 1, 2]]), torch.tensor([[0, 0, 0, 1, 1, 1, 1, 1]])
     states = encoder.encode(packed, users[:, :, None] == users[:, None], wanted=8)
-    pasts = [packed[0, : end + 1][users[0, : end + 1] == user] for end, user in enumerate(users[0])]
-    served = encoder(torch.nn.utils.rnn.pad_sequence(pasts, batch_first=True, padding_side="left"))
+    live_histories = [packed[0, : end + 1][users[0, : end + 1] == user] for end, user in enumerate(users[0])]
+    served = encoder(torch.nn.utils.rnn.pad_sequence(live_histories, batch_first=True, padding_side="left"))
     assert_close(states[0], served)
 
 

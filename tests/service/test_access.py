@@ -23,10 +23,10 @@ def status(client, method, path, key=None):
     return client.request(method, path.replace("{", "").replace("}", ""), headers=headers).status_code
 
 
-def test_with_only_a_read_key_nothing_else_is_open(home, store_url, tmp_path):
+def test_with_only_a_read_key_nothing_else_is_open(data_dir, store_url, tmp_path):
     with (
         (tmp_path / "log").open("w") as log,
-        serving(home, "--store", store_url, stderr=log, ENDCAP_READ_KEY="r-secret") as client,
+        serving(data_dir, "--store", store_url, stderr=log, ENDCAP_READ_KEY="r-secret") as client,
     ):
         every = [*operations(client), ("GET", "/no/such/route")]
         assert {path for method, path in every if status(client, method, path) != 401} == PUBLIC
@@ -51,8 +51,8 @@ def first_line(client, head):
         return connection.recv(100).decode().splitlines()[0]
 
 
-def test_each_key_includes_the_one_before_and_is_checked_before_the_body(home):
-    with serving(home, **KEYS) as client:
+def test_each_key_includes_the_one_before_and_is_checked_before_the_body(data_dir):
+    with serving(data_dir, **KEYS) as client:
         calls = [("GET", "/recommend/u"), ("POST", "/events"), ("GET", "/users/u")]
         assert [[status(client, *call, key) for call in calls] for key in KEYS.values()] == [
             [200, 403, 403],
@@ -75,8 +75,8 @@ def test_without_keys_other_sites_are_turned_away(shared_client):
     assert shared_client.get("/recommend/u", headers={"origin": str(shared_client.base_url)}).status_code == 200
 
 
-def test_cors_lets_in_the_configured_site_alone(home):
-    with serving(home, "--cors-origin", "https://shop.example", **KEYS) as client:
+def test_cors_lets_in_the_configured_site_alone(data_dir):
+    with serving(data_dir, "--cors-origin", "https://shop.example", **KEYS) as client:
         asking = {
             "access-control-request-method": "POST",
             "access-control-request-headers": "authorization,content-type",
@@ -98,7 +98,7 @@ def test_the_service_never_starts_open_by_accident(tmp_path, arguments, variable
     assert message in done.stderr
 
 
-def test_input_past_a_limit_is_refused_under_a_memory_cap(home):
+def test_input_past_a_limit_is_refused_under_a_memory_cap(data_dir):
     event = {"user_id": "u", "item_id": "i"}
     refusals = [
         (422, "256", "GET", "/recommend/" + "u" * 257, None),
@@ -115,7 +115,7 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(home):
         (422, "mistakes", "POST", "/events", {f"{number:x}": 0 for number in range(299_000)}),
         (413, "8 MB", "POST", "/events", {"events": [event] * 300_000}),
     ]
-    with serving(home) as client:
+    with serving(data_dir) as client:
         worker = psutil.Process(client.process.pid)
         client.record(event)
         worker.rlimit(resource.RLIMIT_DATA, (cap := worker.memory_info().data + 300 * 2**20, cap))

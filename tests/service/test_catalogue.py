@@ -16,8 +16,8 @@ ROUTES = {
 }
 
 
-def test_an_unavailable_item_leaves_every_list_on_every_worker(client, home, store_url):
-    with serving(home, "--store", store_url) as other:
+def test_an_unavailable_item_leaves_every_list_on_every_worker(client, data_dir, store_url):
+    with serving(data_dir, "--store", store_url) as other:
         for path, query in ROUTES.items():
             top = other.items(path, **query)[0]
             client.change({"item_id": top, "available": False})
@@ -30,8 +30,8 @@ def test_an_unavailable_item_leaves_every_list_on_every_worker(client, home, sto
 def test_a_narrow_filter_fills_k_from_the_bottom_of_a_large_catalogue(tmp_path, store_url):
     items = [{"item_id": f"i{n}", "rare": "yes" if n >= 9988 else "no"} for n in range(10_000)]
     events = [{"user_id": f"u{n}", "item_id": f"i{(n + step) % 100}"} for n in range(100) for step in range(5)]
-    home = shop.trained(tmp_path, events, items, ["lightgcn"], budget=5)
-    with serving(home, "--store", store_url) as client:
+    data_dir = shop.trained(tmp_path, events, items, ["lightgcn"], budget=5)
+    with serving(data_dir, "--store", store_url) as client:
         shown = client.items("/recommend/u1", filter="rare = 'yes'")
         assert len(set(shown)) == 10
         assert all(int(item[1:]) >= 9988 for item in shown)
@@ -92,12 +92,12 @@ def test_a_new_item_is_recommended_and_understood_at_once(client):
 
 def test_changes_win_over_an_older_items_file_and_sold_out_over_any(tmp_path, store_url):
     items = [{"item_id": f"i{n}", "price": 1, "available": "true"} for n in range(3)]
-    home = shop.trained(tmp_path, items=items)
-    with serving(home, "--store", store_url) as client:
+    data_dir = shop.trained(tmp_path, items=items)
+    with serving(data_dir, "--store", store_url) as client:
 
         def after_training(saved):
-            os.utime(write_csv(home / "items.csv", items), (saved, saved))
-            release = shop.retrained(home, store_url, items=home / "items.csv")
+            os.utime(write_csv(data_dir / "items.csv", items), (saved, saved))
+            release = shop.retrained(data_dir, store_url, items=data_dir / "items.csv")
             client.await_release(release)
             return {
                 e["item_id"]: e["attributes"]["price"]
@@ -109,9 +109,9 @@ def test_changes_win_over_an_older_items_file_and_sold_out_over_any(tmp_path, st
         )
         assert after_training(time.time() - 3600) == {"i1": 2, "i2": 1, "new": 2}
         assert after_training(time.time()) == {"i1": 1, "i2": 1, "new": 2}
-    for path in home.glob("store.sqlite*"):
+    for path in data_dir.glob("store.sqlite*"):
         path.unlink()
-    with serving(home) as with_an_empty_store:
+    with serving(data_dir) as with_an_empty_store:
         assert sorted(with_an_empty_store.items("/recommend/u")) == ["i1", "i2", "new"]
 
 

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 import shop
-from endcap.release.repository import Home
+from endcap.release.repository import LocalRepository
 from endcap_service.experiments import wilson
 from harness import endcap, eventually, serving
 
@@ -23,10 +23,10 @@ off = {{ weight = 0 }}
 """
 
 
-def test_people_are_split_alike_on_every_replica_and_their_outcomes_counted(home, store_url):
-    old, new = Home(home).current(), shop.retrained(home, store_url)
-    (home / "endcap.toml").write_text(CONFIG.format(old=old))
-    with serving(home, "--store", store_url) as one, serving(home, "--store", store_url) as other:
+def test_people_are_split_alike_on_every_replica_and_their_outcomes_counted(data_dir, store_url):
+    old, new = LocalRepository(data_dir).current(), shop.retrained(data_dir, store_url)
+    (data_dir / "endcap.toml").write_text(CONFIG.format(old=old))
+    with serving(data_dir, "--store", store_url) as one, serving(data_dir, "--store", store_url) as other:
         one.change({"item_id": "hit-0", "available": False})
         replies = {f"u{n}": one.ok("GET", f"/recommend/u{n}", scenario="home", fields="price") for n in range(400)}
         people = Counter(reply["arm"] for reply in replies.values())
@@ -78,6 +78,6 @@ def test_the_interval_is_wilsons():
         ("wrokers = 2", "`wrokers`"),
     ],
 )
-def test_a_wrong_configuration_stops_the_start(home, config, message):
-    (home / "endcap.toml").write_text(config)
-    assert message in endcap("serve", "--dir", home, cwd=home, check=False).stderr
+def test_a_wrong_configuration_stops_the_start(data_dir, config, message):
+    (data_dir / "endcap.toml").write_text(config)
+    assert message in endcap("serve", "--dir", data_dir, cwd=data_dir, check=False).stderr

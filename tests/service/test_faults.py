@@ -27,8 +27,8 @@ def port(needs_redis):
     return free_port()
 
 
-def with_redis(home, port, *arguments):
-    return serving(home, "--store", f"redis://127.0.0.1:{port}", *arguments, ENDCAP_STORE_TIMEOUT="0.25s")
+def with_redis(data_dir, port, *arguments):
+    return serving(data_dir, "--store", f"redis://127.0.0.1:{port}", *arguments, ENDCAP_STORE_TIMEOUT="0.25s")
 
 
 def degraded(client):
@@ -55,8 +55,8 @@ def assert_recovers(client):
     eventually(lambda: "music-1" not in client.items(USER, k=500))
 
 
-def test_redis_down_from_the_start_then_up_then_restarted_empty(home, port):
-    with with_redis(home, port) as client:
+def test_redis_down_from_the_start_then_up_then_restarted_empty(data_dir, port):
+    with with_redis(data_dir, port) as client:
         assert_copes_without_the_store(client)
         with redis_server(port):
             assert_recovers(client)
@@ -70,8 +70,8 @@ def test_redis_down_from_the_start_then_up_then_restarted_empty(home, port):
             eventually(lambda: not {"hit-0", "hit-1"} & set(client.items("/trending")))
 
 
-def test_redis_frozen(home, port):
-    with redis_server(port) as server, with_redis(home, port) as client:
+def test_redis_frozen(data_dir, port):
+    with redis_server(port) as server, with_redis(data_dir, port) as client:
         eventually(lambda: not degraded(client))
         server.send_signal(signal.SIGSTOP)
         assert_copes_without_the_store(client)
@@ -79,10 +79,10 @@ def test_redis_frozen(home, port):
         assert_recovers(client)
 
 
-def test_redis_full(home, port):
+def test_redis_full(data_dir, port):
     with (
         redis_server(port),
-        serving(home, "--store", f"redis://127.0.0.1:{port}") as client,
+        serving(data_dir, "--store", f"redis://127.0.0.1:{port}") as client,
         redis.Redis(port=port, host="127.0.0.1") as admin,
     ):
         client.record({"user_id": "coffee3", "item_id": "music-2"})
@@ -94,8 +94,8 @@ def test_redis_full(home, port):
         assert_recovers(client)
 
 
-def test_a_full_disk(home):
-    with serving(home) as client:
+def test_a_full_disk(data_dir):
+    with serving(data_dir) as client:
         worker = psutil.Process(client.process.pid)
         worker.rlimit(resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
         client.refusal(503, "POST", "/events", {"events": [EVENT]})
@@ -110,12 +110,12 @@ def workers_of(client):
     ]
 
 
-def test_a_killed_worker_is_replaced_and_metrics_cover_all_workers(home):
+def test_a_killed_worker_is_replaced_and_metrics_cover_all_workers(data_dir):
     def answered():
         with suppress(httpx.TransportError):
             return client.get(USER, headers={"connection": "close"}).status_code == 200
 
-    with serving(home, "--workers", 2) as client:
+    with serving(data_dir, "--workers", 2) as client:
         assert sum(answered() for _ in range(30)) == 30
         doomed, _ = workers_of(client)
         doomed.kill()
@@ -124,7 +124,7 @@ def test_a_killed_worker_is_replaced_and_metrics_cover_all_workers(home):
         assert client.metric("endcap_lists_total") == 60
 
 
-def test_killing_the_service_loses_and_doubles_no_acknowledged_event(home, store_url):
+def test_killing_the_service_loses_and_doubles_no_acknowledged_event(data_dir, store_url):
     def event(number):
         return {"user_id": f"u{number % 5}", "item_id": "hit-0", "event_id": str(number)}
 
@@ -136,10 +136,10 @@ def test_killing_the_service_loses_and_doubles_no_acknowledged_event(home, store
     def stored(client):
         return [int(e["event_id"]) for user in range(5) for e in client.ok("GET", f"/users/u{user}")["events"]]
 
-    with serving(home, "--store", store_url) as client, traffic(client, write, threads=8) as results:
+    with serving(data_dir, "--store", store_url) as client, traffic(client, write, threads=8) as results:
         eventually(lambda: len(results) > 200)
         os.killpg(client.process.pid, signal.SIGKILL)
-    with serving(home, "--store", store_url) as client:
+    with serving(data_dir, "--store", store_url) as client:
         assert set(stored(client)) >= {number for number, accepted in results if accepted}
         for number, accepted in results:
             if not accepted:
@@ -147,11 +147,11 @@ def test_killing_the_service_loses_and_doubles_no_acknowledged_event(home, store
         assert sorted(stored(client)) == list(range(len(results)))
 
 
-def test_a_stop_signal_lets_requests_finish_and_leaves_structured_logs(home, tmp_path):
+def test_a_stop_signal_lets_requests_finish_and_leaves_structured_logs(data_dir, tmp_path):
     body = json.dumps({"events": [EVENT]}).encode()
     with (
         (tmp_path / "log").open("w") as log,
-        serving(home, "--access-log", stderr=log) as client,
+        serving(data_dir, "--access-log", stderr=log) as client,
         socket.create_connection(("127.0.0.1", client.base_url.port), timeout=30) as slow,
     ):
         slow.sendall(b"POST /events HTTP/1.1\r\nhost: localhost\r\ncontent-length: %d\r\n\r\n" % len(body))
@@ -164,15 +164,15 @@ def test_a_stop_signal_lets_requests_finish_and_leaves_structured_logs(home, tmp
     read, write = map(json.loads, (tmp_path / "log").read_text().splitlines())
     assert read["request_id"] == reply.json()["request_id"] == reply.headers["x-request-id"]
     assert (read["route"], write["route"], write["status"]) == ("GET /recommend/{user_id}", "POST /events", 200)
-    assert not list(home.glob("endcap-metrics-*"))
+    assert not list(data_dir.glob("endcap-metrics-*"))
 
 
-def test_overload_is_shed_and_passes(home, port):
+def test_overload_is_shed_and_passes(data_dir, port):
     """A frozen store and a long deadline make the queue stand still, however fast the machine is."""
     request = f"GET {USER} HTTP/1.1\r\nhost: localhost\r\n\r\n".encode()
     with (
         redis_server(port) as server,
-        serving(home, "--store", f"redis://127.0.0.1:{port}") as client,
+        serving(data_dir, "--store", f"redis://127.0.0.1:{port}") as client,
         ExitStack() as stack,
     ):
         server.send_signal(signal.SIGSTOP)

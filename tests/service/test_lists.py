@@ -68,9 +68,9 @@ def test_a_late_event_takes_its_place_in_time(shared_client):
     assert shared_client.items("/next-item", user_id="late", k=1) == ["music-6"]
 
 
-def test_everything_bought_stays_hidden_after_trimming_and_the_sessions_end(home, store_url):
+def test_everything_bought_stays_hidden_after_trimming_and_the_sessions_end(data_dir, store_url):
     bought = [f"{aisle}-{number}" for aisle in shop.AISLES[:3] for number in range(shop.SHELF)]
-    with serving(home, "--store", store_url, "--session-life", "0.1s") as client:
+    with serving(data_dir, "--store", store_url, "--session-life", "0.1s") as client:
         client.record(
             *({"user_id": "u", "session_id": "s", "item_id": item, "event_type": "purchase"} for item in bought)
         )
@@ -82,8 +82,8 @@ def test_everything_bought_stays_hidden_after_trimming_and_the_sessions_end(home
     assert not set(shown) & set(bought)
 
 
-def test_a_write_to_one_worker_is_read_at_once_from_another(home, store_url):
-    with serving(home, "--store", store_url) as one, serving(home, "--store", store_url) as other:
+def test_a_write_to_one_worker_is_read_at_once_from_another(data_dir, store_url):
+    with serving(data_dir, "--store", store_url) as one, serving(data_dir, "--store", store_url) as other:
         for number in range(1000):
             writer, reader = (one, other) if number % 2 else (other, one)
             event = {"user_id": f"new{number // 4}", "item_id": shop.HITS[number % 4], "event_id": f"e{number}"}

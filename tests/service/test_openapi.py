@@ -40,8 +40,8 @@ def run(*command, cwd):
     return done.stdout
 
 
-def test_schemathesis_finds_no_server_error_and_no_departure(home, tmp_path):
-    with serving(home, ENDCAP_ADMIN_KEY=KEY) as client:
+def test_schemathesis_finds_no_server_error_and_no_departure(data_dir, tmp_path):
+    with serving(data_dir, ENDCAP_ADMIN_KEY=KEY) as client:
         options = ["--checks", ",".join(CHECKS), "--phases", "examples,fuzzing", "--max-examples", 20, "--seed", 0]
         output = run(
             TOOLS / "schemathesis",
@@ -57,9 +57,9 @@ def test_schemathesis_finds_no_server_error_and_no_departure(home, tmp_path):
     assert "passed" in output
 
 
-def test_a_generated_client_works(home, tmp_path):
+def test_a_generated_client_works(data_dir, tmp_path):
     (tmp_path / "config.yml").write_text("post_hooks: []")
-    with serving(home, ENDCAP_ADMIN_KEY=KEY) as client:
+    with serving(data_dir, ENDCAP_ADMIN_KEY=KEY) as client:
         source = ["--url", f"{client.base_url}/openapi.json", "--config", "config.yml"]
         run(TOOLS / "openapi-python-client", "generate", *source, "--meta", "none", "--fail-on-warning", cwd=tmp_path)
         assert run(sys.executable, "-c", USE_THE_CLIENT, client.base_url, KEY, cwd=tmp_path) == "1\nhit-3 hit-4\n"

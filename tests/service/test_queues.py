@@ -2,8 +2,8 @@
 
 import asyncio
 
-from endcap.pipeline.request import Query, Rules
-from endcap_service.queues import Lanes
+from endcap.pipeline.request import Options, Query
+from endcap_service.queues import Queues
 
 
 def batches_of(queries, items=1000):
@@ -14,21 +14,21 @@ def batches_of(queries, items=1000):
         return batch
 
     async def main():
-        return await asyncio.gather(*map(Lanes(answer, lambda: items).submit, queries))
+        return await asyncio.gather(*map(Queues(answer, lambda: items).submit, queries))
 
     assert asyncio.run(main()) == queries
     return batches
 
 
 def test_a_plain_list_waits_for_one_small_batch_of_each_other_lane():
-    heavy = [Query(Rules(reasons=True)), Query(k=500), Query(Rules(among=True), 5000)] * 40
-    filtered = [Query(Rules(filters=(f"price < {number}",))) for number in range(40)]
+    heavy = [Query(Options(reasons=True)), Query(k=500), Query(Options(among=True), 5000)] * 40
+    filtered = [Query(Options(filters=(f"price < {number}",))) for number in range(40)]
     batches = batches_of([*heavy, *filtered, Query()], items=1_000_000)
     assert batches.index([Query()]) <= 2
     assert max(map(len, batches[: batches.index([Query()])])) <= 4
 
 
 def test_lists_with_the_same_rules_are_gathered_and_each_kind_gets_its_turn():
-    cheap, dear = (Query(Rules(filters=(text,))) for text in ("price < 9", "price > 9"))
+    cheap, dear = (Query(Options(filters=(text,))) for text in ("price < 9", "price > 9"))
     batches = batches_of([cheap, dear] * 70)
     assert batches == [[cheap] * 64, [dear] * 64, [cheap] * 6 + [dear] * 6]

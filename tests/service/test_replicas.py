@@ -8,7 +8,7 @@ import duckdb
 import pytest
 
 import shop
-from endcap.release.repository import open_home
+from endcap.release.repository import open_repository
 from harness import endcap, eventually, serving, write_csv
 from servers import PASSWORD, redis_cluster
 
@@ -22,8 +22,8 @@ def history(client, user):
 
 
 def archived_users(bucket):
-    with (home := open_home(bucket)).locked():
-        return {user for (user,) in duckdb.sql(f"SELECT user_id FROM '{home.archive()}/*.parquet'").fetchall()}
+    with (data_dir := open_repository(bucket)).locked():
+        return {user for (user,) in duckdb.sql(f"SELECT user_id FROM '{data_dir.archive()}/*.parquet'").fetchall()}
 
 
 def test_replicas_agree_through_retraining_a_failover_and_an_outage_of_s3(bucket, s3, tmp_path):
@@ -80,7 +80,7 @@ def test_replicas_agree_through_retraining_a_failover_and_an_outage_of_s3(bucket
         assert not one.ok("GET", "/recommend/visitor1")["degraded"]
 
         s3.send_signal(signal.SIGCONT)
-        open_home(bucket).use(third)
+        open_repository(bucket).use(third)
         other.await_release(third)
     logged = (tmp_path / "log").read_text()
     assert "Traceback" not in logged

@@ -11,7 +11,7 @@ USER = "/recommend/coffee3"
 ONE = {"model": "lightgcn"}  # `auto` orders its candidates against each other, so a deeper list may start otherwise
 
 
-def test_pages_repeat_nothing_through_an_event_and_a_new_release(client, home, store_url):
+def test_pages_repeat_nothing_through_an_event_and_a_new_release(client, data_dir, store_url):
     query, pages, cursor = {"filter": "aisle = 'music' AND price < 35"}, [], "start"
     while cursor:
         reply = client.ok("GET", USER, cursor=cursor, **query)
@@ -20,14 +20,14 @@ def test_pages_repeat_nothing_through_an_event_and_a_new_release(client, home, s
         if len(pages) == 1:
             client.record({"user_id": "coffee3", "item_id": "music-40", "event_type": "purchase"})
         if len(pages) == 2:
-            release = shop.retrained(home, store_url, [home / "events.csv"], home / "items.csv")
+            release = shop.retrained(data_dir, store_url, [data_dir / "events.csv"], data_dir / "items.csv")
             client.await_release(release)
     assert list(map(len, pages)) == [10, 10, 10, 5]
     assert {item for page in pages for item in page} == {f"music-{number}" for number in range(35)}
 
 
-def test_an_expired_cursor_is_a_clear_error(home, store_url):
-    with serving(home, "--store", store_url, "--cursor-life", "0.01s") as client:
+def test_an_expired_cursor_is_a_clear_error(data_dir, store_url):
+    with serving(data_dir, "--store", store_url, "--cursor-life", "0.01s") as client:
         cursor = client.ok("GET", USER, cursor="start")["next_cursor"]
         time.sleep(0.05)
         assert "expired" in client.refusal(410, "GET", USER, cursor=cursor)
@@ -98,8 +98,8 @@ def test_rank_reorders_the_callers_list_and_loses_nothing(client):
     assert client.ok("POST", "/rank", {"item_ids": []})["items"] == []
 
 
-def test_a_scenario_gives_defaults_and_its_filter_always_holds(home):
-    (home / "endcap.toml").write_text("""
+def test_a_scenario_gives_defaults_and_its_filter_always_holds(data_dir):
+    (data_dir / "endcap.toml").write_text("""
         [scenarios.home]
         k = 4
         filter = "price < 20"
@@ -107,7 +107,7 @@ def test_a_scenario_gives_defaults_and_its_filter_always_holds(home):
         pin = ["aisle = 'garden' => 1"]
         fields = ["price"]
     """)
-    with serving(home) as client:
+    with serving(data_dir) as client:
         entries = client.ok("GET", USER, scenario="home")["items"]
         assert [entry["attributes"]["price"] < 20 for entry in entries] == [True] * 4
         assert entries[0]["item_id"].startswith("garden")

@@ -18,17 +18,17 @@ def test_export_has_the_release_and_the_store(client):
     assert bought.items() >= {"event_type": "purchase", "order_id": "o", "quantity": 2, "session_id": "s"}.items()
 
 
-def test_an_erased_user_stays_erased_through_a_rollback_and_a_retraining(client, home, store_url):
+def test_an_erased_user_stays_erased_through_a_rollback_and_a_retraining(client, data_dir, store_url):
     # The file knows the visit only as a guest's; that it was this user's is known from a live event.
     visit = [{"session_id": "s", "item_id": "only-theirs", "timestamp": shop.START}]
-    files = [write_csv(home / "old.csv", shop.events() + visit)]
+    files = [write_csv(data_dir / "old.csv", shop.events() + visit)]
 
     def is_erased(client):
         personal = sources(client, "/recommend/coffee3") | sources(client, "/recommend", session_id="s")
         return personal == {"popular"} and client.ok("GET", "/users/coffee3")["events"] == []
 
     first = client.ok("GET", "/ready")["release"]
-    client.await_release(shop.retrained(home, store_url, files, models=["lightgcn"]))
+    client.await_release(shop.retrained(data_dir, store_url, files, models=["lightgcn"]))
     late = {"user_id": "coffee3", "session_id": "s", "item_id": "music-2", "timestamp": shop.START + 1e6}
     client.record({"session_id": "s", "item_id": "music-1"}, late)
     assert not is_erased(client)
@@ -36,19 +36,19 @@ def test_an_erased_user_stays_erased_through_a_rollback_and_a_retraining(client,
     assert is_erased(client)
     client.record(late)
     assert is_erased(client)
-    endcap("releases", "rollback", "--dir", home)
+    endcap("releases", "rollback", "--dir", data_dir)
     client.await_release(first)
     assert is_erased(client)
-    client.await_release(newest := shop.retrained(home, store_url, files, models=["lightgcn"]))
+    client.await_release(newest := shop.retrained(data_dir, store_url, files, models=["lightgcn"]))
     assert is_erased(client)
     assert len(client.ok("GET", "/users/coffee4")["events"]) == 19
     assert client.ok("GET", "/recommend/u", model="popular", filter="item_id = 'only-theirs'")["items"][0]["score"] == 0
-    assert not any(b"coffee3coffee30" in path.read_bytes() for path in (home / "releases" / newest).rglob("*.npy"))
+    assert not any(b"coffee3coffee30" in path.read_bytes() for path in (data_dir / "releases" / newest).rglob("*.npy"))
 
-    endcap("releases", "use", first, "--dir", home)
-    for path in home.glob("store.sqlite*"):
+    endcap("releases", "use", first, "--dir", data_dir)
+    for path in data_dir.glob("store.sqlite*"):
         path.unlink()
-    with serving(home) as with_an_empty_store:
+    with serving(data_dir) as with_an_empty_store:
         assert is_erased(with_an_empty_store)
         with_an_empty_store.record({"user_id": "coffee3", "item_id": "music-1"})
         assert all(item.startswith("music") for item in with_an_empty_store.items("/recommend/coffee3", k=3))

@@ -32,7 +32,7 @@ def folder(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("task", "sizes", "liked"),
+    ("task", "sizes", "positive"),
     [
         ("ml-100k", [15, 5, 0, 0], 5),
         ("ml-100k-redrawn", [15, 5, 0, 0], 5),
@@ -41,11 +41,11 @@ def folder(tmp_path):
         ("coat", [16, 4, 0, 28], 2),
     ],
 )
-def test_each_protocol_parts_a_user_as_published(script, folder, task, sizes, liked):
+def test_each_protocol_parts_a_user_as_published(script, folder, task, sizes, positive):
     holdout = script.holdout_of(folder, script.TASKS[task].protocol)
     parts = holdout.train.events, holdout.test, holdout.live, holdout.excluded
-    assert [np.sum(part.owner == 0) if part else 0 for part in parts] == sizes
-    assert np.count_nonzero(holdout.test.strength) == liked * USERS
+    assert [np.sum(part.actor == 0) if part else 0 for part in parts] == sizes
+    assert np.count_nonzero(holdout.test.weight) == positive * USERS
 
 
 def test_our_row_is_printed_beside_the_published_ones(script, folder):

@@ -5,12 +5,12 @@ import time
 from collections.abc import Sequence
 
 from endcap_models.registry import MODELS
-from endcap_training.config import Plan
-from endcap_training.validation.splits import MOST_QUESTIONS
+from endcap_training.config import TrainConfig
+from endcap_training.validation.splits import MAX_QUERIES
 
 USUAL_SECONDS = 9 * 60  # for each million events, when `auto` is trained and no budget is given
 EX3_SHARE, NEIGHBOURS_SHARE = 0.2, 0.1  # at most
-RANKER_SHARE, MOST_RANKER_SECONDS = 0.15, 60
+RANKER_SHARE, MAX_RANKER_SECONDS = 0.15, 60
 EXPORT_SECONDS, EXPORT_SHARE = 3, 0.8  # kept back for each network: these, and this share of the time to prepare
 RANKING_TIMES = 3.5  # a large log's rankers take up to so many times as long as preparing did
 FEW_QUESTIONS, QUESTIONS_A_SECOND = 1000, 40  # the rankers' time goes by their questions
@@ -19,12 +19,12 @@ FEW_QUESTIONS, QUESTIONS_A_SECOND = 1000, 40  # the rankers' time goes by their 
 class Budget:
     """Every time is in seconds, and infinite where there is no limit."""
 
-    def __init__(self, plan: Plan, events: int) -> None:
-        self._began, self._ranks = time.monotonic(), "auto" in plan.named
-        self._seconds = plan.budget or (USUAL_SECONDS * max(1, events / 1e6) if self._ranks else math.inf)
-        self._deadline = (plan.started or self._began) + self._seconds
+    def __init__(self, config: TrainConfig, events: int) -> None:
+        self._began, self._ranks = time.monotonic(), "auto" in config.named
+        self._seconds = config.budget or (USUAL_SECONDS * max(1, events / 1e6) if self._ranks else math.inf)
+        self._deadline = (config.started or self._began) + self._seconds
         self._cpu, self._preparing = time.process_time(), 0.0
-        self.questions = int(min(MOST_QUESTIONS, FEW_QUESTIONS + QUESTIONS_A_SECOND * self._seconds))
+        self.questions = int(min(MAX_QUERIES, FEW_QUESTIONS + QUESTIONS_A_SECOND * self._seconds))
         self.for_neighbours = self._seconds * NEIGHBOURS_SHARE
 
     def prepared(self) -> None:
@@ -47,5 +47,5 @@ class Budget:
         crowding = max(1, (now - self._began) / (time.process_time() - self._cpu))  # where cores are shared
         preparing = self._preparing * crowding
         exporting = preparing + count * (EXPORT_SECONDS + EXPORT_SHARE * preparing)
-        ranking = max(min(self._seconds * RANKER_SHARE, MOST_RANKER_SECONDS), RANKING_TIMES * preparing)
+        ranking = max(min(self._seconds * RANKER_SHARE, MAX_RANKER_SECONDS), RANKING_TIMES * preparing)
         return max(1, self._deadline - now - exporting - self._ranks * ranking)

@@ -13,7 +13,7 @@ FREE = ("popular", "trending", "content", "repeat")  # every release has them
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainConfig:
     models: Sequence[str] | None = None  # None is all that the data allows
     seed: int = 0
     budget: float | None = None  # seconds

@@ -11,12 +11,12 @@ import numpy as np
 
 from endcap.arrays import Bools, Floats, Ints, mapped
 from endcap.catalogue.columns import Column, open_column, type_of, write_column
-from endcap.catalogue.content_vectors import Likeness
+from endcap.catalogue.content_vectors import ContentVectors
 from endcap.catalogue.filters import parse_filter
 from endcap.errors import InputError
 from endcap.events.changes import ERASED, Change, Value
 from endcap.manifest import AttributeType
-from endcap.retrieval.masks import Eligible, Selection
+from endcap.retrieval.masks import BatchMask, ItemMask
 from endcap.vocabulary import Vocabulary
 
 BUILT_IN = ("item_id", "available")
@@ -71,13 +71,15 @@ class Catalogue:
             for number, (name, kind) in enumerate(attributes.items())
         }
         self._items_saved = items_saved
-        self.likeness = Likeness(folder / "likeness") if (folder / "likeness").exists() else None
+        self.content_vectors = ContentVectors(folder / "likeness") if (folder / "likeness").exists() else None
         self.counts: Ints = mapped(folder / "catalogue/counts.npy")  # of the people who liked each item in training
-        self._stand_ins: Ints = np.zeros(0, np.int64)
-        self._new_vectors: Floats = np.zeros((0, self.likeness.index.vectors.shape[1] if self.likeness else 0), "f4")
+        self._proxy_items: Ints = np.zeros(0, np.int64)
+        self._new_vectors: Floats = np.zeros(
+            (0, self.content_vectors.index.vectors.shape[1] if self.content_vectors else 0), "f4"
+        )
         self._available = np.array(~self.columns["available"].among(["false"]))
         self._masks: dict[str, Bools] = {}
-        self._selections: dict[tuple[str, ...], Selection] = {}
+        self._selections: dict[tuple[str, ...], ItemMask] = {}
 
     def column(self, name: str) -> Column:
         if name not in self.columns:
@@ -97,16 +99,16 @@ class Catalogue:
         """The items, with each new one's stand-in in its place, or -1 if it has none."""
         if self.size == self.released:
             return items
-        return np.where(items < self.released, items, self._stand_ins.take(items - self.released, mode="clip"))
+        return np.where(items < self.released, items, self._proxy_items.take(items - self.released, mode="clip"))
 
     def vectors(self, items: Ints) -> Floats:
         """[..., width] unit vectors of the items' attributes; the width is 0 without a likeness."""
-        if self.likeness and self.size == self.released:
-            return self.likeness.index.vectors.take(items, axis=0)
+        if self.content_vectors and self.size == self.released:
+            return self.content_vectors.index.vectors.take(items, axis=0)
         vectors = np.zeros((*items.shape, self._new_vectors.shape[1]), np.float32)
-        if self.likeness:
+        if self.content_vectors:
             old = items < self.released
-            vectors[old] = self.likeness.index.vectors[items[old]]
+            vectors[old] = self.content_vectors.index.vectors[items[old]]
             vectors[~old] = self._new_vectors[items[~old] - self.released]
         return vectors
 
@@ -117,14 +119,14 @@ class Catalogue:
         _remember(self._masks, filter, mask)
         return mask
 
-    def select(self, filters: tuple[str, ...] = ()) -> Selection:
+    def select(self, filters: tuple[str, ...] = ()) -> ItemMask:
         """The available items that pass all the filters."""
         selection = self._selections.get(filters)
         if selection is None:
             mask = self._available
             for filter in filters:
                 mask = mask & self.matching(filter)
-            selection = Selection(mask, self.released)
+            selection = ItemMask(mask, self.released)
         _remember(self._selections, filters, selection)
         return selection
 
@@ -143,7 +145,7 @@ class Catalogue:
                     if item >= self.released and change.field != "available":
                         described.add(item)
         if described:
-            self._find_stand_ins(np.array(sorted(described)))
+            self._find_proxy_items(np.array(sorted(described)))
         self._masks = {text: mask for text, mask in self._masks.items() if not parse_filter(text).attributes & touched}
         if by_item:
             self._selections.clear()
@@ -174,21 +176,21 @@ class Catalogue:
             self.columns["available"].set(item, True)
         self._new_ids += item_ids
         self._available = np.pad(self._available, (0, len(item_ids)), constant_values=True)
-        self._stand_ins = np.pad(self._stand_ins, (0, len(item_ids)), constant_values=-1)
+        self._proxy_items = np.pad(self._proxy_items, (0, len(item_ids)), constant_values=-1)
         self._new_vectors = np.pad(self._new_vectors, ((0, len(item_ids)), (0, 0)))
         self._masks.clear()
         self.size = size  # last, since a search reads it in another thread
 
-    def _find_stand_ins(self, items: Ints) -> None:
-        if not self.likeness:
+    def _find_proxy_items(self, items: Ints) -> None:
+        if not self.content_vectors:
             return
         nothing = np.zeros(0, np.int64)
-        trained = Eligible(Selection((self.counts > 0) | ~self.counts.any(), self.released), nothing, nothing)
+        trained = BatchMask(ItemMask((self.counts > 0) | ~self.counts.any(), self.released), nothing, nothing)
         for some in np.array_split(items, 1 + len(items) // 256):
-            vectors = self.likeness.embed(list(map(self.attributes, some.tolist())))
-            nearest, likeness = self.likeness.index.top(vectors, 1, trained)
+            vectors = self.content_vectors.embed(list(map(self.attributes, some.tolist())))
+            nearest, similarity = self.content_vectors.index.top_k(vectors, 1, trained)
             self._new_vectors[some - self.released] = vectors
-            self._stand_ins[some - self.released] = np.where(likeness[:, 0] > 0, nearest[:, 0], -1)
+            self._proxy_items[some - self.released] = np.where(similarity[:, 0] > 0, nearest[:, 0], -1)
 
 
 def write_catalogue(
@@ -199,5 +201,5 @@ def write_catalogue(
     columns: dict[str, Sequence[Value]] = {"item_id": item_ids, **attributes, "available": available}
     types = {name: write_column(folder / f"catalogue/{n}", values) for n, (name, values) in enumerate(columns.items())}
     np.save(folder / "catalogue/counts.npy", counts)
-    Likeness.write(folder / "likeness", attributes, len(item_ids))
+    ContentVectors.write(folder / "likeness", attributes, len(item_ids))
     return types

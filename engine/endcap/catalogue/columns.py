@@ -44,12 +44,12 @@ def as_texts(value: Value) -> list[str]:
     return [] if value is None else [value if isinstance(value, str) else str(value).lower().removesuffix(".0")]
 
 
-def as_type(value: Value, kind: AttributeType) -> Value:
+def as_type(value: Value, dtype: AttributeType) -> Value:
     """The value as a column of this type would hold it; None if it can't."""
-    if kind in ("text", "list"):
-        return (as_texts(value) if kind == "list" else ", ".join(as_texts(value))) or None
+    if dtype in ("text", "list"):
+        return (as_texts(value) if dtype == "list" else ", ".join(as_texts(value))) or None
     number = as_number(value)
-    return None if np.isnan(number) else bool(number) if kind == "flag" else number
+    return None if np.isnan(number) else bool(number) if dtype == "flag" else number
 
 
 def column_type(values: Iterable[Value]) -> AttributeType:
@@ -57,8 +57,8 @@ def column_type(values: Iterable[Value]) -> AttributeType:
 
 
 class NumberColumn:
-    def __init__(self, kind: AttributeType, numbers: Floats) -> None:
-        self.kind, self.numbers = kind, numbers
+    def __init__(self, dtype: AttributeType, numbers: Floats) -> None:
+        self.dtype, self.numbers = dtype, numbers
 
     def grow(self, size: int) -> None:
         self.numbers = np.pad(self.numbers, (0, size - len(self.numbers)), constant_values=np.nan)
@@ -69,7 +69,7 @@ class NumberColumn:
             return None
         return (
             bool(number)
-            if self.kind == "flag"
+            if self.dtype == "flag"
             else int(number)
             if number.is_integer() and abs(number) < 2**53
             else number
@@ -94,8 +94,8 @@ class NumberColumn:
 class TextColumn:
     """Any number of texts an item. An item matches when one of them does."""
 
-    def __init__(self, kind: AttributeType, size: int, folder: Path | None = None) -> None:
-        self.kind, self.size = kind, size
+    def __init__(self, dtype: AttributeType, size: int, folder: Path | None = None) -> None:
+        self.dtype, self.size = dtype, size
         self._texts = folder and Vocabulary(folder / "texts")
         self._codes = mapped(folder / "codes.npy") if folder else np.zeros(0, np.int32)
         self._offsets = mapped(folder / "offsets.npy") if folder else np.zeros(1, np.int64)
@@ -110,7 +110,7 @@ class TextColumn:
         if texts is None and self._texts and item < len(self._offsets) - 1:
             codes = self._codes.data[self._offsets.item(item) : self._offsets.item(item + 1)]
             texts = list(map(self._texts.text, codes))
-        return None if not texts else texts[0] if self.kind == "text" and len(texts) == 1 else texts
+        return None if not texts else texts[0] if self.dtype == "text" and len(texts) == 1 else texts
 
     def set(self, item: int, value: Value) -> None:
         for text in set(self._changed.get(item, ())):
@@ -152,23 +152,23 @@ class TextColumn:
 Column = NumberColumn | TextColumn
 
 
-def open_column(kind: AttributeType, size: int, folder: Path | None = None) -> Column:
+def open_column(dtype: AttributeType, size: int, folder: Path | None = None) -> Column:
     """Without a folder, the column is empty."""
-    if kind in ("text", "list"):
-        return TextColumn(kind, size, folder)
-    return NumberColumn(kind, mapped(folder / "numbers.npy") if folder else np.full(size, np.nan))
+    if dtype in ("text", "list"):
+        return TextColumn(dtype, size, folder)
+    return NumberColumn(dtype, mapped(folder / "numbers.npy") if folder else np.full(size, np.nan))
 
 
 def write_column(folder: Path, values: Sequence[Value]) -> AttributeType:
-    kind = column_type(values)
+    dtype = column_type(values)
     folder.mkdir(parents=True)
-    if kind in ("number", "flag"):
+    if dtype in ("number", "flag"):
         np.save(folder / "numbers.npy", np.array(values, np.float64))
-        return kind
+        return dtype
     # No list is kept for an item: a million of them keep the garbage collector busy for longer than this takes.
     texts = [text for value in values for text in as_texts(value)]
     codes = {text: code for code, text in enumerate(sorted(dict.fromkeys(texts)))}
     Vocabulary.write(folder / "texts", list(codes))
     np.save(folder / "codes.npy", np.array([codes[text] for text in texts], np.int32))
     np.save(folder / "offsets.npy", offsets_of([len(as_texts(value)) for value in values]))
-    return kind
+    return dtype

@@ -58,7 +58,7 @@ def _embedded(holders: sparse.csr_array, tokens: Sequence[str], rarity: Floats, 
     return vectors
 
 
-class Likeness:
+class ContentVectors:
     def __init__(self, folder: Path) -> None:
         self.index = ItemIndex(folder)
         self._tokens, self._rarity = Vocabulary(folder / "tokens"), mapped(folder / "rarity.npy")

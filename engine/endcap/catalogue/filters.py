@@ -67,7 +67,7 @@ def _condition(name: str, literals: list[str], test: Callable[[Column], Bools]) 
     def matches(columns: Columns) -> Bools:
         column = columns(name)
         if isinstance(column, NumberColumn) and (bad := [text for text in literals if math.isnan(as_number(text))]):
-            raise InputError(f"The attribute {name!r} holds {column.kind}s, so it can't be compared with {bad[0]!r}.")
+            raise InputError(f"The attribute {name!r} holds {column.dtype}s, so it can't be compared with {bad[0]!r}.")
         return test(column)
 
     return Filter(matches, frozenset([name]))

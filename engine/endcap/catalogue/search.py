@@ -13,7 +13,7 @@ from endcap.events.changes import Change, Value
 from endcap.vocabulary import Vocabulary
 
 SEARCHED = ("item_id", "title")
-MOST_CHECKED = 2000
+MAX_CHECKED = 2000
 
 
 def search(catalogue: Catalogue, changes: Iterable[Change], text: str, k: int) -> list[int]:
@@ -35,7 +35,7 @@ def search(catalogue: Catalogue, changes: Iterable[Change], text: str, k: int) -
         if isinstance(column, TextColumn):
             scanned[column.released_with(partial(_may_hold, words))] = True
     # These only propose. What an item is called now decides, since a change may have come or been outranked.
-    proposed = chain(islice(chain(renamed, added), MOST_CHECKED), _most_liked(scanned, catalogue.counts).tolist())
+    proposed = chain(islice(chain(renamed, added), MAX_CHECKED), _most_positive(scanned, catalogue.counts).tolist())
     found = (item for item in dict.fromkeys(proposed) if any(holds(column.get(item)) for column in columns))
     exact = [item] if (item := catalogue.find(text)) >= 0 else []
     return list(dict.fromkeys([*exact, *islice(found, k)]))[:k]
@@ -71,8 +71,8 @@ def _recased(word: str, case: Callable[[str], str]) -> bytes:
     return b"".join(new if len(new) == len(old) else old for old, new in pairs)
 
 
-def _most_liked(matching: Bools, counts: Ints) -> Ints:
+def _most_positive(matching: Bools, counts: Ints) -> Ints:
     items = np.flatnonzero(matching)
-    if len(items) > MOST_CHECKED:
-        items = items[np.argpartition(-counts[items], MOST_CHECKED)[:MOST_CHECKED]]
+    if len(items) > MAX_CHECKED:
+        items = items[np.argpartition(-counts[items], MAX_CHECKED)[:MAX_CHECKED]]
     return items[np.lexsort((items, -counts[items]))]

@@ -26,12 +26,12 @@ class Change(NamedTuple):
         return self.stamp / 1e6
 
 
-def _digest(owner: str, key: str) -> str:
-    return hashlib.blake2b(owner.encode(), key=key.encode(), digest_size=16).hexdigest()
+def _digest(actor: str, key: str) -> str:
+    return hashlib.blake2b(actor.encode(), key=key.encode(), digest_size=16).hexdigest()
 
 
-def tombstone(owner: str, key: str) -> Change:
-    return Change(_digest(owner, key), ERASED, key)
+def tombstone(actor: str, key: str) -> Change:
+    return Change(_digest(actor, key), ERASED, key)
 
 
 class Changes:
@@ -53,13 +53,13 @@ class Changes:
                     self.keys.add(str(change.value))
         return news
 
-    def erased_at(self, owner: str) -> float | None:
-        stones = (self.latest.get((_digest(owner, key), ERASED)) for key in self.keys)
+    def erased_at(self, actor: str) -> float | None:
+        stones = (self.latest.get((_digest(actor, key), ERASED)) for key in self.keys)
         return max((stone.time for stone in stones if stone), default=None)
 
-    def erases(self, owner: str, time: float) -> bool:
-        """Whether the owner was erased after this time."""
-        erased_at = self.erased_at(owner)
+    def erases(self, actor: str, time: float) -> bool:
+        """Whether the actor was erased after this time."""
+        erased_at = self.erased_at(actor)
         return erased_at is not None and time <= erased_at
 
     def write(self, path: Path) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-MOST_AHEAD = 24 * 3600  # how far in the future an event may be dated
+MAX_SECONDS_AHEAD = 24 * 3600  # how far in the future an event may be dated
 _TIME_THEN_ARRIVAL = itemgetter(1, 0)
 
 
@@ -27,14 +27,14 @@ class Event(NamedTuple):
     details: dict[str, Any] | None  # `event_id`, `request_id`, `order_id`, `quantity`; `received`, if before `time`
 
     @property
-    def known_by(self) -> float:
+    def received_at(self) -> float:
         """When it had surely happened. A caller's clock can be ahead, and that mustn't outlast an erasure."""
         return float(self.details.get("received", self.time)) if self.details else self.time
 
     @property
-    def owner(self) -> str:
+    def actor(self) -> str:
         """Whose history the event is logged under."""
-        return user_owner(self.user_id) if self.user_id is not None else session_owner(self.session_id or "")
+        return user_actor(self.user_id) if self.user_id is not None else session_actor(self.session_id or "")
 
 
 # From a sequence of the fields. `Event._make` is a Python call, and a request may bring thousands.
@@ -53,16 +53,16 @@ class Clock:
         return range(first, self._next)
 
 
-def user_owner(user_id: str) -> str:
+def user_actor(user_id: str) -> str:
     return "u" + user_id
 
 
-def session_owner(session_id: str) -> str:
+def session_actor(session_id: str) -> str:
     return "s" + session_id
 
 
-def is_session(owner: str) -> bool:
-    return owner[0] == "s"
+def is_session(actor: str) -> bool:
+    return actor[0] == "s"
 
 
 def event_key(event_id: str | None, *identity: object) -> str:

@@ -5,7 +5,7 @@ IMPRESSION = "impression"
 PURCHASE = "purchase"
 RETURN = "return"
 
-STRENGTHS = {
+EVENT_WEIGHTS = {
     IMPRESSION: 0.0,
     RETURN: 0.0,
     "dislike": 0.0,
@@ -34,8 +34,8 @@ def event_type_of(spelling: str | None) -> str:
     return SYNONYMS.get(name, name)
 
 
-def strength_of(event_type: str, rating: float | None, liked_from: float | None) -> float:
+def event_weight(event_type: str, rating: float | None, liked_from: float | None) -> float:
     """Zero means no interest. A type that isn't listed counts as a view."""
     if rating is not None and liked_from is not None and rating < liked_from:
         return 0.0
-    return STRENGTHS.get(event_type, 1.0)
+    return EVENT_WEIGHTS.get(event_type, 1.0)

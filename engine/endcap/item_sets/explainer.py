@@ -14,9 +14,9 @@ from endcap.catalogue.catalogue import Catalogue
 from endcap.events.changes import Value
 from endcap.item_sets.grouping import Scheme, grouped
 from endcap.item_sets.values import READING, Attribute, Contrast, characters, contrast, read
-from endcap.onnx_runtime import open_graph
-from endcap.pipeline.request import Layout, Pick, Query
-from endcap.retrieval.masks import Selection
+from endcap.onnx_runtime import load_onnx
+from endcap.pipeline.request import Layout, Query, ScoredItem
+from endcap.retrieval.masks import ItemMask
 
 SCHEME = "scheme.json"
 CACHED = 1 << 14
@@ -27,7 +27,7 @@ Profile = tuple[list[Value], list[bytes]]  # an item's values, and each as `_rea
 
 def _reader(graph: Path) -> Callable[[Any, bool], bytes]:
     """A value's reading, followed by its code from the character network. Lists come as tuples."""
-    network = open_graph(graph)
+    network = load_onnx(graph)
 
     @lru_cache(CACHED)
     def code(spelling: str) -> bytes:
@@ -50,14 +50,14 @@ class Explainer:
         self._spreads = np.array([attribute.spread for attribute in attributes])
         # Reading the columns is a quarter of a request's cost, so items are remembered until the catalogue changes.
         self._profiles: dict[int, Profile] = {}
-        self._as_of: Selection | None = None
+        self._as_of: ItemMask | None = None
         if attributes:
             self._vectors: Floats = mapped(folder / "vectors.npy")  # the last is for a new item with no stand-in
-            self._read, self._network = _reader(folder / "values.onnx"), open_graph(folder / "expect.onnx")
+            self._read, self._network = _reader(folder / "values.onnx"), load_onnx(folder / "expect.onnx")
             width = (len(self._read(None, False)) - READING.itemsize) // 4
             self._record = np.dtype([("reading", READING), ("code", "<f4", width)])
 
-    def groups(self, query: Query, picks: list[Pick], entries: list[Entry]) -> list[Entry]:
+    def groups(self, query: Query, picks: list[ScoredItem], entries: list[Entry]) -> list[Entry]:
         """`entries` describe the picks as any list does."""
         if not picks:
             return []
@@ -68,8 +68,8 @@ class Explainer:
         values, packed = zip(*(self._profiles.get(item) or self._profile(item) for item in items), strict=True)
         relevance = np.array([score for _, score, _ in picks])
         # Boosted scores only give the order, and say nothing of who is too weak to show.
-        scheme = self._scheme._replace(weakest=0) if query.rules.boosts else self._scheme
-        groups = grouped(scheme, query.rules.layout or Layout(), relevance, *self._expected(items, packed))
+        scheme = self._scheme._replace(weakest=0) if query.options.boosts else self._scheme
+        groups = grouped(scheme, query.options.layout or Layout(), relevance, *self._expected(items, packed))
         return [
             {
                 "attribute": None if column is None else scheme.attributes[column].name,

@@ -20,7 +20,7 @@ class Substitutes:
 
     def of(self, carts: Histories) -> tuple[Ints, Ints]:
         """Pairs of a query and an item."""
-        catalogue, (rows, items, _) = carts.catalogue, carts.liked
+        catalogue, (rows, items, _) = carts.catalogue, carts.positive
         kinds, lists = self._kinds[items], self._rows[items]
         _, first = np.unique(rows << 32 | kinds, return_index=True)
         which, places = spans(self._offsets[kinds[first]], self._offsets[kinds[first] + 1])

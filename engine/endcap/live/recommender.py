@@ -9,19 +9,19 @@ from itertools import chain
 
 from endcap.catalogue.catalogue import Catalogue
 from endcap.errors import EndcapError, StoreError
-from endcap.events.event import Event, merged, part_of, session_owner, user_owner
+from endcap.events.event import Event, merged, part_of, session_actor, user_actor
 from endcap.live.deadline import within
-from endcap.live.reloader import Releases
+from endcap.live.reloader import Reloader
 from endcap.pipeline.rank import rank
-from endcap.pipeline.request import Answer, Past, Query
+from endcap.pipeline.request import LiveHistory, Query, Result
 from endcap.release.release import Release
-from endcap.release.repository import Home
+from endcap.release.repository import LocalRepository
 from endcap.stores.base import STORE_TIMEOUT, Store, Version
 
 log = logging.getLogger("endcap")
 
 WATCH_SECONDS = 0.25
-NO_PAST = Past()
+NO_LIVE_HISTORY = LiveHistory()
 TREND_SAMPLE = 20_000  # when more events than this came since the last look, the newest stand for them
 
 
@@ -42,14 +42,14 @@ async def repeatedly(work: Callable[[], Awaitable[None]], sooner: asyncio.Event 
 class Recommender:
     def __init__(
         self,
-        home: Home,
+        repository: LocalRepository,
         store: Store,
         timeout: float = STORE_TIMEOUT,
         releases: Iterable[str] = (),
         on_store_error: Callable[[], None] = lambda: None,
     ) -> None:
         self.store, self._timeout = store, timeout
-        self.releases = Releases(home, releases)
+        self.releases = Reloader(repository, releases)
         self.changes = self.releases.changes
         self.store_is_up = True
         self._on_store_error = on_store_error
@@ -60,34 +60,36 @@ class Recommender:
     def release(self) -> Release:
         return self.releases.current
 
-    async def answer(self, queries: Sequence[Query]) -> list[Answer | EndcapError]:
+    async def answer(self, queries: Sequence[Query]) -> list[Result | EndcapError]:
         """When the store fails or is late, the answers come from the release alone and are marked as degraded."""
-        owners_of = list(map(_owners, queries))
-        owners = list(chain.from_iterable(owners_of))
-        read = self._read_with_trend if any(query.rules.route == "trending" for query in queries) else self.read
+        actors_of = list(map(_actors, queries))
+        actors = list(chain.from_iterable(actors_of))
+        read = self._read_with_trend if any(query.options.task == "trending" for query in queries) else self.read
         histories: list[list[Event]] | None = None
         if self.store_is_up:
             try:
-                histories = await within(self._timeout, read(owners))
+                histories = await within(self._timeout, read(actors))
             except (StoreError, TimeoutError) as error:
                 self._lose_store(error)
-        live = {owner: events for owner, events in zip(owners, histories or (), strict=False) if events}
-        answers: dict[int, Answer | EndcapError] = {}
+        live = {actor: events for actor, events in zip(actors, histories or (), strict=False) if events}
+        answers: dict[int, Result | EndcapError] = {}
         for release_id in {query.release for query in queries}:
             release = self.releases.by_id[release_id] if release_id else self.release
             places = [place for place, query in enumerate(queries) if query.release == release_id]
-            pasts = [self._past(queries[place].user_id, owners_of[place], live, release) for place in places]
-            answered = rank(release, [queries[place] for place in places], pasts, histories is None)
+            live_histories = [
+                self._live_history(queries[place].user_id, actors_of[place], live, release) for place in places
+            ]
+            answered = rank(release, [queries[place] for place in places], live_histories, histories is None)
             answers.update(zip(places, answered, strict=True))
         return [answers[place] for place in range(len(queries))]
 
-    async def read(self, owners: Sequence[str]) -> list[list[Event]]:
-        """The owners' histories. Afterwards the catalogue and the tombstones are as new as they are."""
-        version, histories = await self.store.read(owners)
+    async def read(self, actors: Sequence[str]) -> list[list[Event]]:
+        """The actors' histories. Afterwards the catalogue and the tombstones are as new as they are."""
+        version, histories = await self.store.read(actors)
         if version != self._version:
             await self._catch_up(version)
         if self.changes.keys:
-            return [self.unerased(owner, events) for owner, events in zip(owners, histories, strict=True)]
+            return [self.unerased(actor, events) for actor, events in zip(actors, histories, strict=True)]
         return histories
 
     def require_store(self) -> None:
@@ -101,22 +103,22 @@ class Recommender:
         await self.read([])
         return self.release.catalogue
 
-    def unerased(self, owner: str, events: list[Event]) -> list[Event]:
+    def unerased(self, actor: str, events: list[Event]) -> list[Event]:
         """Events from before an erasure can arrive after it, and a session can outlive its user's history."""
         erased = {
-            each: when for each in {owner, *(event.owner for event in events)} if (when := self.changes.erased_at(each))
+            each: when for each in {actor, *(event.actor for event in events)} if (when := self.changes.erased_at(each))
         }
         if not erased:
             return events
         return [
             event
             for event in events
-            if event.known_by > max(erased.get(owner, -math.inf), erased.get(event.owner, -math.inf))
+            if event.received_at > max(erased.get(actor, -math.inf), erased.get(event.actor, -math.inf))
         ]
 
     def erased_since_release(self, user_id: str, release: Release | None = None) -> bool:
-        owner = user_owner(user_id)
-        return self.changes.erased_at(owner) != (release or self.release).carried.erased_at(owner)
+        actor = user_actor(user_id)
+        return self.changes.erased_at(actor) != (release or self.release).saved_changes.erased_at(actor)
 
     async def watch(self) -> None:
         """Follow the store and the current release, until cancelled."""
@@ -140,14 +142,16 @@ class Recommender:
         self.store_is_up = False
         self._on_store_error()
 
-    def _past(self, user_id: str | None, owners: list[str], live: dict[str, list[Event]], release: Release) -> Past:
+    def _live_history(
+        self, user_id: str | None, actors: list[str], live: dict[str, list[Event]], release: Release
+    ) -> LiveHistory:
         erased = bool(self.changes.keys and user_id and self.erased_since_release(user_id, release))
-        if not erased and live.keys().isdisjoint(owners):
-            return NO_PAST
-        histories = [live[owner] for owner in owners if owner in live]
-        if user_id and len(owners) == 2 and owners[1] in live:
+        if not erased and live.keys().isdisjoint(actors):
+            return NO_LIVE_HISTORY
+        histories = [live[actor] for actor in actors if actor in live]
+        if user_id and len(actors) == 2 and actors[1] in live:
             histories[-1] = part_of(user_id, histories[-1])
-        return Past(histories[0] if len(histories) == 1 else merged(*histories), erased)
+        return LiveHistory(histories[0] if len(histories) == 1 else merged(*histories), erased)
 
     async def _catch_up(self, version: Version) -> None:
         async with self._catching_up:
@@ -160,14 +164,14 @@ class Recommender:
                 self.releases.learn(changes)
                 self._version = Version(version.epoch, changes[-1].stamp if changes else version.stamp)
 
-    async def _read_with_trend(self, owners: Sequence[str]) -> list[list[Event]]:
-        histories = await self.read(owners)
+    async def _read_with_trend(self, actors: Sequence[str]) -> list[list[Event]]:
+        histories = await self.read(actors)
         for release in self.releases.all():
             events = await self.store.tail(release.trending.places, TREND_SAMPLE)
             release.trending.add(events, release.catalogue, release.trained)
         return histories
 
 
-def _owners(query: Query) -> list[str]:
-    owners = [] if query.user_id is None else [user_owner(query.user_id)]
-    return owners if query.session_id is None else [*owners, session_owner(query.session_id)]
+def _actors(query: Query) -> list[str]:
+    actors = [] if query.user_id is None else [user_actor(query.user_id)]
+    return actors if query.session_id is None else [*actors, session_actor(query.session_id)]

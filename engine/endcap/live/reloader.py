@@ -9,9 +9,9 @@ from typing import NamedTuple
 from endcap.errors import ReleaseError, StoreError
 from endcap.events.changes import Change
 from endcap.pipeline.rank import rank
-from endcap.pipeline.request import Past, Query, Rules
+from endcap.pipeline.request import LiveHistory, Options, Query
 from endcap.release.release import Release
-from endcap.release.repository import Home
+from endcap.release.repository import LocalRepository
 
 log = logging.getLogger("endcap")
 
@@ -24,13 +24,13 @@ class Refusal(NamedTuple):
     until: float
 
 
-class Releases:
+class Reloader:
     """The current one, and any that are asked for by id."""
 
-    def __init__(self, home: Home, by_id: Iterable[str] = ()) -> None:
-        self._home = home
-        self.changes = home.carried_changes()
-        self.current = self._updated(self._open(home.require_current()))
+    def __init__(self, repository: LocalRepository, by_id: Iterable[str] = ()) -> None:
+        self._repository = repository
+        self.changes = repository.saved_changes()
+        self.current = self._updated(self._open(repository.require_current()))
         self.by_id = {release_id: self._updated(self._open(release_id)) for release_id in by_id}
         self._served = self.current.id
         self._refusal: Refusal | None = None
@@ -57,11 +57,11 @@ class Releases:
         else:
             if not self._in_reach:
                 log.warning("The releases are in reach again")
-            self._next_look, self._in_reach = time.monotonic() + self._home.look_every, True
+            self._next_look, self._in_reach = time.monotonic() + self._repository.look_every, True
 
     async def _swap(self) -> None:
         """The home is asked in a thread, since it may be slow or frozen."""
-        wanted = await asyncio.to_thread(self._home.current)
+        wanted = await asyncio.to_thread(self._repository.current)
         if self._refusal and self._refusal.release_id != wanted:
             self._refusal = None
         if not wanted or wanted == self._served or (self._refusal and time.monotonic() < self._refusal.until):
@@ -79,18 +79,18 @@ class Releases:
             since = self._refusal.since if self._refusal else now
             self._refusal = Refusal(wanted, since, now + (now - since) + 1)
         else:
-            self.learn(release.carried.latest.values())
+            self.learn(release.saved_changes.latest.values())
             self.current, self._served = self._updated(release), wanted
             log.info("Serving release %s", release.id)
-        await asyncio.to_thread(self._home.needs_only, [release.id for release in self.all()])
+        await asyncio.to_thread(self._repository.needs_only, [release.id for release in self.all()])
 
     def _open(self, release_id: str) -> Release:
         """Every source is run once, so that no request pays for loading it."""
-        release = Release(self._home.folder(release_id))
+        release = Release(self._repository.folder(release_id))
         queries = [
-            Query(Rules(model=name), item_ids=[release.catalogue.id_of(0)]) for name in ("auto", *release.sources)
+            Query(Options(model=name), item_ids=[release.catalogue.id_of(0)]) for name in ("auto", *release.sources)
         ]
-        rank(release, queries, [Past()] * len(queries))
+        rank(release, queries, [LiveHistory()] * len(queries))
         return release
 
     def _updated(self, release: Release) -> Release:

@@ -3,14 +3,14 @@
 import math
 from typing import Any
 
-from endcap.events.event import user_owner
+from endcap.events.event import user_actor
 from endcap.live.recommender import Recommender
 
 
 async def export_user(recommender: Recommender, user_id: str) -> list[dict[str, Any]]:
     """The release's events, then the store's, each once and under the names that `/events` takes."""
     await recommender.catalogue()
-    stored = recommender.unerased(user_owner(user_id), await recommender.store.export(user_id))
+    stored = recommender.unerased(user_actor(user_id), await recommender.store.export(user_id))
     release = recommender.release
     manifest, trained_events = release.manifest, release.trained
     user = -1 if recommender.erased_since_release(user_id) else trained_events.users.find(user_id)

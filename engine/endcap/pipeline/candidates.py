@@ -11,27 +11,27 @@ from endcap.catalogue.catalogue import Catalogue
 from endcap.histories import Histories
 from endcap.pipeline.exclusions import hidden
 from endcap.pipeline.reasons import reasons_for
-from endcap.pipeline.request import Pick, Query, Rules
+from endcap.pipeline.request import Options, Query, ScoredItem
 from endcap.ranker.features import PROPOSALS
 from endcap.release.release import Release
-from endcap.retrieval.masks import Eligible
-from endcap.retrieval.topk import Top, best_of
+from endcap.retrieval.masks import BatchMask
+from endcap.retrieval.topk import TopK, top_k_among
 from endcap.sources.base import Scores
 
 
 class Retrieval:
     """For queries that share their rules. Each source is asked at most once, however many lists are drawn."""
 
-    def __init__(self, release: Release, rules: Rules, queries: Sequence[Query], histories: Histories) -> None:
-        self._release, self._rules, self._histories = release, rules, histories
-        self.chain = release.chain(rules)
+    def __init__(self, release: Release, options: Options, queries: Sequence[Query], histories: Histories) -> None:
+        self._release, self._options, self._histories = release, options, histories
+        self.chain = release.chain(options)
         self._scores: dict[str, Scores] = {}
-        self._rows, self._items = hidden(release, rules, queries, histories)
-        self._among = _candidates(release.catalogue, queries) if rules.among else None
+        self._rows, self._items = hidden(release, options, queries, histories)
+        self._among = _candidates(release.catalogue, queries) if options.among else None
 
-    def picks(self, k: int, filters: tuple[str, ...]) -> list[list[Pick]]:
+    def picks(self, k: int, filters: tuple[str, ...]) -> list[list[ScoredItem]]:
         """Each query's best k, or all that qualify."""
-        eligible = Eligible(self._release.catalogue.select(filters), self._rows, self._items)
+        eligible = BatchMask(self._release.catalogue.select(filters), self._rows, self._items)
         lists = self._listed(self.chain[0], k, eligible)
         for name in self.chain[1:]:
             if all(len(picks) == k for picks in lists):
@@ -41,15 +41,17 @@ class Retrieval:
                     picks += _following(picks, more)[: k - len(picks)]
         return lists
 
-    def reasons(self, row: int, query: Query, picks: list[Pick]) -> list[dict[str, Any]]:
+    def reasons(self, row: int, query: Query, picks: list[ScoredItem]) -> list[dict[str, Any]]:
         """For one query's picks. Each suspected cause is left out in turn, and the list is scored again."""
 
-        def rescore(histories: Histories, picks: list[Pick]) -> tuple[Floats, Floats]:
-            again = Retrieval(self._release, self._rules, [query] * len(histories), histories)
-            lists = again.picks(max(query.k, PROPOSALS), self._rules.filters)
+        def rescore(histories: Histories, picks: list[ScoredItem]) -> tuple[Floats, Floats]:
+            again = Retrieval(self._release, self._options, [query] * len(histories), histories)
+            lists = again.picks(max(query.k, PROPOSALS), self._options.filters)
             found = [{item: score for item, score, source in each if source != "popular"} for each in lists]
             items = np.array([item for item, _, _ in picks])
-            by_source = {source: again._scores_of(source).of(items) for source in {source for _, _, source in picks}}
+            by_source = {
+                source: again._scores_of(source).score_items(items) for source in {source for _, _, source in picks}
+            }
             sourced = np.column_stack([by_source[source][:, place] for place, (_, _, source) in enumerate(picks)])
             if self.chain[0] != "auto":
                 return sourced, sourced
@@ -59,25 +61,25 @@ class Retrieval:
 
     def _scores_of(self, name: str) -> Scores:
         if name not in self._scores:
-            shares = dict(self._rules.shares) if name == self.chain[0] else {}
-            self._scores[name] = self._release.sources[name].ask(self._histories, shares)
+            shares = dict(self._options.shares) if name == self.chain[0] else {}
+            self._scores[name] = self._release.sources[name].score_batch(self._histories, shares)
         return self._scores[name]
 
-    def _top(self, eligible: Eligible, name: str, k: int) -> Top:
+    def _top(self, eligible: BatchMask, name: str, k: int) -> TopK:
         scores, new = self._scores_of(name), eligible.selection.new
         if self._among is not None:
-            own = scores.of(self._among.clip(0))
-            return eligible.top_of_own(np.where(own > scores.floor, self._among, -1), own, k)
-        top = scores.top(k, eligible)
+            own = scores.score_items(self._among.clip(0))
+            return eligible.top_k_per_query(np.where(own > scores.floor, self._among, -1), own, k)
+        top = scores.top_k(k, eligible)
         if not len(new):
             return top
-        more = eligible.top_of_some(new, scores.of(new), k)
-        return best_of(np.hstack((top.items, more.items)), np.hstack((top.scores, more.scores)), k)
+        more = eligible.top_k_subset(new, scores.score_items(new), k)
+        return top_k_among(np.hstack((top.items, more.items)), np.hstack((top.scores, more.scores)), k)
 
-    def _listed(self, name: str, k: int, eligible: Eligible) -> list[list[Pick]]:
+    def _listed(self, name: str, k: int, eligible: BatchMask) -> list[list[ScoredItem]]:
         if name == "auto":
-            ranker = self._release.rankers[self._rules.route]
-            (items, scores), origins = ranker.top(
+            ranker = self._release.rankers[self._options.task]
+            (items, scores), origins = ranker.top_k(
                 self._histories,
                 k,
                 eligible.selection.size if self._among is None else self._among.shape[1],
@@ -102,7 +104,7 @@ def _candidates(catalogue: Catalogue, queries: Sequence[Query]) -> Ints:
     return np.sort(items)
 
 
-def _following(picks: list[Pick], more: list[Pick]) -> list[Pick]:
+def _following(picks: list[ScoredItem], more: list[ScoredItem]) -> list[ScoredItem]:
     """Those of `more` that aren't picked yet, with their scores moved down so that the list keeps falling."""
     taken = {item for item, _, _ in picks}
     more = [pick for pick in more if pick[0] not in taken]

@@ -10,34 +10,36 @@ from endcap.arrays import Floats, Ints
 from endcap.catalogue.catalogue import Catalogue
 from endcap.errors import EndcapError, InputError, NotFoundError
 from endcap.pipeline.candidates import Retrieval
-from endcap.pipeline.request import Answer, Past, Pick, Query, Rules
-from endcap.pipeline.rerank import Shelf, boosted, pool_size, scored_by_place, varied
+from endcap.pipeline.request import LiveHistory, Options, Query, Result, ScoredItem
+from endcap.pipeline.rerank import SlateBuilder, boosted, mmr, pool_size, scored_by_place
 from endcap.release.release import Release
-from endcap.sources.embedding import Neural
+from endcap.sources.embedding import EmbeddingSource
 
-ITEM_ROUTES = ("explain", "similar", "bought_together")
+ITEM_TASKS = ("explain", "similar", "bought_together")
 PINNABLE = 50  # a pin chooses among so many, since the best may be placed already
 
 Entry = dict[str, Any]
 
 
 def rank(
-    release: Release, queries: Sequence[Query], pasts: Sequence[Past], degraded: bool = False
-) -> list[Answer | EndcapError]:
+    release: Release, queries: Sequence[Query], live_histories: Sequence[LiveHistory], degraded: bool = False
+) -> list[Result | EndcapError]:
     """A query that can't be answered gets its error in its place, and leaves the others alone."""
-    groups: dict[tuple[Rules, int], list[int]] = defaultdict(list)
-    answers: dict[int, Answer | EndcapError] = {}
+    groups: dict[tuple[Options, int], list[int]] = defaultdict(list)
+    answers: dict[int, Result | EndcapError] = {}
     for place, query in enumerate(queries):
-        if query.rules.route in ITEM_ROUTES and (refused := _refusal(release, query)):
+        if query.options.task in ITEM_TASKS and (refused := _refusal(release, query)):
             answers[place] = refused
         else:
-            groups[query.rules, query.k].append(place)
+            groups[query.options, query.k].append(place)
     # Grouped by k too, since it sets how many candidates `auto` compares: no list may depend on its batch.
-    for (rules, k), places in groups.items():
+    for (options, k), places in groups.items():
         try:
-            model, lists = _lists(release, rules, k, [queries[n] for n in places], [pasts[n] for n in places])
+            model, lists = _lists(
+                release, options, k, [queries[n] for n in places], [live_histories[n] for n in places]
+            )
             for place, items in zip(places, lists, strict=True):
-                answers[place] = Answer(items, model, release.id, degraded)
+                answers[place] = Result(items, model, release.id, degraded)
         except EndcapError as error:
             answers.update(dict.fromkeys(places, error))
     return [answers[place] for place in range(len(queries))]
@@ -45,51 +47,53 @@ def rank(
 
 def _refusal(release: Release, query: Query) -> EndcapError | None:
     """A cart may hold items that the catalogue doesn't know yet; a pivot must be known."""
-    if query.rules.route == "explain" and release.explainer is None:
+    if query.options.task == "explain" and release.explainer is None:
         return InputError("This release has no ex3, which /explain needs. Train with ex3 among the --models.")
-    if query.rules.route != "bought_together" and release.catalogue.find(query.item_ids[0]) < 0:
+    if query.options.task != "bought_together" and release.catalogue.find(query.item_ids[0]) < 0:
         return NotFoundError(f"There is no item {query.item_ids[0]!r}.")
     return None
 
 
 def _lists(
-    release: Release, rules: Rules, k: int, queries: list[Query], pasts: list[Past]
+    release: Release, options: Options, k: int, queries: list[Query], live_histories: list[LiveHistory]
 ) -> tuple[str, list[list[Entry]]]:
     """The model that answered, and each query's entries."""
-    if rules.route in ITEM_ROUTES:  # the given items are on the page already, which rules out their variants too
+    if options.task in ITEM_TASKS:  # the given items are on the page already, which rules out their variants too
         queries = [query._replace(shown=(*query.shown, *query.item_ids)) for query in queries]
-    retrieval = Retrieval(release, rules, queries, release.trained.histories(queries, pasts))
-    picks = _ranked(release, rules, k, queries, retrieval)
-    lists = _described(release.catalogue, rules, queries, picks)
-    for row, query in enumerate(queries) if rules.reasons else ():
+    retrieval = Retrieval(release, options, queries, release.trained.histories(queries, live_histories))
+    picks = _ranked(release, options, k, queries, retrieval)
+    lists = _described(release.catalogue, options, queries, picks)
+    for row, query in enumerate(queries) if options.reasons else ():
         for entry, reason in zip(lists[row], retrieval.reasons(row, query, picks[row]), strict=False):
             entry["reason"] = reason
-    if rules.layout and release.explainer:
+    if options.layout and release.explainer:
         lists = list(map(release.explainer.groups, queries, picks, lists))
     return retrieval.chain[0], lists
 
 
-def _ranked(release: Release, rules: Rules, k: int, queries: Sequence[Query], retrieval: Retrieval) -> list[list[Pick]]:
-    catalogue, reorders = release.catalogue, rules.boosts or rules.pins or rules.diversity
-    if not reorders and not (rules.variants == "one" and "group_id" in catalogue.columns):
-        return retrieval.picks(k, rules.filters)
+def _ranked(
+    release: Release, options: Options, k: int, queries: Sequence[Query], retrieval: Retrieval
+) -> list[list[ScoredItem]]:
+    catalogue, reorders = release.catalogue, options.boosts or options.pins or options.diversity
+    if not reorders and not (options.variants == "one" and "group_id" in catalogue.columns):
+        return retrieval.picks(k, options.filters)
 
-    def page(row: int, picks: list[Pick], deeper: int) -> list[Pick]:
-        if rules.boosts:
-            picks = boosted(picks, rules.boosts, catalogue)
-        if rules.diversity:
-            picks = varied(picks, rules.diversity, k * deeper, lambda items: _looks(release, items))
+    def page(row: int, picks: list[ScoredItem], deeper: int) -> list[ScoredItem]:
+        if options.boosts:
+            picks = boosted(picks, options.boosts, catalogue)
+        if options.diversity:
+            picks = mmr(picks, options.diversity, k * deeper, lambda items: _looks(release, items))
         pins = [(position, candidates[row]) for position, candidates in pinned]
-        arranged = Shelf(catalogue, rules, queries[row].shown).arrange(picks, pins, k)
+        arranged = SlateBuilder(catalogue, options, queries[row].shown).arrange(picks, pins, k)
         return scored_by_place(arranged) if reorders else arranged
 
-    by_position = sorted(rules.pins, key=lambda pin: pin[1])
-    pinned = [(position, retrieval.picks(PINNABLE, (*rules.filters, filter))) for filter, position in by_position]
-    pages: dict[int, list[Pick]] = {}
+    by_position = sorted(options.pins, key=lambda pin: pin[1])
+    pinned = [(position, retrieval.picks(PINNABLE, (*options.filters, filter))) for filter, position in by_position]
+    pages: dict[int, list[ScoredItem]] = {}
     deeper = 1 if reorders else 2
     while len(pages) < len(queries):  # variants can take up so much of a pool that it must be drawn deeper
-        size = pool_size(rules, k) * deeper
-        for row, pool in enumerate(retrieval.picks(size, rules.filters)):
+        size = pool_size(options, k) * deeper
+        for row, pool in enumerate(retrieval.picks(size, options.filters)):
             if row not in pages and (len(filled := page(row, pool, deeper)) == k or len(pool) < size):
                 pages[row] = filled
         deeper *= 4
@@ -98,8 +102,8 @@ def _ranked(release: Release, rules: Rules, k: int, queries: Sequence[Query], re
 
 def _looks(release: Release, items: Ints) -> Floats:
     """Unit vectors to tell items apart by: their attributes or, without any, a model's view of them."""
-    model = next((source for source in release.sources.values() if isinstance(source, Neural)), None)
-    if release.catalogue.likeness or model is None:
+    model = next((source for source in release.sources.values() if isinstance(source, EmbeddingSource)), None)
+    if release.catalogue.content_vectors or model is None:
         return release.catalogue.vectors(items)
     released = release.catalogue.as_released(items)
     vectors = model.index.vectors[released] * (released >= 0)[:, None]
@@ -107,13 +111,15 @@ def _looks(release: Release, items: Ints) -> Floats:
     return unit
 
 
-def _described(catalogue: Catalogue, rules: Rules, queries: list[Query], lists: list[list[Pick]]) -> list[list[Entry]]:
+def _described(
+    catalogue: Catalogue, options: Options, queries: list[Query], lists: list[list[ScoredItem]]
+) -> list[list[Entry]]:
     id_of = catalogue.id_of
-    columns = {name: catalogue.column(name) for name in rules.fields}
+    columns = {name: catalogue.column(name) for name in options.fields}
     described: list[list[Entry]] = [
         [{"item_id": id_of(item), "score": score, "source": source} for item, score, source in picks] for picks in lists
     ]
-    for query, entries in zip(queries, described, strict=True) if columns or rules.among else ():
+    for query, entries in zip(queries, described, strict=True) if columns or options.among else ():
         if len(entries) < len(query.candidates):
             entries += _left_over(catalogue, query.candidates, entries)
         for entry in entries if columns else ():

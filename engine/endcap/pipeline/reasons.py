@@ -8,7 +8,7 @@ import numpy as np
 
 from endcap.arrays import Floats, Ints
 from endcap.histories import Histories
-from endcap.pipeline.request import Pick
+from endcap.pipeline.request import ScoredItem
 from endcap.release.release import Release
 
 SUSPECTS = 16  # a history's latest items are tried as causes, and so is the recommended item itself
@@ -21,10 +21,12 @@ BROAD = {"repeat": ("repeat", "One of your usual items"), "content": ("taste", "
 TASTE = ("taste", "Liked by people with your taste")
 
 # From histories and one query's picks to two [histories, picks] tables: the list's scores, and each pick's source's.
-Rescore = Callable[[Histories, list[Pick]], tuple[Floats, Floats]]
+Rescore = Callable[[Histories, list[ScoredItem]], tuple[Floats, Floats]]
 
 
-def reasons_for(release: Release, history: Histories, picks: list[Pick], rescore: Rescore) -> list[dict[str, Any]]:
+def reasons_for(
+    release: Release, history: Histories, picks: list[ScoredItem], rescore: Rescore
+) -> list[dict[str, Any]]:
     """`history` is of one query."""
     reasons = [
         dict(zip(("kind", "text"), (GENERAL | BROAD).get(source, TASTE), strict=True), item_id=None)
@@ -32,12 +34,12 @@ def reasons_for(release: Release, history: Histories, picks: list[Pick], rescore
     ]
     if len(history.events) > LONGEST:
         history = replace(history, rows=history.rows[-LONGEST:], events=history.events[-LONGEST:])
-    liked = history.events["item"][history.liked_places].tolist()
+    positive = history.events["item"][history.positive_places].tolist()
     picks = picks[:EXPLAINED]
-    if not liked or all(source in GENERAL for _, _, source in picks):
+    if not positive or all(source in GENERAL for _, _, source in picks):
         return reasons
-    own = {item for item, _, _ in picks}.intersection(liked)
-    suspects = list({*list(dict.fromkeys(reversed(liked)))[:SUSPECTS], *own})
+    own = {item for item, _, _ in picks}.intersection(positive)
+    suspects = list({*list(dict.fromkeys(reversed(positive)))[:SUSPECTS], *own})
     listed, sourced = rescore(_without_each(history, np.array([-1, *suspects])), picks)
     with np.errstate(invalid="ignore"):
         falls = np.where(listed[1:] < listed[0], np.nan_to_num(sourced[0] - sourced[1:]), 0)
@@ -59,15 +61,15 @@ def _without_each(history: Histories, items: Ints) -> Histories:
         now=history.now.repeat(len(items)),
         rows=rows,
         events=history.events[places],
-        unlearnt=np.where(np.isin(items, trained["item"]), items, -1),
+        ablated_item=np.where(np.isin(items, trained["item"]), items, -1),
     )
 
 
 def _because(release: Release, history: Histories, item: int, cause: int) -> dict[str, Any]:
-    catalogue, places = release.catalogue, history.liked_places
+    catalogue, places = release.catalogue, history.positive_places
     places = places[history.events["item"][places] == cause]
     events = history.events[places]
-    kind = list(release.trained.kinds)[events["kind"][events["weight"].argmax()]]
+    kind = list(release.trained.event_types)[events["kind"][events["weight"].argmax()]]
     verb = VERBS.get(kind, "chose" if np.isnan(events["rating"]).all() else "liked")
     if cause != item:
         title = catalogue.attributes(cause).get("title") or catalogue.id_of(cause)

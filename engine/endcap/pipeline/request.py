@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from endcap.events.event import Event
 from endcap.manifest import Seen
 
-Route = Literal["recommend", "next_item", "trending", "explain", "similar", "bought_together"]
+TaskName = Literal["recommend", "next_item", "trending", "explain", "similar", "bought_together"]
 
 
 class Layout(NamedTuple):
@@ -17,10 +17,10 @@ class Layout(NamedTuple):
     overlap: int = 1
 
 
-class Rules(NamedTuple):
+class Options(NamedTuple):
     """Queries with equal rules are ranked together."""
 
-    route: Route = "recommend"
+    task: TaskName = "recommend"
     model: str | None = None
     filters: tuple[str, ...] = ()
     seen: Seen | None = None  # None leaves it to the release
@@ -39,7 +39,7 @@ class Rules(NamedTuple):
 
 
 class Query(NamedTuple):
-    rules: Rules = Rules()
+    options: Options = Options()
     k: int = 10
     user_id: str | None = None
     session_id: str | None = None
@@ -50,17 +50,17 @@ class Query(NamedTuple):
     candidates: Sequence[str] = ()  # distinct
 
 
-class Past(NamedTuple):
+class LiveHistory(NamedTuple):
     """What the store says of a query's user and session."""
 
     events: Sequence[Event] = ()
     erased: bool = False  # since the release was made, so what the release knows of the user must not be used
 
 
-Pick = tuple[int, float, str]  # an item, its score and its source; a plain tuple is a fifth of the cost
+ScoredItem = tuple[int, float, str]  # an item, its score and its source; a plain tuple is a fifth of the cost
 
 
-class Answer(NamedTuple):
+class Result(NamedTuple):
     items: list[dict[str, Any]]
     model: str
     release: str

@@ -11,14 +11,14 @@ import numpy as np
 
 from endcap.arrays import Bools, Floats, Ints
 from endcap.histories import Histories
-from endcap.retrieval.topk import Top
+from endcap.retrieval.topk import TopK
 from endcap.sources.base import Scores
 
 CANDIDATES, BESTSELLERS = 100, 10  # proposed by a ranker's sources between them, and besides
 PROPOSALS = 25  # from a source at the least, so that a list up to this long starts any longer one up to it
 
 
-class Blend(NamedTuple):
+class RankerSpec(NamedTuple):
     """What one ranker is made of."""
 
     sources: list[str]  # each scores the candidates
@@ -33,7 +33,7 @@ def proposals(sources: Sequence[str], k: int) -> list[tuple[str, int]]:
     return [*((name, depth) for name in sources), ("popular", BESTSELLERS)]
 
 
-def candidates_of(tops: Iterable[Top]) -> Ints:
+def candidates_of(tops: Iterable[TopK]) -> Ints:
     """[queries, n] each query's proposals once, in descending order, padded with -1."""
     items = np.sort(np.hstack([np.where(scores > -np.inf, items, -1) for items, scores in tops]), axis=1)
     items[:, 1:][items[:, 1:] == items[:, :-1]] = -1
@@ -53,7 +53,7 @@ def source_features(scores: Floats, candidates: Ints) -> tuple[Floats, Bools]:
 
 def own_features(histories: Histories, candidates: Ints, timed: bool) -> Floats:
     """What the user did with the candidate before: how often, how keenly, how long ago, and whether it is due."""
-    places = histories.liked_places
+    places = histories.positive_places
     features = np.zeros((7 if timed else 5, *candidates.shape), np.float32)
     if not len(places):
         return features
@@ -67,8 +67,8 @@ def own_features(histories: Histories, candidates: Ints, timed: bool) -> Floats:
         np.ones(len(first)),
         np.log(counts),
         np.log(np.maximum.reduceat(events["weight"][order], first)),
-        np.log1p(histories.steps_back[newest]),
-        counts / (1 + histories.steps_back[oldest]),
+        np.log1p(histories.baskets_back[newest]),
+        counts / (1 + histories.baskets_back[oldest]),
     ]
     if timed:
         days = histories.days_ago[places]
@@ -83,7 +83,7 @@ def own_features(histories: Histories, candidates: Ints, timed: bool) -> Floats:
 
 def query_features(histories: Histories, repeats: bool) -> Floats:
     """[features, queries]. They let the ranker trust each source more for some people than for others."""
-    rows, items, _ = histories.liked
+    rows, items, _ = histories.positive
     sizes = np.bincount(rows, minlength=len(histories))
     features = [np.log1p(sizes), histories.users >= 0]
     if repeats:
@@ -94,14 +94,16 @@ def query_features(histories: Histories, repeats: bool) -> Floats:
 
 
 def features_of(
-    histories: Histories, blend: Blend, scores_of: Callable[[str], Scores], candidates: Ints, traits: Floats
+    histories: Histories, blend: RankerSpec, scores_of: Callable[[str], Scores], candidates: Ints, item_features: Floats
 ) -> Floats:
     """[features, queries, candidates]: each source's standard score, then whether each has a view, then the rest.
 
-    `traits` [items, n] are facts about each item from training, such as how well it has sold lately.
+    `item_features` [items, n] are facts about each item from training, such as how well it has sold lately.
     """
-    standard, known = source_features(np.array([scores_of(name).of(candidates) for name in blend.sources]), candidates)
-    of_items = traits.take(histories.catalogue.as_released(candidates), axis=0).transpose(2, 0, 1)
+    standard, known = source_features(
+        np.array([scores_of(name).score_items(candidates) for name in blend.sources]), candidates
+    )
+    of_items = item_features.take(histories.catalogue.as_released(candidates), axis=0).transpose(2, 0, 1)
     of_queries = query_features(histories, blend.repeats)[:, :, None].repeat(candidates.shape[1], axis=2)
     own = [own_features(histories, candidates, blend.timed)] if blend.repeats else []
     return np.concatenate([standard, known, of_items, of_queries, *own], dtype=np.float32)

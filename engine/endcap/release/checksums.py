@@ -24,7 +24,7 @@ def _checksums(folder: Path, names: Collection[str]) -> dict[str, str | None]:
         return dict(zip(names, threads.map(_checksum, map(folder.joinpath, names)), strict=True))
 
 
-def verified(folder: Path) -> Manifest:
+def verify(folder: Path) -> Manifest:
     manifest = Manifest.read(folder)
     for name, found in _checksums(folder, manifest.checksums).items():
         if found != manifest.checksums[name]:
@@ -32,7 +32,7 @@ def verified(folder: Path) -> Manifest:
     return manifest
 
 
-def seal(folder: Path, manifest: Manifest) -> Manifest:
+def write_checksums(folder: Path, manifest: Manifest) -> Manifest:
     """Write the manifest, with a checksum of every other file."""
     names = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()} - {MANIFEST}
     sealed = manifest.model_copy(update={"checksums": _checksums(folder, sorted(names))})

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from endcap.arrays import Bools, Floats, Ints, mapped
 from endcap.catalogue.catalogue import Catalogue
 from endcap.events.event import Event
-from endcap.events.weights import DEFAULT_EVENT_TYPE, IMPRESSION, strength_of
+from endcap.events.weights import DEFAULT_EVENT_TYPE, IMPRESSION, event_weight
 from endcap.histories import DAY, RECORD, Histories
 from endcap.manifest import Manifest
-from endcap.pipeline.request import Past, Query
+from endcap.pipeline.request import LiveHistory, Query
 from endcap.vocabulary import Vocabulary
 
 STALE = 30 * DAY
@@ -28,7 +28,7 @@ def came_live(times: Floats, keys: Ints) -> Bools:
 
 
 class TrainedEvents:
-    """Every event that a release was trained on, owner by owner."""
+    """Every event that a release was trained on, actor by actor."""
 
     def __init__(self, folder: Path, manifest: Manifest, catalogue: Catalogue) -> None:
         self.users = Vocabulary(folder / "users")
@@ -36,17 +36,17 @@ class TrainedEvents:
         self._events, self._offsets = mapped(folder / "events.npy"), mapped(folder / "offsets.npy").data
         self._bytes = self._events.view(np.uint8).data
         self._keys = mapped(folder / "keys.npy") if (folder / "keys.npy").exists() else None
-        self.kinds = {name: kind for kind, name in enumerate(manifest.event_types)}
+        self.event_types = {name: kind for kind, name in enumerate(manifest.event_types)}
         # A log that ended long before its training, as a demo's does, is taken to have ended just then.
         self._lag = lag if (lag := manifest.created - manifest.last_event) > STALE else 0
         self._meanings: dict[tuple[str, float | None], bytes] = {}
-        self.impression = self.kind_of(IMPRESSION)
+        self.impression = self.event_type_index(IMPRESSION)
 
-    def kind_of(self, event_type: str) -> int:
-        return self.kinds.setdefault(event_type, min(len(self.kinds), 0xFFFF))
+    def event_type_index(self, event_type: str) -> int:
+        return self.event_types.setdefault(event_type, min(len(self.event_types), 0xFFFF))
 
     def weight_of(self, event_type: str, rating: float | None) -> float:
-        strength = strength_of(event_type, rating, self._manifest.liked_from)
+        strength = event_weight(event_type, rating, self._manifest.liked_from)
         return strength if event_type == DEFAULT_EVENT_TYPE else strength / self._manifest.usual_strength
 
     def events_of(self, user: int) -> NDArray[np.void]:
@@ -59,11 +59,11 @@ class TrainedEvents:
             return np.full(len(times), self._manifest.order == "timestamp")
         return came_live(times, self._keys[self._offsets[user] : self._offsets[user + 1]])
 
-    def histories(self, queries: Sequence[Query], pasts: Sequence[Past]) -> Histories:
+    def histories(self, queries: Sequence[Query], live_histories: Sequence[LiveHistory]) -> Histories:
         """Joined as bytes, which is many times faster than `np.concatenate` on records."""
         users, parts, now = [], [], time.time()
         find, offsets, size = self.users.find, self._offsets, RECORD.itemsize
-        for query, (live, erased) in zip(queries, pasts, strict=True):
+        for query, (live, erased) in zip(queries, live_histories, strict=True):
             users.append(user := -1 if query.user_id is None or erased else find(query.user_id))
             part = self._bytes[offsets[user] * size : offsets[user + 1] * size] if user >= 0 else b""
             if live:
@@ -78,7 +78,7 @@ class TrainedEvents:
         rows = np.arange(len(parts)).repeat([len(part) // size for part in parts])
         # To the hour, so that a list doesn't drift from one call to the next.
         hour, events = np.array([now // 3600 * 3600] * len(users)), np.frombuffer(b"".join(parts), RECORD)
-        return Histories(self._catalogue, queries[0].rules.route, np.array(users), hour, rows, events, self._lag)
+        return Histories(self._catalogue, queries[0].options.task, np.array(users), hour, rows, events, self._lag)
 
     def untrained(self, user: int, live: Sequence[Event]) -> Sequence[Event]:
         """The live events that the release doesn't have: by their key, or else by item, type and time.
@@ -99,7 +99,7 @@ class TrainedEvents:
         if keys is not None:  # an event that was matched by its key can't stand for another too
             comparable &= ~np.isin(keys, np.array([int(event.key, 16) for event in live], keys.dtype))
         filed, find = set(events[comparable][["item", "kind", "time"]].tolist()), self._catalogue.find
-        return [e for e in fresh if (find(e.item_id), self.kind_of(e.event_type), e.time) not in filed]
+        return [e for e in fresh if (find(e.item_id), self.event_type_index(e.event_type), e.time) not in filed]
 
     def _with_live(self, trained: bytes | memoryview, user: int, live: Sequence[Event]) -> bytes:
         joined = b"".join((trained, self._packed(self.untrained(user, live))))
@@ -122,6 +122,9 @@ class TrainedEvents:
         if len(self._meanings) > 1000:
             self._meanings.clear()
         tail = _pack_tail(
-            self.weight_of(event_type, rating), np.nan if rating is None else rating, self.kind_of(event_type), 1
+            self.weight_of(event_type, rating),
+            np.nan if rating is None else rating,
+            self.event_type_index(event_type),
+            1,
         )
         return self._meanings.setdefault((event_type, rating), tail)

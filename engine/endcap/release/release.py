@@ -8,10 +8,10 @@ from endcap.errors import InputError, ReleaseError
 from endcap.events.changes import CHANGES, Changes
 from endcap.item_sets.explainer import Explainer
 from endcap.item_sets.substitutes import Substitutes
-from endcap.pipeline.request import Rules
-from endcap.ranker.features import Blend
+from endcap.pipeline.request import Options
+from endcap.ranker.features import RankerSpec
 from endcap.ranker.ranker import Ranker
-from endcap.release.checksums import verified
+from endcap.release.checksums import verify
 from endcap.release.interactions import TrainedEvents
 from endcap.sources import KINDS
 from endcap.sources.popularity import Trending
@@ -19,11 +19,11 @@ from endcap.sources.popularity import Trending
 
 class Release:
     def __init__(self, folder: Path) -> None:
-        self.manifest = manifest = verified(folder)
+        self.manifest = manifest = verify(folder)
         if unknown := {entry.kind for entry in manifest.sources.values()} - {*KINDS, "ranker"}:
             raise ReleaseError(f"Release {manifest.id} has a source of kind {min(unknown)}; upgrade Endcap to use it.")
         self.id = manifest.id
-        self.carried = Changes.read(folder / CHANGES)
+        self.saved_changes = Changes.read(folder / CHANGES)
         self.catalogue = Catalogue(folder, manifest.attributes, manifest.items_saved)
         self.trained = TrainedEvents(folder / "history", manifest, self.catalogue)
         self.sources = {
@@ -33,22 +33,22 @@ class Release:
         }
         routes = manifest.sources["auto"].serving if "auto" in manifest.sources else {}
         self.rankers = {
-            route: Ranker(folder / "sources/auto", route, Blend(**serving)) for route, serving in routes.items()
+            task: Ranker(folder / "sources/auto", task, RankerSpec(**serving)) for task, serving in routes.items()
         }
         self.trending = cast(Trending, self.sources["trending"])
         self.explainer = Explainer(folder / "sources/ex3", self.catalogue) if "ex3" in self.sources else None
         self.substitutes = Substitutes(folder / "sources/together") if "together" in self.sources else None
 
-    def chain(self, rules: Rules) -> list[str]:
+    def chain(self, options: Options) -> list[str]:
         """The source that answers, then those that fill what it leaves."""
-        defaults = self.manifest.defaults[rules.route]
-        if rules.model in (None, "auto"):
+        defaults = self.manifest.defaults[options.task]
+        if options.model in (None, "auto"):
             chain = defaults
-        elif rules.model in self.sources:
-            chain = list(dict.fromkeys([rules.model, "popular"]))
+        elif options.model in self.sources:
+            chain = list(dict.fromkeys([options.model, "popular"]))
         else:
-            raise InputError(f"This release has no model {rules.model!r}. It has: auto, {', '.join(self.sources)}.")
-        for name, _ in rules.shares:
+            raise InputError(f"This release has no model {options.model!r}. It has: auto, {', '.join(self.sources)}.")
+        for name, _ in options.shares:
             if name not in self.manifest.sources[chain[0]].serving.get("shares", ()):
                 raise InputError(f"The model {chain[0]} has no {name} share to turn down. Add model=edgrec.")
         return chain

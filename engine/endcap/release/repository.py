@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from endcap.errors import InputError, ReleaseError
 from endcap.events.changes import CHANGES, Changes
 from endcap.manifest import MANIFEST, Manifest
-from endcap.release.checksums import seal, verified
+from endcap.release.checksums import verify, write_checksums
 
 
 def new_release_id() -> str:
@@ -26,8 +26,8 @@ def _flush(path: Path) -> None:
     os.close(descriptor)
 
 
-class Home:
-    """On a local or shared file system. `S3Home` overrides what a bucket does otherwise."""
+class LocalRepository:
+    """On a local or shared file system. `S3Repository` overrides what a bucket does otherwise."""
 
     look_every = 0.0  # the least seconds between a worker's looks at `current`
 
@@ -79,7 +79,7 @@ class Home:
                 manifests.append(self.manifest(release_id))
         return sorted(manifests, key=lambda manifest: (manifest.created, manifest.id))
 
-    def carried_changes(self) -> Changes:
+    def saved_changes(self) -> Changes:
         """The newest release's, whichever is current, so that a rollback revives no sold-out item or erased user."""
         for manifest in reversed(self.releases()):
             with suppress(OSError, ValueError):
@@ -114,7 +114,7 @@ class Home:
         if manifest.checksums:
             manifest.write(draft)
         else:
-            seal(draft, manifest)
+            write_checksums(draft, manifest)
         self._add(draft, manifest.id)
         if not manifest.held_back:
             self._point_at(manifest.id)
@@ -122,7 +122,7 @@ class Home:
     def use(self, release_id: str) -> None:
         if release_id not in self._ids():
             raise ReleaseError(f"There is no release {release_id} in {self}. `endcap releases list` shows them.")
-        verified(self.folder(release_id))
+        verify(self.folder(release_id))
         self._point_at(release_id)
 
     def rollback(self) -> str:
@@ -161,12 +161,12 @@ class Home:
         self.put(pointer, "current")
 
 
-def open_home(location: str | Path) -> Home:
+def open_repository(location: str | Path) -> LocalRepository:
     """What `--dir` names."""
     if (text := str(location)).startswith("s3://"):
-        from endcap.release.s3.repository import S3Home
+        from endcap.release.s3.repository import S3Repository
 
-        return S3Home(text)
+        return S3Repository(text)
     if "://" in text:
         raise InputError("--dir must be a folder, or s3://bucket/prefix.")
-    return Home(Path(location))
+    return LocalRepository(Path(location))

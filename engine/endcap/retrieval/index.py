@@ -8,13 +8,13 @@ import numpy as np
 
 from endcap.arrays import Floats, Ints, mapped
 from endcap.onnx_runtime import products
-from endcap.retrieval.masks import Eligible, Selection
-from endcap.retrieval.topk import Top, best
+from endcap.retrieval.masks import BatchMask, ItemMask
+from endcap.retrieval.topk import TopK, top_k
 
 # Up to here one matrix product beats any index, the flat one by two to six times.
 EXACT_ITEMS = 50_000
 # Codes can't tell apart vectors whose lengths differ a thousandfold. Where it is bearable, those get no index.
-LEAST_RECALL, MOST_EXACT_ITEMS = 0.98, 250_000
+LEAST_RECALL, MAX_EXACT_ITEMS = 0.98, 250_000
 # The index proposes twice as many as are wanted, which are scored again exactly. Lists up to this long share one
 # shortlist, so that the shorter starts the longer.
 USUAL_K = 50
@@ -34,17 +34,17 @@ class ItemIndex:
         """[queries, n] for `items`, which are [n] or [queries, n]."""
         return products(queries, self.vectors.take(items, axis=0))
 
-    def is_narrow(self, selection: Selection) -> bool:
+    def is_narrow(self, selection: ItemMask) -> bool:
         """Then only its items are scored: an index would find too few of them."""
         return selection.count * 16 < len(self.vectors)
 
-    def top(self, queries: Floats, k: int, eligible: Eligible) -> Top:
+    def top_k(self, queries: Floats, k: int, eligible: BatchMask) -> TopK:
         selection, size = eligible.selection, len(self.vectors)
         if self.is_narrow(selection):
-            return eligible.top_of_some(selection.items, self.scores(queries, selection.items), k)
+            return eligible.top_k_subset(selection.items, self.scores(queries, selection.items), k)
         depth = 2 * max(k, USUAL_K) + eligible.most_hidden() if self._is_indexed else size
         if depth * 16 > size:
-            return eligible.top_of_all(products(queries, self.vectors), k)
+            return eligible.top_k_dense(products(queries, self.vectors), k)
         usual = self._cells.nprobe * max(k / USUAL_K, 1)
         # A filter thins the cells out, so more are searched. Where it passes little of what is near a query, the
         # answers may be anywhere.
@@ -53,11 +53,11 @@ class ItemIndex:
         if (far := near[:, -1] < 0).any():
             items[far] = self._shortlist(queries[far], depth, selection, self._cells.nlist)
         if (short := items[:, -1] < 0).any():  # what it passes was left out of the index
-            items[short] = best(queries[short] @ self.vectors.T + selection.penalty, depth).items
+            items[short] = top_k(queries[short] @ self.vectors.T + selection.penalty, depth).items
         items.sort()
-        return eligible.top_of_own(items, self.scores(queries, items), k)
+        return eligible.top_k_per_query(items, self.scores(queries, items), k)
 
-    def _shortlist(self, queries: Floats, depth: int, selection: Selection, probes: float) -> Ints:
+    def _shortlist(self, queries: Floats, depth: int, selection: ItemMask, probes: float) -> Ints:
         parameters = faiss.SearchParametersIVF()
         parameters.nprobe = min(round(probes), self._cells.nlist)
         if selection.count < len(self.vectors):
@@ -79,7 +79,7 @@ class ItemIndex:
                 trials = np.array([1, 0.7, 0.5], np.float32) @ np.random.default_rng(0).choice(vectors, (TRIALS, 3))
             items = leading if leading is not None and len(leading) > EXACT_ITEMS else np.arange(len(vectors))
             index, recall = _index_of(vectors[items], items, trials)
-            if recall >= LEAST_RECALL or len(vectors) > MOST_EXACT_ITEMS:
+            if recall >= LEAST_RECALL or len(vectors) > MAX_EXACT_ITEMS:
                 faiss.write_index(index, str(folder / "items.faiss"))
 
 
@@ -95,7 +95,7 @@ def _index_of(vectors: Floats, items: Ints, trials: Floats) -> tuple[faiss.Index
     index.train(vectors[:: max(size // (count * SAMPLE), 1)])
     index.add_with_ids(vectors, items.astype(np.int64))
     rotated = faiss.downcast_VectorTransform(index.chain.at(0)).apply  # type: ignore[attr-defined]
-    wanted = np.concatenate([best(some @ vectors.T, TRIAL_K).items for some in np.array_split(trials, 16)])
+    wanted = np.concatenate([top_k(some @ vectors.T, TRIAL_K).items for some in np.array_split(trials, 16)])
     homes = cells.quantizer.assign(rotated(vectors[wanted.ravel()]), 1).reshape(wanted.shape)
     cells.quantizer.metric_type = faiss.METRIC_INNER_PRODUCT
     turns = cells.quantizer.assign(rotated(trials), count).argsort(axis=1)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from endcap.arrays import Bools, Floats, Ints
-from endcap.retrieval.topk import Top, best, best_of
+from endcap.retrieval.topk import TopK, top_k, top_k_among
 
 
-class Selection:
+class ItemMask:
     """The items that are available and pass a filter. The release has the first `released`; the rest came since."""
 
     def __init__(self, mask: Bools, released: int) -> None:
@@ -31,22 +31,22 @@ class Selection:
         return np.packbits(self.mask[: self.released], bitorder="little")
 
 
-class Eligible(NamedTuple):
+class BatchMask(NamedTuple):
     """A selection for a whole batch, less the items that single queries hide."""
 
-    selection: Selection
+    selection: ItemMask
     rows: Ints  # query `rows[i]` must not get `items[i]`
     items: Ints
 
-    def only(self, queries: Bools) -> "Eligible":
+    def only(self, queries: Bools) -> "BatchMask":
         """For a batch of these queries alone."""
         kept = queries[self.rows]
-        return Eligible(self.selection, (queries.cumsum() - 1)[self.rows[kept]], self.items[kept])
+        return BatchMask(self.selection, (queries.cumsum() - 1)[self.rows[kept]], self.items[kept])
 
     def most_hidden(self) -> int:
         return int(np.bincount(self.rows, minlength=1).max())
 
-    def top_of_all(self, scores: Floats, k: int) -> Top:
+    def top_k_dense(self, scores: Floats, k: int) -> TopK:
         """From scores [queries, every item of the release], which are left as they were."""
         selection, rows, items = self
         scores = scores + selection.penalty if selection.count < selection.released else np.ascontiguousarray(scores)
@@ -54,11 +54,11 @@ class Eligible(NamedTuple):
             rows, items = rows[items < selection.released], items[items < selection.released]
         cells, places = scores.ravel(), rows * selection.released + items
         hidden, cells[places] = cells[places], -np.inf
-        top = best(scores, k)
+        top = top_k(scores, k)
         cells[places] = hidden
         return top
 
-    def top_of_some(self, items: Ints, scores: Floats, k: int) -> Top:
+    def top_k_subset(self, items: Ints, scores: Floats, k: int) -> TopK:
         """From scores [queries, n] of n selected items, in ascending order. It overwrites the scores."""
         if len(self.selection.mask) < 30 * len(self.items):  # then a table costs less than a search for each
             table = np.full(len(self.selection.mask), -1)
@@ -69,12 +69,12 @@ class Eligible(NamedTuple):
             columns = items.searchsorted(self.items)
             hidden = (np.append(items, -1)[columns] == self.items).nonzero()[0]
         scores[self.rows[hidden], columns[hidden]] = -np.inf
-        return best_of(items, scores, k)
+        return top_k_among(items, scores, k)
 
-    def top_of_own(self, items: Ints, scores: Floats, k: int) -> Top:
+    def top_k_per_query(self, items: Ints, scores: Floats, k: int) -> TopK:
         """From each query's own candidates [queries, n], distinct but for any -1. It overwrites the scores."""
         mask = self.selection.mask
         pairs = np.arange(len(items))[:, None] * len(mask) + items
         hidden = np.sort(np.append(self.rows * len(mask) + self.items, len(items) * len(mask)))
         scores[(items < 0) | ~mask[items] | (hidden[np.searchsorted(hidden, pairs)] == pairs)] = -np.inf
-        return best_of(items, scores, k)
+        return top_k_among(items, scores, k)

@@ -10,18 +10,18 @@ LOWEST = np.finfo(np.float32).min
 FOLDS = 16
 
 
-class Top(NamedTuple):
+class TopK(NamedTuple):
     """[queries, k], best first. Where there were too few items, the score is -inf."""
 
     items: Ints
     scores: Floats
 
     @classmethod
-    def empty(cls, count: int, k: int) -> "Top":
+    def empty(cls, count: int, k: int) -> "TopK":
         return cls(np.full((count, k), -1), np.full((count, k), -np.inf, np.float32))
 
 
-def best(scores: Floats, k: int) -> Top:
+def top_k(scores: Floats, k: int) -> TopK:
     """The k highest columns of each row. Ties go to the first, so that a short list always starts a longer one."""
     scores = np.ascontiguousarray(scores, np.float32)
     count, width = scores.shape
@@ -29,9 +29,9 @@ def best(scores: Floats, k: int) -> Top:
     if count == 1:  # with a third of the calls
         places = places[(-scores[0, places]).argsort(kind="stable")[:k]]
         if len(places) == k:
-            return Top(places[None], scores[:, places])
+            return TopK(places[None], scores[:, places])
     if not len(places):
-        return Top.empty(count, k)
+        return TopK.empty(count, k)
     # Row, falling score and column in one integer: a plain sort is vectorised, and many times as fast as a stable one.
     rows, columns = np.divmod(places, width)
     bits, shift = (0 - scores.take(places)).view(np.int32), width.bit_length()
@@ -42,7 +42,7 @@ def best(scores: Floats, k: int) -> Top:
     wanted = bounds[:-1, None] + np.arange(k)
     found = wanted < bounds[1:, None]
     values = scores[rows, ordered].take(wanted, mode="clip")
-    return Top(np.where(found, ordered.take(wanted, mode="clip"), -1), np.where(found, values, -np.inf))
+    return TopK(np.where(found, ordered.take(wanted, mode="clip"), -1), np.where(found, values, -np.inf))
 
 
 def _floors(scores: Floats, k: int) -> Floats:
@@ -58,9 +58,9 @@ def _floors(scores: Floats, k: int) -> Floats:
     return floors
 
 
-def best_of(items: Ints, scores: Floats, k: int) -> Top:
+def top_k_among(items: Ints, scores: Floats, k: int) -> TopK:
     """The same for scores [queries, n] of `items`, which are [n] or [queries, n]."""
-    columns, values = best(scores, k)
+    columns, values = top_k(scores, k)
     if not items.shape[-1]:
-        return Top(columns, values)
-    return Top(items[columns] if items.ndim == 1 else items[np.arange(len(items))[:, None], columns], values)
+        return TopK(columns, values)
+    return TopK(items[columns] if items.ndim == 1 else items[np.arange(len(items))[:, None], columns], values)

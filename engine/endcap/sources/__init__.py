@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from endcap.sources.base import Source
 from endcap.sources.content import Content
-from endcap.sources.embedding import Neural
+from endcap.sources.embedding import EmbeddingSource
 from endcap.sources.item_item import Neighbours
 from endcap.sources.popularity import Popular, Trending
 from endcap.sources.precomputed import Related
@@ -12,7 +12,7 @@ from endcap.sources.repeat import Repeat
 
 # Each is called with its folder in the release and the manifest's `serving` arguments.
 KINDS: dict[str, Callable[..., Source]] = {
-    "neural": Neural,
+    "neural": EmbeddingSource,
     "neighbours": Neighbours,
     "repeat": Repeat,
     "content": Content,

@@ -6,8 +6,8 @@ from typing import ClassVar, Protocol
 
 from endcap.arrays import Floats, Ints
 from endcap.histories import Histories
-from endcap.retrieval.masks import Eligible
-from endcap.retrieval.topk import Top
+from endcap.retrieval.masks import BatchMask
+from endcap.retrieval.topk import TopK
 
 
 class Scores(Protocol):
@@ -15,12 +15,12 @@ class Scores(Protocol):
 
     floor: ClassVar[float] = -math.inf  # only items that score above it are proposed
 
-    def top(self, k: int, eligible: Eligible) -> Top:
+    def top_k(self, k: int, eligible: BatchMask) -> TopK:
         """Each query's best among the release's items."""
 
-    def of(self, items: Ints) -> Floats:
+    def score_items(self, items: Ints) -> Floats:
         """[queries, n] for items that are [n] or [queries, n], new ones included."""
 
 
 class Source(Protocol):
-    def ask(self, histories: Histories, shares: Mapping[str, float]) -> Scores: ...
+    def score_batch(self, histories: Histories, shares: Mapping[str, float]) -> Scores: ...

@@ -9,11 +9,11 @@ import numpy as np
 
 from endcap.arrays import Bools, Floats, Ints, mapped, sum_rows
 from endcap.catalogue.catalogue import Catalogue
-from endcap.histories import Histories, Liked
-from endcap.onnx_runtime import open_graph, products
+from endcap.histories import Histories, Positives
+from endcap.onnx_runtime import load_onnx, products
 from endcap.retrieval.index import EXACT_ITEMS, ItemIndex
-from endcap.retrieval.masks import Eligible
-from endcap.retrieval.topk import Top
+from endcap.retrieval.masks import BatchMask
+from endcap.retrieval.topk import TopK
 from endcap.sources.base import Scores
 
 POSITIONS = 2048  # of histories in one run of a network; with more, its states no longer fit a core's cache
@@ -27,20 +27,20 @@ class VectorScores(Scores):
     known: Bools  # whether the source knows anything of each query
     _every: Floats | None = None  # [queries, items] once they were all scored: looking one up costs a fifth as much
 
-    def top(self, k: int, eligible: Eligible) -> Top:
+    def top_k(self, k: int, eligible: BatchMask) -> TopK:
         known, vectors = self.known, self.index.vectors
         if known.any() and len(vectors) <= EXACT_ITEMS and not self.index.is_narrow(eligible.selection):
             if self._every is None:
                 self._every = products(self.queries, vectors)
-            top = eligible.top_of_all(self._every, k)
+            top = eligible.top_k_dense(self._every, k)
             top.scores[~known] = -np.inf
             return top
-        top = Top.empty(len(known), k)
+        top = TopK.empty(len(known), k)
         if known.any():  # new visitors are many, and a search for one would cost as much as any other
-            top.items[known], top.scores[known] = self.index.top(self.queries[known], k, eligible.only(known))
+            top.items[known], top.scores[known] = self.index.top_k(self.queries[known], k, eligible.only(known))
         return top
 
-    def of(self, items: Ints) -> Floats:
+    def score_items(self, items: Ints) -> Floats:
         released = self.catalogue.as_released(items)
         if self._every is None:
             scores = self.index.scores(self.queries, released)
@@ -49,17 +49,17 @@ class VectorScores(Scores):
         return np.where(self.known[:, None] & (released >= 0), scores, -np.inf)
 
 
-def strongest(liked: Liked) -> Liked:
+def strongest(positive: Positives) -> Positives:
     """Each of a query's items once, at its highest weight, as an edge of the training graph is."""
-    if len(liked.rows) < 2:
-        return liked
-    pairs = liked.rows << 32 | liked.items
-    order = np.lexsort((liked.weights, pairs))
+    if len(positive.rows) < 2:
+        return positive
+    pairs = positive.rows << 32 | positive.items
+    order = np.lexsort((positive.weights, pairs))
     last = order[np.append(np.diff(pairs[order]) != 0, True)]
-    return Liked(liked.rows[last], liked.items[last], liked.weights[last])
+    return Positives(positive.rows[last], positive.items[last], positive.weights[last])
 
 
-class Neural:
+class EmbeddingSource:
     """LightGCN, EDGRec, SASRec and ACF, in the form that `endcap_models.export.Export` describes.
 
     The tables for users end with a row of zeros, which is what the row -1 of an unknown user finds. Where a table
@@ -69,9 +69,9 @@ class Neural:
     def __init__(self, folder: Path, window: int, shares: dict[str, tuple[int, int]]) -> None:
         self.index, self._window, self._shares = ItemIndex(folder), window, shares
         self._tables = {path.stem: mapped(path) for path in folder.glob("*.npy")}
-        self.network: Any = open_graph(folder / "encoder.onnx") if (folder / "encoder.onnx").exists() else None
+        self.network: Any = load_onnx(folder / "encoder.onnx") if (folder / "encoder.onnx").exists() else None
 
-    def ask(self, histories: Histories, shares: Mapping[str, float]) -> VectorScores:
+    def score_batch(self, histories: Histories, shares: Mapping[str, float]) -> VectorScores:
         inputs: dict[str, Floats | Ints] = {}
         known = np.zeros(len(histories), bool)
         if self._window:
@@ -100,10 +100,10 @@ class Neural:
     def _folded(self, histories: Histories, degrees: Floats) -> Floats:
         """What propagation would add to each user, live events included. It adds them to `degrees` too."""
         sums = self._of_users("sums", histories)
-        rows, items, weights = strongest(histories.liked_live)
-        if histories.unlearnt is not None:
-            sums -= self._tables["fold"][histories.unlearnt] * (histories.unlearnt >= 0)[:, None]
-            degrees -= histories.unlearnt >= 0
+        rows, items, weights = strongest(histories.positive_live)
+        if histories.ablated_item is not None:
+            sums -= self._tables["fold"][histories.ablated_item] * (histories.ablated_item >= 0)[:, None]
+            degrees -= histories.ablated_item >= 0
         if len(rows):
             sums += sum_rows(self._tables["fold"][items] * weights[:, None], rows, len(histories))
             degrees += np.bincount(rows, weights, len(histories))

@@ -15,7 +15,7 @@ from endcap.sources.sparse_scores import (
 )
 
 WINDOW = 300  # events
-FAINTEST = 0.02  # an event that has faded further is left out
+MIN_WEIGHT = 0.02  # an event that has faded further is left out
 
 
 class Weights(NamedTuple):
@@ -26,11 +26,11 @@ class Weights(NamedTuple):
 
 def neighbour_scores(histories: Histories, weights: Weights, fade: float, power: float) -> SparseScores:
     """Each step back counts `fade` times as much as the one after it. An item's total is raised to `power`."""
-    rows, items, strengths = histories.liked
+    rows, items, strengths = histories.positive
     later_events = np.bincount(rows).cumsum()[rows] - np.arange(len(rows))
-    deepest = math.log(FAINTEST, fade) if fade < 1 else math.inf
-    kept = ((histories.steps_back <= deepest) & (later_events <= WINDOW)).nonzero()[0]
-    faded = strengths[kept] * fade ** histories.steps_back[kept]
+    deepest = math.log(MIN_WEIGHT, fade) if fade < 1 else math.inf
+    kept = ((histories.baskets_back <= deepest) & (later_events <= WINDOW)).nonzero()[0]
+    faded = strengths[kept] * fade ** histories.baskets_back[kept]
     keys, totals = Cells(rows[kept], items[kept, None], faded).summed()
     lines = weights.lines[keys & 0xFFFFFFFF]
     keys, totals, lines = keys[lines >= 0], totals[lines >= 0], lines[lines >= 0]
@@ -44,9 +44,9 @@ class Neighbours:
     def __init__(self, folder: Path, routes: dict[str, dict[str, float]]) -> None:
         self._routes = routes
         self._weights = {
-            route: Weights(*(mapped(folder / f"{route}-{part}.npy") for part in Weights._fields)) for route in routes
+            task: Weights(*(mapped(folder / f"{task}-{part}.npy") for part in Weights._fields)) for task in routes
         }
 
-    def ask(self, histories: Histories, shares: Mapping[str, float]) -> SparseScores:
-        route = histories.route if histories.route in self._routes else "recommend"
-        return neighbour_scores(histories, self._weights[route], **self._routes[route])
+    def score_batch(self, histories: Histories, shares: Mapping[str, float]) -> SparseScores:
+        task = histories.task if histories.task in self._routes else "recommend"
+        return neighbour_scores(histories, self._weights[task], **self._routes[task])

@@ -9,8 +9,8 @@ import numpy as np
 from endcap.arrays import Floats, Ints, mapped
 from endcap.catalogue.catalogue import Catalogue
 from endcap.histories import Histories
-from endcap.retrieval.masks import Eligible
-from endcap.retrieval.topk import Top
+from endcap.retrieval.masks import BatchMask
+from endcap.retrieval.topk import TopK
 from endcap.sources.base import Scores
 
 WINDOW = 50  # of a longer cart or history, the last items count
@@ -22,10 +22,10 @@ class ListedScores(Scores):
     items: Ints  # [queries, n] each query's own, distinct but for -1
     scores: Floats
 
-    def top(self, k: int, eligible: Eligible) -> Top:
-        return eligible.top_of_own(self.items, self.scores.copy(), k)
+    def top_k(self, k: int, eligible: BatchMask) -> TopK:
+        return eligible.top_k_per_query(self.items, self.scores.copy(), k)
 
-    def of(self, items: Ints) -> Floats:
+    def score_items(self, items: Ints) -> Floats:
         """A new item has its stand-in's score, times how alike the two are."""
         catalogue, items = self.catalogue, np.broadcast_to(items, (len(self.items), items.shape[-1]))
         scores = np.full(items.shape, -np.inf, np.float32)
@@ -48,7 +48,7 @@ class Related:
         self._items: Ints = mapped(folder / "items.npy")
         self._scores: Floats = mapped(folder / "scores.npy")
 
-    def ask(self, histories: Histories, shares: Mapping[str, float]) -> ListedScores:
+    def score_batch(self, histories: Histories, shares: Mapping[str, float]) -> ListedScores:
         given = self._rows[histories.recent(WINDOW) - 1]
         items, scores = self._items[given].reshape(len(given), -1), self._scores[given].reshape(len(given), -1)
         if given.shape[1] > 1:

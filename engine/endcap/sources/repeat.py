@@ -17,12 +17,12 @@ class Repeat:
     def __init__(self, folder: Path, timed: bool) -> None:
         self._timed = timed
 
-    def ask(self, histories: Histories, shares: Mapping[str, float]) -> SparseScores:
+    def score_batch(self, histories: Histories, shares: Mapping[str, float]) -> SparseScores:
         if self._timed:
-            half_lives = histories.days_ago[histories.liked_places] / REPEAT_HALF_LIFE_DAYS
+            half_lives = histories.days_ago[histories.positive_places] / REPEAT_HALF_LIFE_DAYS
         else:
-            half_lives = histories.steps_back / REPEAT_HALF_LIFE_STEPS
-        rows, _, weights = histories.liked
+            half_lives = histories.baskets_back / REPEAT_HALF_LIFE_STEPS
+        rows, _, weights = histories.positive
         faded = weights * np.exp2(-half_lives.clip(max=60), dtype=np.float32)
-        own = Cells(rows, histories.events["item"][histories.liked_places, None], faded)
+        own = Cells(rows, histories.events["item"][histories.positive_places, None], faded)
         return SparseScores(histories, own, histories.catalogue.size)

@@ -6,8 +6,8 @@ import numpy as np
 
 from endcap.arrays import Floats, Ints
 from endcap.histories import Histories
-from endcap.retrieval.masks import Eligible
-from endcap.retrieval.topk import Top, best_of
+from endcap.retrieval.masks import BatchMask
+from endcap.retrieval.topk import TopK, top_k_among
 from endcap.sources.base import Scores
 
 DENSE_FROM = 16  # with a cell for every so many items, filling the whole matrix costs less than sorting them
@@ -51,11 +51,11 @@ class SparseScores(Scores):
         else:
             self._keys, self._sums = cells.summed()
 
-    def top(self, k: int, eligible: Eligible) -> Top:
+    def top_k(self, k: int, eligible: BatchMask) -> TopK:
         released = self._catalogue.released
         if self._dense is not None:
-            items, scores = eligible.top_of_all(self._dense[:, :released], k)
-            return Top(items, np.where(scores > 0, scores, -np.inf))
+            items, scores = eligible.top_k_dense(self._dense[:, :released], k)
+            return TopK(items, np.where(scores > 0, scores, -np.inf))
         rows, items, values = self._keys >> 32, self._keys & 0xFFFFFFFF, self._sums
         kept = ((values > 0) & (items < released) & eligible.selection.mask[items]).nonzero()[0]
         rows = rows[kept]
@@ -64,10 +64,10 @@ class SparseScores(Scores):
         own, scores = np.full(shape, -1), np.full(shape, -np.inf, np.float32)
         own[rows, columns], scores[rows, columns] = items[kept], values[kept]
         if not len(eligible.rows):
-            return best_of(own, scores, k)
-        return eligible.top_of_own(*best_of(own, scores, k + eligible.most_hidden()), k)
+            return top_k_among(own, scores, k)
+        return eligible.top_k_per_query(*top_k_among(own, scores, k + eligible.most_hidden()), k)
 
-    def of(self, items: Ints) -> Floats:
+    def score_items(self, items: Ints) -> Floats:
         own = items if self._width == self._catalogue.size else self._catalogue.as_released(items)
         rows = np.arange(len(self._known))[:, None]
         if self._dense is not None:

@@ -12,7 +12,7 @@ import orjson
 
 from endcap.errors import InputError
 from endcap.events.changes import Change, tombstone
-from endcap.events.event import Clock, Event, as_event, in_order, merged, part_of, session_owner, user_owner
+from endcap.events.event import Clock, Event, as_event, in_order, merged, part_of, session_actor, user_actor
 
 FORMAT = 1
 STORE_TIMEOUT = 0.25  # seconds that a list waits for its histories
@@ -31,7 +31,7 @@ class Version(NamedTuple):
 
 _user_of = attrgetter("user_id")
 
-# An event on its way into one history: the owner, the event's key, its JSON, and whether the log gets it too.
+# An event on its way into one history: the actor, the event's key, its JSON, and whether the log gets it too.
 Entry = tuple[str, str, bytes, bool]
 
 
@@ -39,8 +39,8 @@ def events_of(records: list[list[Any]]) -> list[Event]:
     return in_order(map(as_event, records)) if records else []
 
 
-def partition_of(owner: str) -> int:
-    return zlib.crc32(owner.encode()) % PARTITIONS
+def partition_of(actor: str) -> int:
+    return zlib.crc32(actor.encode()) % PARTITIONS
 
 
 def check_format(found: int) -> None:
@@ -56,28 +56,28 @@ class Store(ABC):
         self._clock = Clock()
 
     @abstractmethod
-    async def read(self, owners: Sequence[str]) -> tuple[Version, list[list[Event]]]:
-        """The version and each owner's history, oldest first, in one round trip."""
+    async def read(self, actors: Sequence[str]) -> tuple[Version, list[list[Event]]]:
+        """The version and each actor's history, oldest first, in one round trip."""
 
     @abstractmethod
     async def _append(self, entries: Sequence[Entry]) -> list[bool]:
         """Say of each entry whether its key was new to its history. If it wasn't, nothing is written for it."""
 
     @abstractmethod
-    async def _sizes(self, owners: Sequence[str]) -> list[int]:
+    async def _sizes(self, actors: Sequence[str]) -> list[int]:
         """How many events each history holds."""
 
     @abstractmethod
     async def drop(self, events: Sequence[tuple[str, str]]) -> None:
-        """Remove events, each an owner and a key, from their histories but not from the log."""
+        """Remove events, each an actor and a key, from their histories but not from the log."""
 
     @abstractmethod
-    async def _logged(self, owner: str) -> list[Event]:
-        """The owner's events in the log."""
+    async def _logged(self, actor: str) -> list[Event]:
+        """The actor's events in the log."""
 
     @abstractmethod
-    async def _purge(self, owner: str) -> None:
-        """Delete a history, and the owner's events in the log."""
+    async def _purge(self, actor: str) -> None:
+        """Delete a history, and the actor's events in the log."""
 
     @abstractmethod
     async def tail(self, after: dict[int, int], most: int) -> list[Event]:
@@ -92,11 +92,11 @@ class Store(ABC):
         """Delete the log up to a place in each partition. The histories keep their events."""
 
     @abstractmethod
-    async def tally(self, members: Sequence[tuple[str, str]]) -> None:
+    async def add_to_set(self, members: Sequence[tuple[str, str]]) -> None:
         """Add members to sets, each given as the set's name and the member."""
 
     @abstractmethod
-    async def total(self, name: str) -> int:
+    async def set_size(self, name: str) -> int:
         """How many members a set has."""
 
     @abstractmethod
@@ -108,11 +108,11 @@ class Store(ABC):
         """The first page of the changes that were stamped later than `after`, oldest first."""
 
     @abstractmethod
-    async def keep(self, name: str, value: bytes, seconds: float) -> None:
+    async def set_value(self, name: str, value: bytes, seconds: float) -> None:
         """Hold a value for a while."""
 
     @abstractmethod
-    async def recall(self, name: str) -> bytes | None: ...
+    async def get_value(self, name: str) -> bytes | None: ...
 
     @abstractmethod
     async def close(self) -> None: ...
@@ -130,58 +130,58 @@ class Store(ABC):
         # Thinning reads the whole history, so it is done by lot: about once in each quarter of its growth.
         if drawn := [entry[0] for entry in entries if random.random() < 4 / RECENT]:
             sizes = zip(drawn, await self._sizes(drawn), strict=True)
-            for owner in {owner for owner, size in sizes if random.random() * size < RECENT < size}:
-                await self.thin(owner)
+            for actor in {actor for actor, size in sizes if random.random() * size < RECENT < size}:
+                await self.compact(actor)
         return new[: len(events)]
 
     def _entries(self, events: Sequence[Event]) -> list[Entry]:
         arrivals = zip(self._clock.take(len(events)), events, strict=True)
-        return [(event.owner, event.key, orjson.dumps((arrival, *event[1:])), True) for arrival, event in arrivals]
+        return [(event.actor, event.key, orjson.dumps((arrival, *event[1:])), True) for arrival, event in arrivals]
 
     async def _links(self, session_ids: list[str], events: Sequence[Event], entries: list[Entry]) -> list[Entry]:
         """Copies of users' events for these sessions, and the guests' events that now belong to a user."""
-        visits = dict(zip(session_ids, (await self.read(list(map(session_owner, session_ids))))[1], strict=True))
+        visits = dict(zip(session_ids, (await self.read(list(map(session_actor, session_ids))))[1], strict=True))
         copies = []
         for event, (_, key, record, _) in zip(events, entries, strict=True):
             if event.session_id and event.session_id in visits:
                 visits[event.session_id].append(event)
                 if event.user_id:
-                    copies.append((session_owner(event.session_id), key, record, False))
+                    copies.append((session_actor(event.session_id), key, record, False))
         fresh, with_guests = {event.key for event in events}, (v for v in visits.values() if not all(map(_user_of, v)))
         return copies + self._entries([event for visit in with_guests for event in [*_joined(visit, fresh)][::-1]])
 
-    async def thin(self, owner: str) -> None:
+    async def compact(self, actor: str) -> None:
         """Of the older events keep only the last of each item and type, which is all that `seen=hide` needs."""
-        _, (history,) = await self.read([owner])
+        _, (history,) = await self.read([actor])
         last = {(event.item_id, event.event_type): event for event in history}
-        await self.drop([(owner, e.key) for e in history[:-RECENT] if last[e.item_id, e.event_type] is not e])
+        await self.drop([(actor, e.key) for e in history[:-RECENT] if last[e.item_id, e.event_type] is not e])
 
     async def export(self, user_id: str) -> list[Event]:
         """Every stored event of a user, and of their running sessions as a guest.
 
         An ended session's log no longer says who signed in. What came before this user's login is in their own.
         """
-        own = await self._stored(user_owner(user_id))
+        own = await self._stored(user_actor(user_id))
         _, visits = await self.read(sorted(_sessions_of(own)))
         return merged(*(part_of(user_id, visit) for visit in visits), own)
 
     async def erase(self, user_id: str) -> None:
         """The user goes last, so that a retry after a failure still finds their sessions."""
-        user = user_owner(user_id)
-        owners = [*_sessions_of(await self._stored(user)), user]
+        user = user_actor(user_id)
+        actors = [*_sessions_of(await self._stored(user)), user]
         version, _ = await self.read([])
-        await self.change([tombstone(owner, version.epoch) for owner in owners])
-        for owner in owners:
-            await self._purge(owner)
+        await self.change([tombstone(actor, version.epoch) for actor in actors])
+        for actor in actors:
+            await self._purge(actor)
 
-    async def _stored(self, owner: str) -> list[Event]:
+    async def _stored(self, actor: str) -> list[Event]:
         """The history, and what has left it but is still in the log."""
-        _, (history,) = await self.read([owner])
-        return merged(history, await self._logged(owner))
+        _, (history,) = await self.read([actor])
+        return merged(history, await self._logged(actor))
 
 
 def _sessions_of(events: list[Event]) -> set[str]:
-    return {session_owner(event.session_id) for event in events if event.session_id}
+    return {session_actor(event.session_id) for event in events if event.session_id}
 
 
 def _joined(visit: list[Event], fresh: set[str]) -> Iterator[Event]:

@@ -1,6 +1,6 @@
 """The store for production: Redis 7 or Valkey, with no modules, alone, under Sentinel or as a cluster.
 
-An owner's history and log share a hash tag, the partition, so that one script can write both in a cluster too.
+An actor's history and log share a hash tag, the partition, so that one script can write both in a cluster too.
 """
 
 import asyncio
@@ -32,8 +32,8 @@ LOGS = [f"endcap:{{{partition}}}:log" for partition in range(PARTITIONS)]
 HISTORIES = [f"endcap:{{{partition}}}:history:" for partition in range(PARTITIONS)]
 
 
-def _history(owner: str) -> str:
-    return HISTORIES[partition_of(owner)] + owner
+def _history(actor: str) -> str:
+    return HISTORIES[partition_of(actor)] + actor
 
 
 def _grouped(pairs: Iterable[tuple[str, T]]) -> dict[str, list[T]]:
@@ -93,48 +93,48 @@ class RedisStore(Store):
         results = dict(zip(chain(*groups), chain(*replies), strict=True))
         return [results[row] for row in range(len(results))]
 
-    async def read(self, owners: Sequence[str]) -> tuple[Version, list[list[Event]]]:
-        keys = [META, *map(_history, owners)]
+    async def read(self, actors: Sequence[str]) -> tuple[Version, list[list[Event]]]:
+        keys = [META, *map(_history, actors)]
         (found_format, epoch, stamp), *histories = await self._run_on_rows(redis_scripts.READ, [keys])
         check_format(found_format)
         if not epoch:
             await self._send([("HSETNX", META, "format", FORMAT), ("HSETNX", META, "epoch", secrets.token_hex(16))])
-            return await self.read(owners)
+            return await self.read(actors)
         return Version(epoch, stamp), list(map(events_of, histories))
 
     async def _append(self, entries: Sequence[Entry]) -> list[bool]:
-        owners, keys, records, logged = zip(*entries, strict=True)
-        partitions, life = list(map(partition_of, owners)), str(round(self.session_seconds * 1000))
-        histories = [HISTORIES[partition] + owner for partition, owner in zip(partitions, owners, strict=True)]
+        actors, keys, records, logged = zip(*entries, strict=True)
+        partitions, life = list(map(partition_of, actors)), str(round(self.session_seconds * 1000))
+        histories = [HISTORIES[partition] + actor for partition, actor in zip(partitions, actors, strict=True)]
         logs = [LOGS[n] if own else history for n, own, history in zip(partitions, logged, histories, strict=True)]
-        lives = [life if is_session(owner) else "" for owner in owners]
+        lives = [life if is_session(actor) else "" for actor in actors]
         new: list[bool] = await self._run_on_rows(redis_scripts.APPEND, [histories, logs], keys, records, lives)
         return new
 
-    async def _sizes(self, owners: Sequence[str]) -> list[int]:
-        return await self._send([("HLEN", _history(owner)) for owner in owners])
+    async def _sizes(self, actors: Sequence[str]) -> list[int]:
+        return await self._send([("HLEN", _history(actor)) for actor in actors])
 
     async def drop(self, events: Sequence[tuple[str, str]]) -> None:
-        await self._send([("HDEL", _history(owner), *keys) for owner, keys in _grouped(events).items()])
+        await self._send([("HDEL", _history(actor), *keys) for actor, keys in _grouped(events).items()])
 
-    async def _search(self, owner: str) -> dict[str, Event]:
-        """The owner's events in the log, by their ids there."""
+    async def _search(self, actor: str) -> dict[str, Event]:
+        """The actor's events in the log, by their ids there."""
         found: dict[str, Event] = {}
         last = "0-0"
         while last:
             last, page = await self._run(
-                redis_scripts.SEARCH, [LOGS[partition_of(owner)]], last, orjson.dumps(owner[1:])
+                redis_scripts.SEARCH, [LOGS[partition_of(actor)]], last, orjson.dumps(actor[1:])
             )
-            found |= {place: event for place, record in page.items() if (event := Event(*record)).owner == owner}
+            found |= {place: event for place, record in page.items() if (event := Event(*record)).actor == actor}
         return found
 
-    async def _logged(self, owner: str) -> list[Event]:
-        return list((await self._search(owner)).values())
+    async def _logged(self, actor: str) -> list[Event]:
+        return list((await self._search(actor)).values())
 
-    async def _purge(self, owner: str) -> None:
-        if places := await self._search(owner):
-            await self._do("XDEL", LOGS[partition_of(owner)], *places)
-        await self._do("DEL", _history(owner))
+    async def _purge(self, actor: str) -> None:
+        if places := await self._search(actor):
+            await self._do("XDEL", LOGS[partition_of(actor)], *places)
+        await self._do("DEL", _history(actor))
 
     async def _pages(self, after: dict[int, int], most: int, newest: bool) -> list[Event]:
         places = [after.get(partition, 0) for partition in range(PARTITIONS)]
@@ -152,10 +152,10 @@ class RedisStore(Store):
     async def trim(self, through: dict[int, int]) -> None:
         await self._send([("XTRIM", LOGS[n], "MINID", f"0-{place + 1}") for n, place in through.items()])
 
-    async def tally(self, members: Sequence[tuple[str, str]]) -> None:
+    async def add_to_set(self, members: Sequence[tuple[str, str]]) -> None:
         await self._send([("SADD", f"endcap:tally:{name}", *some) for name, some in _grouped(members).items()])
 
-    async def total(self, name: str) -> int:
+    async def set_size(self, name: str) -> int:
         return int(await self._do("SCARD", f"endcap:tally:{name}"))
 
     async def change(self, changes: Sequence[Change]) -> None:
@@ -165,10 +165,10 @@ class RedisStore(Store):
     async def changes(self, after: int) -> list[Change]:
         return list(map(Change._make, await self._run(redis_scripts.CHANGES_AFTER, [CHANGES, STAMPS], after)))
 
-    async def keep(self, name: str, value: bytes, seconds: float) -> None:
+    async def set_value(self, name: str, value: bytes, seconds: float) -> None:
         await self._do("SET", f"endcap:kept:{name}", value, "PX", round(seconds * 1000))
 
-    async def recall(self, name: str) -> bytes | None:
+    async def get_value(self, name: str) -> bytes | None:
         value: bytes | None = await self._do("GET", f"endcap:kept:{name}")
         return value
 

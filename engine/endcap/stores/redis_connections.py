@@ -69,7 +69,7 @@ class Single:
         await self._pool.aclose()
 
 
-class Watched(Single):
+class SentinelServers(Single):
     """A replaced primary can go on taking writes for seconds, so the sentinels are asked even while all is well."""
 
     def __init__(self, sentinels: list[Address], name: str, options: dict[str, Any]) -> None:
@@ -158,7 +158,7 @@ def _servers_at(url: str) -> Servers:
         case "cluster", [""] | ["0"]:
             return Cluster(_addresses(hosts, 6379), options)
         case "sentinel", [name, *database] if name and len(database) < 2:
-            return Watched(_addresses(hosts, 26379), name, options | {"db": int(*database)})
+            return SentinelServers(_addresses(hosts, 26379), name, options | {"db": int(*database)})
     raise ValueError("no such form")
 
 

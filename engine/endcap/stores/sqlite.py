@@ -103,12 +103,12 @@ class SQLiteStore(Store):
         except sqlite3.Error as error:
             raise StoreError(f"SQLite failed: {error}") from error
 
-    async def read(self, owners: Sequence[str]) -> tuple[Version, list[list[Event]]]:
+    async def read(self, actors: Sequence[str]) -> tuple[Version, list[list[Event]]]:
         found: dict[str, str] = {}
-        for start in range(0, len(owners), PAGE):  # a statement takes only so many values
-            some = owners[start : start + PAGE]
+        for start in range(0, len(actors), PAGE):  # a statement takes only so many values
+            some = actors[start : start + PAGE]
             found.update(self._select(HISTORIES.format(",".join("?" * len(some))), *some, time.time()))
-        histories = [events_of(orjson.loads(found[owner])) if owner in found else [] for owner in owners]
+        histories = [events_of(orjson.loads(found[actor])) if actor in found else [] for actor in actors]
         return Version(*self._select("SELECT epoch, stamp FROM meta")[0]), histories
 
     async def _append(self, entries: Sequence[Entry]) -> list[bool]:
@@ -119,28 +119,28 @@ class SQLiteStore(Store):
             execute = db.cursor().execute
             new = [execute(REMEMBER, entry[:3]).rowcount > 0 for entry in entries]
             added = list(compress(entries, new))
-            db.executemany(LOG, [(partition_of(owner), owner, record) for owner, _, record, logged in added if logged])
+            db.executemany(LOG, [(partition_of(actor), actor, record) for actor, _, record, logged in added if logged])
             sessions = {entry[0] for entry in added if is_session(entry[0])}
             db.executemany(PROLONG, [(session, now, self.session_seconds) for session in sessions])
             return new
 
         return await self._write(work)
 
-    async def _sizes(self, owners: Sequence[str]) -> list[int]:
-        return [self._select("SELECT count(*) FROM history WHERE owner = ?", owner)[0][0] for owner in owners]
+    async def _sizes(self, actors: Sequence[str]) -> list[int]:
+        return [self._select("SELECT count(*) FROM history WHERE owner = ?", actor)[0][0] for actor in actors]
 
     async def drop(self, events: Sequence[tuple[str, str]]) -> None:
         await self._write(lambda db: db.executemany("DELETE FROM history WHERE owner = ? AND key = ?", events))
 
-    async def _logged(self, owner: str) -> list[Event]:
-        rows = self._select("SELECT event FROM log WHERE partition = ? AND owner = ?", partition_of(owner), owner)
+    async def _logged(self, actor: str) -> list[Event]:
+        rows = self._select("SELECT event FROM log WHERE partition = ? AND owner = ?", partition_of(actor), actor)
         return events_of([orjson.loads(text) for (text,) in rows])
 
-    async def _purge(self, owner: str) -> None:
+    async def _purge(self, actor: str) -> None:
         def work(db: sqlite3.Connection) -> None:
-            db.execute("DELETE FROM sessions WHERE owner = ?", [owner])
-            db.execute("DELETE FROM history WHERE owner = ?", [owner])
-            db.execute("DELETE FROM log WHERE partition = ? AND owner = ?", (partition_of(owner), owner))
+            db.execute("DELETE FROM sessions WHERE owner = ?", [actor])
+            db.execute("DELETE FROM history WHERE owner = ?", [actor])
+            db.execute("DELETE FROM log WHERE partition = ? AND owner = ?", (partition_of(actor), actor))
 
         await self._write(work)
 
@@ -162,10 +162,10 @@ class SQLiteStore(Store):
         while await self._write(lambda db: db.execute(page, (through.get(0, 0), 4 * PAGE)).rowcount):
             await asyncio.sleep(0.01)  # let the workers' writes in
 
-    async def tally(self, members: Sequence[tuple[str, str]]) -> None:
+    async def add_to_set(self, members: Sequence[tuple[str, str]]) -> None:
         await self._write(lambda db: db.executemany("INSERT OR IGNORE INTO tallies VALUES (?, ?)", members))
 
-    async def total(self, name: str) -> int:
+    async def set_size(self, name: str) -> int:
         return int(self._select("SELECT count(*) FROM tallies WHERE name = ?", name)[0][0])
 
     async def change(self, changes: Sequence[Change]) -> None:
@@ -186,14 +186,14 @@ class SQLiteStore(Store):
         )
         return [Change._make([*orjson.loads(name), orjson.loads(value), stamp]) for name, value, stamp in rows]
 
-    async def keep(self, name: str, value: bytes, seconds: float) -> None:
+    async def set_value(self, name: str, value: bytes, seconds: float) -> None:
         def work(db: sqlite3.Connection) -> None:
             db.execute("DELETE FROM kept WHERE expires <= ?", [time.time()])
             db.execute("REPLACE INTO kept VALUES (?, ?, ?)", (name, value, time.time() + seconds))
 
         await self._write(work)
 
-    async def recall(self, name: str) -> bytes | None:
+    async def get_value(self, name: str) -> bytes | None:
         rows = self._select("SELECT value FROM kept WHERE name = ? AND expires > ?", name, time.time())
         return rows[0][0] if rows else None
 

@@ -8,14 +8,14 @@ from torch import Tensor
 from endcap_models.interactions import Interactions
 
 
-def breadth(log: Interactions) -> float:
+def catalogue_scale(log: Interactions) -> float:
     """0 for a catalogue of up to 3,000 liked items, rising evenly with its logarithm to 1 at 40,000 and beyond."""
     return min(max(math.log(int(log.counts.count_nonzero()) / 3_000) / math.log(40_000 / 3_000), 0), 1)
 
 
 def temperature_for(log: Interactions) -> float:
     """To single out one item among more, the logits need a wider range."""
-    return round(0.2 - 0.08 * breadth(log), 3)
+    return round(0.2 - 0.08 * catalogue_scale(log), 3)
 
 
 def users_a_batch(log: Interactions) -> int:

@@ -8,12 +8,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from endcap_models.interactions import Interactions, Lists
+from endcap_models.interactions import Interactions, Ragged
 
 
 @dataclass(frozen=True)
 class Edges:
-    neighbours: Lists  # whom each node hears from
+    neighbours: Ragged  # whom each node hears from
     weights: Tensor  # [edges]
 
     def spread(self, nodes: Tensor) -> Tensor:
@@ -42,9 +42,9 @@ class Graph(Edges):
 
     @classmethod
     def of(cls, log: Interactions) -> Self:
-        liked = log.liked
-        fans = liked.rows[liked.values.argsort(stable=True)]
-        neighbours = Lists(torch.cat([liked.values + log.users, fans]), torch.cat([liked.lengths, log.counts]))
+        positive = log.positive
+        fans = positive.rows[positive.values.argsort(stable=True)]
+        neighbours = Ragged(torch.cat([positive.values + log.users, fans]), torch.cat([positive.lengths, log.counts]))
         scale = neighbours.lengths.clamp(min=1).rsqrt()
         return cls(neighbours, scale[neighbours.rows] * scale[neighbours.values], log.users, scale)
 
@@ -52,7 +52,7 @@ class Graph(Edges):
         layer: Tensor = _Symmetric.apply(nodes, super().spread)  # type: ignore[no-untyped-call]
         return layer
 
-    def unfold(self, nodes: Tensor, layers: int) -> tuple[Tensor, Tensor]:
+    def fold_in_tables(self, nodes: Tensor, layers: int) -> tuple[Tensor, Tensor]:
         """The `users` and `fold` of an `Export` whose user vectors equal those of `propagate`."""
         fold = self.propagate(nodes, layers - 1) * layers * self.scale[:, None]
         return nodes[: self.users] / (layers + 1), fold[self.users :] / (layers + 1)
@@ -69,7 +69,7 @@ class Graph(Edges):
             kept[drawn] = True
             frontier = edges.values[drawn]
         lengths = torch.bincount(edges.rows[kept], minlength=len(edges.lengths))
-        return Edges(Lists(edges.values[kept], lengths), self.weights[kept])
+        return Edges(Ragged(edges.values[kept], lengths), self.weights[kept])
 
 
 class _Symmetric(torch.autograd.Function):

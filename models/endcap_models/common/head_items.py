@@ -12,20 +12,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from endcap_models.interactions import Interactions, Lists
+from endcap_models.interactions import Interactions, Ragged
 
 REACH = (1, -1, 2, -2)  # the events around an item's own, nearest first
-MOST_NEIGHBOURS = 16
+MAX_NEIGHBOURS = 16
 STALE = 0.2  # what the events of an item that was last liked long ago count, beside 1.2 for one liked today
 OUTSIDE = 0.5  # scales an outsider's vector, since it is less liked than those that it takes after
 ITEMS_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True)
-class Core:
+class Head:
     user_rows: Tensor  # [users] each one's number within the core, or -1
     item_rows: Tensor  # [items] likewise
-    neighbours: Lists  # the core items that each item takes after; for one of them, itself
+    neighbours: Ragged  # the core items that each item takes after; for one of them, itself
 
     @classmethod
     def of(cls, log: Interactions, items: int, events: int) -> Self | None:
@@ -59,7 +59,7 @@ class Core:
             items=items,
             user=user,
             item=item,
-            step=log.step[rows].unique_consecutive(return_inverse=True)[1],
+            basket=log.basket[rows].unique_consecutive(return_inverse=True)[1],
             rating=log.rating[rows],
             disliked=low_user * items + low_item,
             disliked_rating=log.disliked_rating[low_rows],
@@ -67,20 +67,20 @@ class Core:
             components=log.components[inside],
         )
 
-    def inside(self, lists: Lists) -> Lists:
+    def inside(self, lists: Ragged) -> Ragged:
         """Lists of items, with only the core's, by their numbers within it."""
         rows = self.item_rows[lists.values]
-        return Lists(rows[rows >= 0], torch.bincount(lists.rows[rows >= 0], minlength=len(lists.lengths)))
+        return Ragged(rows[rows >= 0], torch.bincount(lists.rows[rows >= 0], minlength=len(lists.lengths)))
 
     def widened(self, table: Tensor) -> Tensor:
         """From a row for each core item to one for every item. It is zero for those with no neighbours."""
         wide = F.embedding_bag(self.neighbours.values, table.contiguous(), self.neighbours.starts, mode="mean")
         return wide.mul_(torch.where(self.item_rows >= 0, 1, OUTSIDE)[:, None])
 
-    def stand_ins(self, vectors: Tensor) -> Tensor:
+    def proxy_items(self, vectors: Tensor) -> Tensor:
         """[items] of each item's neighbours the one whose vector is most like the others', or -1 if it has none."""
         neighbours, vectors = self.neighbours, F.normalize(vectors)
-        chosen, places = self.item_rows.clone(), torch.arange(MOST_NEIGHBOURS, device=vectors.device)
+        chosen, places = self.item_rows.clone(), torch.arange(MAX_NEIGHBOURS, device=vectors.device)
         for items in ((chosen < 0) & (neighbours.lengths > 0)).nonzero()[:, 0].split(ITEMS_AT_ONCE):
             rows = neighbours.values[neighbours.starts[items, None] + places % neighbours.lengths[items, None]]
             around = F.embedding(rows, vectors)
@@ -88,23 +88,23 @@ class Core:
         return chosen
 
     def cpu(self) -> Self:
-        neighbours = Lists(self.neighbours.values.cpu(), self.neighbours.lengths.cpu())
+        neighbours = Ragged(self.neighbours.values.cpu(), self.neighbours.lengths.cpu())
         return type(self)(self.user_rows.cpu(), self.item_rows.cpu(), neighbours)
 
 
-class StandingIn(nn.Module):
+class ProxyEncoder(nn.Module):
     """A core's network, for histories of any items. Its last input is the history."""
 
-    stand_ins: Tensor
+    proxy_items: Tensor
 
-    def __init__(self, network: nn.Module, stand_ins: Tensor) -> None:
+    def __init__(self, network: nn.Module, proxy_items: Tensor) -> None:
         super().__init__()
         self.network = network
-        self.register_buffer("stand_ins", F.pad(stand_ins + 1, (1, 0)))
+        self.register_buffer("stand_ins", F.pad(proxy_items + 1, (1, 0)))
 
     def forward(self, first: Tensor, second: Tensor | None = None) -> Tensor:
         *user, history = (first,) if second is None else (first, second)
-        queries: Tensor = self.network(*user, self.stand_ins[history])
+        queries: Tensor = self.network(*user, self.proxy_items[history])
         return queries
 
 
@@ -114,16 +114,16 @@ def _numbered(chosen: Tensor, size: int) -> Tensor:
     return is_chosen.cumsum(0) * is_chosen - 1
 
 
-def _neighbours(log: Interactions, item_rows: Tensor) -> Lists:
+def _neighbours(log: Interactions, item_rows: Tensor) -> Ragged:
     rows = item_rows[log.item]
     own, outside = (item_rows >= 0).nonzero()[:, 0], (rows < 0).nonzero()[:, 0]
     items, values = [own], [item_rows[own]]
     for shift in REACH:
         counts = torch.bincount(torch.cat(items), minlength=log.items)
-        outside = outside[counts[log.item[outside]] < MOST_NEIGHBOURS]
+        outside = outside[counts[log.item[outside]] < MAX_NEIGHBOURS]
         beside = (outside + shift) % len(rows)
         found = (log.user[beside] == log.user[outside]) & (rows[beside] >= 0)
         items.append(log.item[outside[found]])
         values.append(rows[beside[found]])
     item = torch.cat(items)
-    return Lists(torch.cat(values)[item.argsort(stable=True)], torch.bincount(item, minlength=log.items))
+    return Ragged(torch.cat(values)[item.argsort(stable=True)], torch.bincount(item, minlength=log.items))

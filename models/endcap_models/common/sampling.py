@@ -41,7 +41,7 @@ def _unliked(log: Interactions, users: Tensor, draw: Callable[[], Tensor]) -> Te
     items = draw()
     for _ in range(DRAWS - 1):
         items = torch.where(log.likes(users, items), draw(), items)
-    rows = (log.liked.lengths[users] < log.items).nonzero()[:, 0]
+    rows = (log.positive.lengths[users] < log.items).nonzero()[:, 0]
     while len(rows := rows[log.likes(users[rows], items[rows])]):
         items[rows] = (items[rows] + 1) % log.items
     return items

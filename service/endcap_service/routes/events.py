@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field, StringConstraints, with_config
 from typing_extensions import TypedDict
 
 from endcap.errors import InputError
-from endcap.events.event import MOST_AHEAD, Clock, Event, as_event, event_key
-from endcap.events.weights import PURCHASE, RETURN, STRENGTHS, event_type_of
+from endcap.events.event import MAX_SECONDS_AHEAD, Clock, Event, as_event, event_key
+from endcap.events.weights import EVENT_WEIGHTS, PURCHASE, RETURN, event_type_of
 from endcap_service.access import Role
 from endcap_service.api import API, Reply
 from endcap_service.parameters import MAX_BATCH, Id
@@ -65,7 +65,7 @@ def _event(number: int, given: NewEvent, now: float) -> Event:
     if user_id is None and session_id is None:
         raise InputError(f"events.{number}: Give a user_id or a session_id.")
     when = now if (timestamp := given.get("timestamp")) is None else _seconds(timestamp)
-    if when > now + MOST_AHEAD:  # it would stay the newest event for good
+    if when > now + MAX_SECONDS_AHEAD:  # it would stay the newest event for good
         raise InputError(f"events.{number}.timestamp: It is more than a day in the future.")
     details: dict[str, Any] = {} if DETAILS.isdisjoint(given) else {k: v for k, v in given.items() if k in DETAILS}
     if (quantity := given.get("quantity")) is not None and quantity < 0:
@@ -87,5 +87,5 @@ def add_routes(api: API, service: Service) -> None:
         times = clock.take(len(body.events))
         events = [_event(number, given, times[number] / 1e6) for number, given in enumerate(body.events)]
         accepted = sum(await service.writes.submit(Arrival(times.start / 1e6, events), len(events)))
-        unknown = sorted({event.event_type for event in events if event.event_type not in STRENGTHS})
+        unknown = sorted({event.event_type for event in events if event.event_type not in EVENT_WEIGHTS})
         return {"accepted": accepted, "duplicates": len(events) - accepted, "unknown_event_types": unknown}

@@ -8,12 +8,12 @@ from endcap.events.changes import Value
 from endcap.pipeline.request import Layout, Query
 from endcap_service.access import Role
 from endcap_service.api import API, Reply
-from endcap_service.parameters import MAX_BATCH, Choosing, Id, Ordering, Paging
+from endcap_service.parameters import MAX_BATCH, FilterParams, Id, PageParams, RerankParams
 from endcap_service.routes.lists import IN_QUERY, ItemList, ListItem
 from endcap_service.service import Service
 
 MAX_GROUPS, MAX_SIZE = 10, 50
-FEWEST_CANDIDATES = 30
+MIN_CANDIDATES = 30
 
 
 class GroupItem(ListItem):
@@ -37,18 +37,18 @@ class ItemSets(BaseModel):
     degraded: bool = Field(description="The store failed, so stock and prices may be out of date.")
 
 
-class Explain(Choosing):
+class Explain(FilterParams):
     pivot: Id
     groups: int = Field(5, ge=1, le=MAX_GROUPS, description="At most this many groups.")
     size: int = Field(5, ge=1, le=MAX_SIZE, description="At most this many items a group.")
     overlap: int = Field(1, ge=1, le=MAX_GROUPS, description="At most this many groups an item.")
 
 
-class Similar(Ordering, Paging):
+class Similar(RerankParams, PageParams):
     model: Id | None = Field(None, description="Answer from this source, such as `content`.")
 
 
-class BoughtTogether(Ordering, Paging):
+class BoughtTogether(RerankParams, PageParams):
     item_id: tuple[Id, ...] = Field(
         min_length=1, max_length=MAX_BATCH, fail_fast=True, description="The cart. Repeat the parameter for each item."
     )
@@ -59,21 +59,21 @@ def add_routes(api: API, service: Service) -> None:
     async def explain(parameters: Annotated[Explain, IN_QUERY]) -> Reply:
         """Alternatives to an item, grouped by the attribute to compare on."""
         layout = Layout(parameters.groups, parameters.size, parameters.overlap)
-        rules = service.rules("explain", parameters)._replace(layout=layout)
-        candidates = max(FEWEST_CANDIDATES, layout.groups * layout.size)
-        reply = await service.page(Query(rules, candidates, item_ids=[parameters.pivot], exclude=parameters.exclude))
+        options = service.options("explain", parameters)._replace(layout=layout)
+        candidates = max(MIN_CANDIDATES, layout.groups * layout.size)
+        reply = await service.page(Query(options, candidates, item_ids=[parameters.pivot], exclude=parameters.exclude))
         return {"pivot": parameters.pivot, "groups": reply.pop("items"), **reply}
 
     @api.endpoint("GET", "/similar/{item_id:path}", Role.READ, ItemList)
     async def similar(item_id: Id, parameters: Annotated[Similar, IN_QUERY]) -> Reply:
         """Items like this one, the likeliest substitute first."""
-        rules = service.rules("similar", parameters)
-        query = Query(rules, parameters.k, item_ids=[item_id], exclude=parameters.exclude)
+        options = service.options("similar", parameters)
+        query = Query(options, parameters.k, item_ids=[item_id], exclude=parameters.exclude)
         return await service.page(query, parameters.cursor)
 
     @api.endpoint("GET", "/bought-together", Role.READ, ItemList)
     async def bought_together(parameters: Annotated[BoughtTogether, IN_QUERY]) -> Reply:
         """What completes a cart, without its items or their substitutes."""
-        rules = service.rules("bought_together", parameters)
-        query = Query(rules, parameters.k, item_ids=parameters.item_id, exclude=parameters.exclude)
+        options = service.options("bought_together", parameters)
+        query = Query(options, parameters.k, item_ids=parameters.item_id, exclude=parameters.exclude)
         return await service.page(query, parameters.cursor)

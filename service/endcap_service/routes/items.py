@@ -79,7 +79,7 @@ def add_routes(api: API, service: Service) -> None:
     async def change_all(calls: list[list[ItemChange]]) -> list[Reply | InputError]:
         """With one look at the store for all of them: a look for each would keep the lists waiting for theirs."""
         catalogue = await service.recommender.catalogue()
-        types = {name: column.kind for name, column in catalogue.columns.items()}
+        types = {name: column.dtype for name, column in catalogue.columns.items()}
         replies: list[Reply | InputError] = []
         changes: list[Change] = []
         named: set[str] = set()

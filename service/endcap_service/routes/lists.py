@@ -7,19 +7,19 @@ from pydantic import BaseModel, Field
 
 from endcap.errors import InputError
 from endcap.events.changes import Value
-from endcap.events.event import session_owner, user_owner
-from endcap.pipeline.request import Query, Route
+from endcap.events.event import session_actor, user_actor
+from endcap.pipeline.request import Query, TaskName
 from endcap_service.access import Role
 from endcap_service.api import API, Reply
 from endcap_service.parameters import (
     MAX_RANKED,
-    Hiding,
     Id,
     Ids,
-    Ordering,
-    Paging,
-    Personal,
-    Visiting,
+    ModelParams,
+    PageParams,
+    RerankParams,
+    SeenParams,
+    SessionParams,
     filled_in,
     scenario_of,
 )
@@ -53,7 +53,7 @@ class ItemList(BaseModel):
     arm: str | None = Field(default=None, description="The arm of the experiment that this person is in.")
 
 
-class Recommend(Hiding, Ordering, Personal, Paging):
+class Recommend(SeenParams, RerankParams, ModelParams, PageParams):
     pass
 
 
@@ -62,34 +62,34 @@ class NextItem(Recommend):
     item_id: Ids = Field((), description="The items just seen, oldest first. Repeat the parameter for each.")
 
 
-class Trending(Hiding, Ordering, Visiting, Paging):
+class Trending(SeenParams, RerankParams, SessionParams, PageParams):
     user_id: Id | None = Field(None, description="Only to hide what they have seen.")
 
 
-class Rank(Ordering, Personal):
+class Rank(RerankParams, ModelParams):
     user_id: Id | None = None
     item_ids: tuple[Id, ...] = Field(max_length=MAX_RANKED, fail_fast=True)
 
 
 def add_routes(api: API, service: Service) -> None:
     async def listed(
-        route: Route, given: Recommend | Trending | Rank, user_id: str | None, item_ids: Ids = ()
+        task: TaskName, given: Recommend | Trending | Rank, user_id: str | None, item_ids: Ids = ()
     ) -> Reply:
         """The request's parameters come first, then its arm's, then its scenario's."""
         place = arm = None
         scenario = scenario_of(given, service.settings.scenarios)
         if experiment := given.experiment or (scenario and scenario.experiment):
-            person = user_owner(user_id) if user_id else given.session_id and session_owner(given.session_id)
+            person = user_actor(user_id) if user_id else given.session_id and session_actor(given.session_id)
             place = service.experiments.place(experiment, person)
             arm = place and service.settings.experiments[experiment][place.arm]
-        rules = service.rules(route, given, filled_in(given, arm))
+        options = service.options(task, given, filled_in(given, arm))
         if isinstance(given, Rank):
             among = tuple(dict.fromkeys(given.item_ids))
-            rules, k, cursor = rules._replace(among=True, seen="allow"), max(1, len(among)), None
+            options, k, cursor = options._replace(among=True, seen="allow"), max(1, len(among)), None
         else:
             among, k, cursor = (), given.k, given.cursor
         release = arm.release if arm else None
-        query = Query(rules, k, user_id, given.session_id, item_ids, given.exclude, (), release, among)
+        query = Query(options, k, user_id, given.session_id, item_ids, given.exclude, (), release, among)
         reply = await service.page(query, cursor)
         if place:
             service.experiments.shown(place)

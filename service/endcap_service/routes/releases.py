@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from endcap.errors import NotFoundError, ReleaseError
 from endcap.manifest import REPORT, AttributeType, Manifest, Seen
-from endcap.release.repository import Home
+from endcap.release.repository import LocalRepository
 from endcap_service.access import Role
 from endcap_service.api import API, Reply, Text
 from endcap_service.parameters import Id
@@ -55,26 +55,29 @@ def _summary(manifest: Manifest) -> Reply:
     }
 
 
-def _listing(home: Home) -> Reply:
-    return {"current": home.current(), "releases": [_summary(manifest) for manifest in reversed(home.releases())]}
+def _listing(repository: LocalRepository) -> Reply:
+    return {
+        "current": repository.current(),
+        "releases": [_summary(manifest) for manifest in reversed(repository.releases())],
+    }
 
 
-def _known(home: Home, release_id: str) -> str:
+def _known(repository: LocalRepository, release_id: str) -> str:
     """Only an id that is listed may become part of a path."""
-    if release_id not in {manifest.id for manifest in home.releases()}:
+    if release_id not in {manifest.id for manifest in repository.releases()}:
         raise NotFoundError(f"There is no release {release_id!r}.")
     return release_id
 
 
-def _report(home: Home, release_id: str) -> bytes:
+def _report(repository: LocalRepository, release_id: str) -> bytes:
     try:
-        return home.read(f"releases/{_known(home, release_id)}/{REPORT}")
+        return repository.read(f"releases/{_known(repository, release_id)}/{REPORT}")
     except FileNotFoundError:
         raise NotFoundError(f"Release {release_id} has no report.") from None
 
 
 def add_routes(api: API, service: Service) -> None:
-    home = service.home
+    repository = service.repository
 
     async def switched(switch: Callable[[], object]) -> Reply:
         """In a thread, since every file of the release is read for its checksum."""
@@ -93,27 +96,27 @@ def add_routes(api: API, service: Service) -> None:
         return {
             "release": release.id,
             "models": release.manifest.models,
-            "attributes": {name: column.kind for name, column in release.catalogue.columns.items()},
+            "attributes": {name: column.dtype for name, column in release.catalogue.columns.items()},
             "seen": release.manifest.seen,
         }
 
     @api.endpoint("GET", "/releases", Role.ADMIN, ReleaseList)
     async def list_releases() -> Reply:
         """Every release with its scores, and which is current."""
-        return await asyncio.to_thread(_listing, home)
+        return await asyncio.to_thread(_listing, repository)
 
     @api.endpoint("PUT", "/release", Role.ADMIN, ReleaseList)
     async def use_release(body: ReleaseChoice) -> Reply:
         """Make a release current, even one that was held back. A damaged one is refused with a 409."""
-        return await switched(lambda: home.use(_known(home, body.release)))
+        return await switched(lambda: repository.use(_known(repository, body.release)))
 
     @api.endpoint("POST", "/rollback", Role.ADMIN, ReleaseList)
     async def roll_back() -> Reply:
         """Go back to the release before the current one, passing over any that were held back. None left is a 409."""
-        return await switched(home.rollback)
+        return await switched(repository.rollback)
 
     @api.endpoint("GET", "/reports/{release_id}", Role.ADMIN, None)
     async def read_report(release_id: Id) -> Text:
         """A release's training report: the source of one self-contained HTML page."""
         # As plain text, so that a browser never runs a release's file with the console's origin.
-        return Text("text/plain; charset=utf-8", await asyncio.to_thread(_report, home, release_id))
+        return Text("text/plain; charset=utf-8", await asyncio.to_thread(_report, repository, release_id))

@@ -10,9 +10,9 @@ import shop
 from endcap.errors import InputError
 from endcap.events.changes import Change
 from endcap.pipeline.rank import rank
-from endcap.pipeline.request import Past, Query, Rules
+from endcap.pipeline.request import LiveHistory, Options, Query
 from endcap.release.release import Release
-from endcap.release.repository import Home
+from endcap.release.repository import LocalRepository
 
 ITEMS = {row["item_id"]: row | {"tags": row.get("tags", "").split("|")} for row in shop.items()}
 SEEN = {}
@@ -60,12 +60,15 @@ questions = st.tuples(
 )
 
 
-def opened(home):
-    return Release(Home(home).folder(Home(home).current()))
+def opened(data_dir):
+    return Release(LocalRepository(data_dir).folder(LocalRepository(data_dir).current()))
 
 
 def ask(release, *queries):
-    return [[entry["item_id"] for entry in answer.items] for answer in rank(release, queries, [Past()] * len(queries))]
+    return [
+        [entry["item_id"] for entry in answer.items]
+        for answer in rank(release, queries, [LiveHistory()] * len(queries))
+    ]
 
 
 @settings(max_examples=60)
@@ -78,11 +81,11 @@ def ask(release, *queries):
 )
 def test_lists_are_the_eligible_items_in_the_models_order(shop_release, model, filter, rounds):
     release, state = opened(shop_release), {item_id: dict(row) for item_id, row in ITEMS.items()}
-    everything = Rules(model=model, seen="allow")
+    everything = Options(model=model, seen="allow")
     scores = {
         user: {
             entry["item_id"]: entry["score"]
-            for entry in rank(release, [Query(everything, 500, user)], [Past()])[0].items
+            for entry in rank(release, [Query(everything, 500, user)], [LiveHistory()])[0].items
         }
         for _, asked in rounds
         for user, _, _ in asked
@@ -92,7 +95,8 @@ def test_lists_are_the_eligible_items_in_the_models_order(shop_release, model, f
         for item_id, field, value in changed:
             state.setdefault(item_id, {})[field] = value
         lists = ask(
-            release, *(Query(Rules(model=model, filters=(filter[0],)), k, user, exclude=out) for user, k, out in asked)
+            release,
+            *(Query(Options(model=model, filters=(filter[0],)), k, user, exclude=out) for user, k, out in asked),
         )
         for (user, k, excluded), shown in zip(asked, lists, strict=True):
             eligible = {item_id for item_id, item in state.items() if item.get("available", True) and filter[1](item)}
@@ -105,8 +109,8 @@ def test_lists_are_the_eligible_items_in_the_models_order(shop_release, model, f
 
 
 def test_a_bad_query_leaves_its_batch_alone(shop_release):
-    bad = [Query(Rules(filters=("colour = 'red'",))), Query(Rules(model="nope")), Query(Rules(fields=("nope",)))]
-    *errors, good = rank(opened(shop_release), [*bad, Query(user_id="coffee1")], [Past()] * 4)
+    bad = [Query(Options(filters=("colour = 'red'",))), Query(Options(model="nope")), Query(Options(fields=("nope",)))]
+    *errors, good = rank(opened(shop_release), [*bad, Query(user_id="coffee1")], [LiveHistory()] * 4)
     assert [type(error) for error in errors] == [InputError] * 3
     assert len(good.items) == 10
 
@@ -116,7 +120,7 @@ def test_candidates_come_in_the_order_of_the_whole_list_whatever_their_batch(sho
     release.catalogue.apply([Change("new-1", "aisle", "coffee", 2**62)])
     item_ids = [*ITEMS, "new-1"]
     for model in ("auto", *release.sources):
-        whole = Rules(model=model, seen="allow")
+        whole = Options(model=model, seen="allow")
         queries = [
             Query(whole._replace(among=True), 30, user, candidates=["unheard-of", *item_ids[-1 - n :: -3][:29]])
             for n, user in enumerate(users)

@@ -13,21 +13,23 @@ import redis
 import shop
 from endcap.errors import ReleaseError
 from endcap.manifest import Manifest
-from endcap.release.repository import Home
+from endcap.release.repository import LocalRepository
 from harness import ENDCAP, endcap, environment, eventually, serving, traffic
 
 
-def copied(home, name, damage=None):
+def copied(data_dir, name, damage=None):
     """A copy of the current release under another id, made current without being checked."""
-    folder = shutil.copytree(Home(home).folder(Home(home).current()), Home(home).folder(name))
+    folder = shutil.copytree(
+        LocalRepository(data_dir).folder(LocalRepository(data_dir).current()), LocalRepository(data_dir).folder(name)
+    )
     manifest = Manifest.read(folder)
     (folder / "manifest.json").write_text(
         manifest.model_copy(update={"id": name, "created": manifest.created + 1}).model_dump_json()
     )
     if damage:
         damage(folder)
-    (home / "next").write_text(name)
-    (home / "next").replace(home / "current")
+    (data_dir / "next").write_text(name)
+    (data_dir / "next").replace(data_dir / "current")
     return name
 
 
@@ -45,35 +47,35 @@ def raise_the_format(folder):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
 
 
-def test_a_damaged_or_newer_release_is_refused_while_the_old_one_serves(home, tmp_path):
-    good = Home(home).current()
-    with (tmp_path / "log").open("w") as log, serving(home, stderr=log) as client:
+def test_a_damaged_or_newer_release_is_refused_while_the_old_one_serves(data_dir, tmp_path):
+    good = LocalRepository(data_dir).current()
+    with (tmp_path / "log").open("w") as log, serving(data_dir, stderr=log) as client:
         for damage, message in [
             (truncate_an_array, "items.npy"),
             (mix_id_tables, "catalogue/0"),
             (raise_the_format, "format 99"),
         ]:
-            bad = copied(home, damage.__name__, damage)
+            bad = copied(data_dir, damage.__name__, damage)
             eventually(lambda message=message: message in (tmp_path / "log").read_text())
             assert client.ok("GET", "/recommend/coffee3")["release"] == good
             with pytest.raises(ReleaseError, match=message):
-                Home(home).use(bad)
-            Home(home).use(good)
-        client.await_release(copied(home, "sound"))
+                LocalRepository(data_dir).use(bad)
+            LocalRepository(data_dir).use(good)
+        client.await_release(copied(data_dir, "sound"))
 
 
-def test_a_release_whose_files_come_after_its_name_is_served_once_it_is_whole(home, tmp_path):
+def test_a_release_whose_files_come_after_its_name_is_served_once_it_is_whole(data_dir, tmp_path):
     def hold_back(folder):
         (folder / "sources").rename(tmp_path / "sources")
 
-    with (tmp_path / "log").open("w") as log, serving(home, stderr=log) as client:
-        late = copied(home, "late", hold_back)
+    with (tmp_path / "log").open("w") as log, serving(data_dir, stderr=log) as client:
+        late = copied(data_dir, "late", hold_back)
         eventually(lambda: "damaged" in (tmp_path / "log").read_text())
-        (tmp_path / "sources").rename(Home(home).folder(late) / "sources")
+        (tmp_path / "sources").rename(LocalRepository(data_dir).folder(late) / "sources")
         client.await_release(late)
 
 
-def test_workers_swap_under_load_and_memory_levels_off(home, redis_url):
+def test_workers_swap_under_load_and_memory_levels_off(data_dir, redis_url):
     """Twenty swaps and ten thousand sessions."""
 
     def ask(client, number):
@@ -81,14 +83,14 @@ def test_workers_swap_under_load_and_memory_levels_off(home, redis_url):
 
     sizes = []
     with (
-        serving(home, "--store", redis_url, "--session-life", "0.2s") as client,
+        serving(data_dir, "--store", redis_url, "--session-life", "0.2s") as client,
         redis.from_url(redis_url) as store,
         traffic(client, ask, threads=1) as releases,
     ):
-        trainer = shutil.copytree(home, home.with_name("trainer"))
+        trainer = shutil.copytree(data_dir, data_dir.with_name("trainer"))
         for swap in range(20):
             client.record(*({"session_id": f"{swap}-{n}", "item_id": "hit-0"} for n in range(500)))
-            client.await_release(copied(home, f"swap-{swap}"))
+            client.await_release(copied(data_dir, f"swap-{swap}"))
             if swap in (4, 19):
                 shop.retrained(trainer, redis_url)
                 eventually(lambda: not store.keys("*history*"))
@@ -103,59 +105,63 @@ def test_workers_swap_under_load_and_memory_levels_off(home, redis_url):
     assert redis_late < redis_early + 0.5e6
 
 
-def test_list_use_rollback_and_prune(home):
+def test_list_use_rollback_and_prune(data_dir):
     def listed(*arguments):
-        rows = json.loads(endcap("releases", *arguments, "--dir", home, "--json", cwd=home).stdout)
+        rows = json.loads(endcap("releases", *arguments, "--dir", data_dir, "--json", cwd=data_dir).stdout)
         return " ".join("*" * row["current"] + row["id"].replace(first, "a") for row in rows)
 
-    first = Home(home).current()
+    first = LocalRepository(data_dir).current()
     for name in "bcde":
-        copied(home, name)
+        copied(data_dir, name)
     assert listed("list") == "a b c d *e"
     assert listed("rollback") == "a b c *d e"
     assert listed("use", first) == "*a b c d e"
-    assert "No release is older" in endcap("releases", "rollback", "--dir", home, check=False).stderr
-    assert "no release ../.." in endcap("releases", "use", "../..", "--dir", home, check=False).stderr
-    (home / "endcap.toml").write_text("[experiments.x]\nold = {release = 'c'}\nnew = {}")
+    assert "No release is older" in endcap("releases", "rollback", "--dir", data_dir, check=False).stderr
+    assert "no release ../.." in endcap("releases", "use", "../..", "--dir", data_dir, check=False).stderr
+    (data_dir / "endcap.toml").write_text("[experiments.x]\nold = {release = 'c'}\nnew = {}")
     assert listed("prune", "--keep", 1) == "*a c e"
 
 
-def training(home, *arguments, **options):
-    command = [ENDCAP, "train", "--dir", home, *arguments]
+def training(data_dir, *arguments, **options):
+    command = [ENDCAP, "train", "--dir", data_dir, *arguments]
     return subprocess.Popen(
         command, env=environment(), text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options
     )
 
 
-def test_a_killed_training_leaves_nothing_and_two_never_collide(home):
-    before = Home(home).current()
-    with training(home) as doomed:
-        eventually(lambda: list(home.glob("releases/.draft-*")))
+def test_a_killed_training_leaves_nothing_and_two_never_collide(data_dir):
+    before = LocalRepository(data_dir).current()
+    with training(data_dir) as doomed:
+        eventually(lambda: list(data_dir.glob("releases/.draft-*")))
         doomed.send_signal(signal.SIGSTOP)
         with pytest.raises(ReleaseError, match="Another training is running"):
-            shop.retrained(home, None)
+            shop.retrained(data_dir, None)
         doomed.kill()
-    assert [manifest.id for manifest in Home(home).releases()] == [before] == [Home(home).current()]
-    after = shop.retrained(home, None)
-    assert {path.name for path in (home / "releases").iterdir()} == {before, after}
+    assert (
+        [manifest.id for manifest in LocalRepository(data_dir).releases()]
+        == [before]
+        == [LocalRepository(data_dir).current()]
+    )
+    after = shop.retrained(data_dir, None)
+    assert {path.name for path in (data_dir / "releases").iterdir()} == {before, after}
 
 
-def test_a_full_disk_stops_a_training_with_a_message(home):
-    before = Home(home).current()
+def test_a_full_disk_stops_a_training_with_a_message(data_dir):
+    before = LocalRepository(data_dir).current()
     with training(
-        home, "--models", "popular", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000,) * 2)
+        data_dir, "--models", "popular", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000,) * 2)
     ) as process:
         _, errors = process.communicate()
     assert process.returncode == 1
     assert errors.splitlines()[-1].startswith("Error:")
-    assert [path.name for path in (home / "releases").iterdir()] == [before]
+    assert [path.name for path in (data_dir / "releases").iterdir()] == [before]
 
 
-def test_every_repeats_the_training_and_prunes(home):
-    with training(home, "--models", "popular", "--every", "0.1s", "--keep", "2", "--json") as process:
+def test_every_repeats_the_training_and_prunes(data_dir):
+    with training(data_dir, "--models", "popular", "--every", "0.1s", "--keep", "2", "--json") as process:
         made = [json.loads(process.stdout.readline())["id"] for _ in range(3)]
         process.terminate()
-    left = {path.name for path in (home / "releases").iterdir()}
+    left = {path.name for path in (data_dir / "releases").iterdir()}
     assert len(set(made)) == 3
     assert made[0] not in left
     assert not any(name.startswith(".") for name in left)

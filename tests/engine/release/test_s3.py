@@ -11,10 +11,10 @@ from s3fs import S3FileSystem
 from typer.testing import CliRunner
 
 from endcap.errors import InputError, ReleaseError, StoreError
-from endcap.live.reloader import Releases
+from endcap.live.reloader import Reloader
 from endcap.manifest import Manifest
-from endcap.release.checksums import verified
-from endcap.release.repository import Home, open_home
+from endcap.release.checksums import verify
+from endcap.release.repository import LocalRepository, open_repository
 from endcap.release.s3 import lease
 from endcap.release.s3.bucket import PATIENCE, Bucket
 from endcap_cli.main import app
@@ -24,15 +24,15 @@ from servers import aim_at_s3
 pytestmark = pytest.mark.usefixtures("away_from_aws")
 
 
-def publish(home, release_id):
-    with home.locked(), home.drafting() as draft:
+def publish(data_dir, release_id):
+    with data_dir.locked(), data_dir.drafting() as draft:
         (draft / "sources").mkdir()
         (draft / "sources/weights").write_text(release_id)
         summary = {"events": 0}
         described = {"columns": {}, "summary": summary, "sources": {}, "defaults": {}, "attributes": {}, "seen": "hide"}
         trained = {"seed": 0, "order": "none", "last_event": 0, "event_types": [], "liked_from": None}
         manifest = Manifest(id=release_id, created=time.time(), usual_strength=1, items_saved=0, **described, **trained)
-        home.publish(draft, manifest)
+        data_dir.publish(draft, manifest)
 
 
 @pytest.fixture
@@ -42,13 +42,13 @@ def elsewhere(bucket, monkeypatch, tmp_path):
     def opened():
         with monkeypatch.context() as patch:
             patch.setenv("XDG_CACHE_HOME", str(tmp_path / "elsewhere"))
-            return open_home(bucket)
+            return open_repository(bucket)
 
     return opened
 
 
-def copies(home):
-    return sorted(path.name for path in (home.path / "releases").iterdir())
+def copies(data_dir):
+    return sorted(path.name for path in (data_dir.path / "releases").iterdir())
 
 
 def test_releases_are_listed_used_rolled_back_and_pruned(bucket):
@@ -56,9 +56,9 @@ def test_releases_are_listed_used_rolled_back_and_pruned(bucket):
         done = CliRunner().invoke(app, ["releases", *arguments, "--dir", bucket], catch_exceptions=False)
         return [line[:3].replace(" ", "") for line in done.stdout.splitlines()]
 
-    home = open_home(bucket)
+    data_dir = open_repository(bucket)
     for name in "abc":
-        publish(home, name)
+        publish(data_dir, name)
     assert marked("list") == ["a", "b", "*c"]
     assert marked("rollback") == ["a", "*b", "c"]
     assert marked("use", "a") == ["*a", "b", "c"]
@@ -69,7 +69,7 @@ def test_releases_are_listed_used_rolled_back_and_pruned(bucket):
 
 
 def test_a_host_fetches_a_release_once_and_keeps_it_while_any_process_needs_it(bucket, elsewhere):
-    trainer, one, other = open_home(bucket), elsewhere(), elsewhere()
+    trainer, one, other = open_repository(bucket), elsewhere(), elsewhere()
     publish(trainer, "a")
     inode = (one.folder("a") / "sources/weights").stat().st_ino
     Bucket(bucket).delete("releases/a/sources/weights")
@@ -83,10 +83,10 @@ def test_a_host_fetches_a_release_once_and_keeps_it_while_any_process_needs_it(b
 
 
 def test_a_damaged_copy_is_fetched_again_and_a_damaged_release_is_refused(bucket, elsewhere):
-    publish(trainer := open_home(bucket), "a")
+    publish(trainer := open_repository(bucket), "a")
     publish(trainer, "b")
     (elsewhere().folder("b") / "sources/weights").write_text("rot")
-    assert verified(elsewhere().folder("b")).id == "b"
+    assert verify(elsewhere().folder("b")).id == "b"
     Bucket(bucket).write("releases/a/sources/weights", b"rot")
     with pytest.raises(ReleaseError, match="a is damaged: sources/weights"):
         elsewhere().use("a")
@@ -100,20 +100,20 @@ def test_an_upload_that_stops_half_way_is_never_seen_and_is_cleared_away(bucket,
             raise StoreError("gone")
         upload(self, path, name)
 
-    publish(home := open_home(bucket), "a")
+    publish(data_dir := open_repository(bucket), "a")
     with monkeypatch.context() as patch, pytest.raises(StoreError):  # noqa: PT012
         patch.setattr(Bucket, "upload", failing)
-        publish(home, "b")
+        publish(data_dir, "b")
     assert Bucket(bucket).names("releases/b") == ["sources/weights"]
-    assert (home.current(), [manifest.id for manifest in home.releases()]) == ("a", ["a"])
-    with home.locked():
+    assert (data_dir.current(), [manifest.id for manifest in data_dir.releases()]) == ("a", ["a"])
+    with data_dir.locked():
         assert Bucket(bucket).names("releases/b") == []
 
 
 def test_one_host_trains_at_a_time_and_renews_its_lock(bucket, elsewhere, monkeypatch):
     monkeypatch.setattr(lease, "RENEWED_EVERY", 0.05)
     objects = Bucket(bucket)
-    with open_home(bucket).locked():
+    with open_repository(bucket).locked():
         first = objects.read("locks/1")
         eventually(lambda: objects.read("locks/1") != first)
         with pytest.raises(ReleaseError, match="Another training is running"):
@@ -125,7 +125,7 @@ def test_one_host_trains_at_a_time_and_renews_its_lock(bucket, elsewhere, monkey
 
 def test_a_lapsed_lock_is_taken_over_and_its_holder_changes_nothing_more(bucket, elsewhere, monkeypatch):
     monkeypatch.setattr(lease, "LASTS", -1)
-    with (stalled := open_home(bucket)).locked():
+    with (stalled := open_repository(bucket)).locked():
         for name in "ab":
             publish(elsewhere(), name)
         with pytest.raises(ReleaseError, match="taken over"):
@@ -135,15 +135,15 @@ def test_a_lapsed_lock_is_taken_over_and_its_holder_changes_nothing_more(bucket,
 
 def test_a_release_that_comes_during_an_outage_is_taken_up_after_it(bucket, shop_release, monkeypatch, caplog):
     def publish_the_shop(release_id):
-        source = Home(shop_release).folder(Home(shop_release).current())
-        with home.locked(), home.drafting() as draft:
+        source = LocalRepository(shop_release).folder(LocalRepository(shop_release).current())
+        with data_dir.locked(), data_dir.drafting() as draft:
             shutil.copytree(source, draft, dirs_exist_ok=True)
-            home.publish(draft, Manifest.read(source).model_copy(update={"id": release_id}))
+            data_dir.publish(draft, Manifest.read(source).model_copy(update={"id": release_id}))
 
     monkeypatch.setattr("endcap.live.reloader.RETRY_SECONDS", 0)
-    home, workers = open_home(bucket), open_home(bucket)
+    data_dir, workers = open_repository(bucket), open_repository(bucket)
     publish_the_shop("a")
-    releases = Releases(workers)
+    releases = Reloader(workers)
     publish_the_shop("b")
     with monkeypatch.context() as patch:
         aim_at_s3(patch, free_port())
@@ -159,18 +159,18 @@ def test_a_release_that_comes_during_an_outage_is_taken_up_after_it(bucket, shop
 
 def test_failures_are_named(bucket, monkeypatch):
     with pytest.raises(ReleaseError, match=f"no release in {bucket}"):
-        open_home(bucket).require_current()
+        open_repository(bucket).require_current()
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong-secret")
     S3FileSystem.clear_instance_cache()
     with pytest.raises(StoreError, match=f"Can't use {bucket}") as refusal:
-        open_home(bucket).current()
+        open_repository(bucket).current()
     assert "wrong-secret" not in str(refusal.value)
 
 
 @pytest.mark.parametrize("location", ["s3://", "s3://key:secret@shop/a", "s3://shop//a", "gs://shop/a"])
 def test_a_wrong_location_is_refused(location):
     with pytest.raises(InputError, match="s3://bucket/prefix") as refusal:
-        open_home(location)
+        open_repository(location)
     assert "secret" not in str(refusal.value)
 
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from endcap.retrieval.index import EXACT_ITEMS, ItemIndex
-from endcap.retrieval.masks import Eligible, Selection
-from endcap.retrieval.topk import best
+from endcap.retrieval.masks import BatchMask, ItemMask
+from endcap.retrieval.topk import top_k
 from endcap.sources.embedding import VectorScores
 from endcap.vocabulary import Vocabulary
 
@@ -15,7 +15,7 @@ SIZE = EXACT_ITEMS + 1
 
 @given(arrays(np.float32, (3, 12), elements=st.sampled_from([-np.inf, -1, 0, 0.5, 2])), st.integers(1, 14))
 def test_best_is_a_stable_sort(scores, k):
-    items, values = best(scores, k)
+    items, values = top_k(scores, k)
     for row in range(3):
         wanted = [item for item in np.argsort(-scores[row], kind="stable")[:k] if scores[row, item] > -np.inf]
         assert items[row][values[row] > -np.inf].tolist() == wanted
@@ -29,7 +29,7 @@ def test_best_is_a_stable_sort_of_wide_rows_with_ties_and_gaps(rows, width, k):
     scores[random.random((rows, width)) < random.choice([0, 0.5, 0.999, 1], (rows, 1))] = -np.inf
     order = np.argsort(-scores, axis=1, kind="stable")[:, :k]
     wanted = np.pad(np.take_along_axis(scores, order, 1), ((0, 0), (0, k - order.shape[1])), constant_values=-np.inf)
-    items, values = best(scores, k)
+    items, values = top_k(scores, k)
     assert (values == wanted).all()
     assert (items[values > -np.inf] == order[wanted[:, : order.shape[1]] > -np.inf]).all()
     assert (items[values == -np.inf] == -1).all()
@@ -56,12 +56,12 @@ def test_a_large_index_finds_nearly_all_of_the_best_eligible_items(large, share)
     random = np.random.default_rng(1)
     queries, mask = random.standard_normal((20, 33), np.float32), random.random(SIZE) < share
     order = np.argsort(-np.where(mask, queries @ large.vectors.T, -np.inf), axis=1)
-    hidden = Eligible(Selection(mask, SIZE), np.repeat(np.arange(20), 3), order[:, :3].ravel())
-    items, _ = large.top(queries, 10, hidden)
+    hidden = BatchMask(ItemMask(mask, SIZE), np.repeat(np.arange(20), 3), order[:, :3].ravel())
+    items, _ = large.top_k(queries, 10, hidden)
     assert mask[items].all()
     assert not (items[:, :, None] == order[:, None, :3]).any()
     assert (items[:, :, None] == order[:, None, 3:13]).sum() / 200 >= 0.97
-    assert (large.top(queries, 50, hidden).items[:, :10] == items).all()
+    assert (large.top_k(queries, 50, hidden).items[:, :10] == items).all()
 
 
 @pytest.mark.parametrize("filtered", [False, True])
@@ -70,7 +70,7 @@ def test_few_cells_are_searched_unless_a_filter_passes_only_distant_ones(aisles,
     queries, nothing = index.vectors[aisle >= 10][:50], np.zeros(0, int)
     mask = aisle < (10 if filtered else 100)
     exact = np.argsort(-np.where(mask, queries @ index.vectors.T, -np.inf), axis=1)[:, :10]
-    items, _ = index.top(queries, 10, Eligible(Selection(mask, SIZE), nothing, nothing))
+    items, _ = index.top_k(queries, 10, BatchMask(ItemMask(mask, SIZE), nothing, nothing))
     assert index._cells.nprobe < index._cells.nlist / 10
     assert (items[:, :, None] == exact[:, None]).sum() / 500 >= 0.97
 
@@ -81,17 +81,17 @@ def test_items_left_out_of_the_index_are_found_when_a_filter_passes_no_others(tm
     vectors[::2] /= 4
     ItemIndex.write(tmp_path, vectors, leading=np.arange(1, 6000, 2))
     for mask in (np.ones(6000, bool), np.arange(6000) % 2 == 0):
-        items, _ = ItemIndex(tmp_path).top(vectors[:5], 3, Eligible(Selection(mask, 6000), nothing, nothing))
+        items, _ = ItemIndex(tmp_path).top_k(vectors[:5], 3, BatchMask(ItemMask(mask, 6000), nothing, nothing))
         assert (items == np.argsort(-np.where(mask, vectors[:5] @ vectors.T, -np.inf))[:, :3]).all()
 
 
 def test_unknown_queries_get_nothing_and_leave_the_others_their_own_hidden_items(large):
     queries, known = np.random.default_rng(2).standard_normal((4, 33), np.float32), np.array([False, True] * 2)
     leaders = (queries @ large.vectors.T).argmax(axis=1)
-    hidden = Eligible(Selection(np.ones(SIZE, bool), SIZE), np.arange(4), leaders)
-    items, scores = VectorScores(large, None, queries, known).top(5, hidden)
+    hidden = BatchMask(ItemMask(np.ones(SIZE, bool), SIZE), np.arange(4), leaders)
+    items, scores = VectorScores(large, None, queries, known).top_k(5, hidden)
     assert (scores[~known] == -np.inf).all()
-    assert (items[known] == large.top(queries, 5, hidden).items[known]).all()
+    assert (items[known] == large.top_k(queries, 5, hidden).items[known]).all()
 
 
 def test_vectors_that_codes_cannot_tell_apart_are_searched_exactly(tmp_path, monkeypatch):
@@ -101,7 +101,7 @@ def test_vectors_that_codes_cannot_tell_apart_are_searched_exactly(tmp_path, mon
     vectors[::2, 0] *= -1
     queries = random.standard_normal((50, 8), np.float32) * (np.arange(8) > 0)
     ItemIndex.write(tmp_path, vectors, queries)
-    items, _ = ItemIndex(tmp_path).top(queries, 3, Eligible(Selection(np.ones(6000, bool), 6000), nothing, nothing))
+    items, _ = ItemIndex(tmp_path).top_k(queries, 3, BatchMask(ItemMask(np.ones(6000, bool), 6000), nothing, nothing))
     assert (items == np.argsort(-queries @ vectors.T)[:, :3]).all()
 
 

@@ -62,7 +62,7 @@ def test_a_primary_that_sentinel_has_replaced_is_left_while_it_still_takes_write
             return servers.do(servers.sentinel, "SENTINEL", "FAILOVER", "shop")
 
     def reaches_the_new_primary():
-        worker.run(worker.store.keep("probe", b"1", 60))
+        worker.run(worker.store.set_value("probe", b"1", 60))
         worker.run(asyncio.sleep(0.02))
         return servers.do(servers.replica, "GET", "endcap:kept:probe")
 

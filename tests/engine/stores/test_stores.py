@@ -77,8 +77,8 @@ def on_a_store(test):
     return run
 
 
-async def items(store, owner):
-    return [event.item_id for event in (await store.read([owner]))[1][0]]
+async def items(store, actor):
+    return [event.item_id for event in (await store.read([actor]))[1][0]]
 
 
 @on_a_store
@@ -172,7 +172,7 @@ async def test_a_long_history_levels_off_and_keeps_every_item(store):
     for start in range(1000, 9000, 500):
         await store.record([event(f"viewed{n % 3}", n) for n in range(start, start + 500)])
     assert len(await items(store, "uann")) < 6 * RECENT
-    await store.thin("uann")
+    await store.compact("uann")
     assert await items(store, "uann") == [
         *(f"bought{n}" for n in range(150)),
         *(f"viewed{n % 3}" for n in range(9000 - RECENT, 9000)),
@@ -219,9 +219,9 @@ async def test_trimming_takes_what_was_scanned_and_leaves_the_histories(store):
 
 @on_a_store
 async def test_a_tally_counts_each_member_once(store):
-    await store.tally([("x", "ann"), ("x", "bob"), ("y", "ann")])
-    await store.tally([("x", "ann")])
-    assert [await store.total(name) for name in "xyz"] == [2, 1, 0]
+    await store.add_to_set([("x", "ann"), ("x", "bob"), ("y", "ann")])
+    await store.add_to_set([("x", "ann")])
+    assert [await store.set_size(name) for name in "xyz"] == [2, 1, 0]
 
 
 @on_a_store
@@ -234,16 +234,16 @@ async def test_erasure_takes_the_user_and_their_sessions_and_no_one_else(store):
     assert [found.user_id for found in await store.tail({}, 1000)] == ["bob"]
     changes = Changes()
     changes.merge(stones := await store.changes(0))
-    assert [bool(changes.erased_at(owner)) for owner in ("uann", "ss", "ubob")] == [True, True, False]
+    assert [bool(changes.erased_at(actor)) for actor in ("uann", "ss", "ubob")] == [True, True, False]
     assert "ann" not in repr(stones)
 
 
 @on_a_store
 async def test_kept_values_expire(store):
-    await store.keep("long", b"1", 60)
-    await store.keep("short", b"2", 0.01)
+    await store.set_value("long", b"1", 60)
+    await store.set_value("short", b"2", 0.01)
     await asyncio.sleep(0.05)
-    assert [await store.recall(name) for name in ("long", "short", "never")] == [b"1", None, None]
+    assert [await store.get_value(name) for name in ("long", "short", "never")] == [b"1", None, None]
 
 
 def use(store_url, tmp_path, events=()):

@@ -5,12 +5,12 @@ from rich.progress import Progress
 from torch.testing import assert_close
 
 from endcap.pipeline.rank import rank
-from endcap.pipeline.request import Past, Query, Rules
+from endcap.pipeline.request import LiveHistory, Options, Query
 from endcap.release.release import Release
-from endcap.release.repository import Home
-from endcap_models.common.head_items import OUTSIDE, Core
+from endcap.release.repository import LocalRepository
+from endcap_models.common.head_items import OUTSIDE, Head
 from endcap_models.registry import MODELS
-from endcap_training.config import Plan
+from endcap_training.config import TrainConfig
 from endcap_training.jobs.train import train
 from logs import dataset_of, fitted, log_of, tastes
 
@@ -19,46 +19,49 @@ TOY = [[1, 0, 2, 4], [3, 4], [2, 1, 4], [1, 2, 5], [6]]
 
 
 def test_a_small_log_has_no_core():
-    assert Core.of(log_of(TOY), items=7, events=13) is None
+    assert Head.of(log_of(TOY), items=7, events=13) is None
 
 
 def test_the_core_is_the_most_liked_items_and_the_busiest_users():
     log = log_of(TOY)
-    part = Core.of(log, items=3, events=5).within(log)
+    part = Head.of(log, items=3, events=5).within(log)
     assert (part.users, part.items) == (3, 3)
     assert part.user.tolist() == [0, 0, 0, 1, 1, 1]
     assert part.item.tolist() == [0, 1, 2, 1, 0, 2]
-    assert part.step.tolist() == list(range(6))
+    assert part.basket.tolist() == list(range(6))
 
 
 def test_an_outsider_takes_after_what_its_own_users_liked_around_it():
-    core = Core.of(log_of(TOY), items=3, events=5)
+    core = Head.of(log_of(TOY), items=3, events=5)
     wanted = torch.tensor([[1, 1, 1], [1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1], [1, 1, 0], [0, 0, 0.0]])
     wanted[[0, 3, 5]] *= OUTSIDE / torch.tensor([[3], [1], [2]])
     assert_close(core.widened(torch.eye(3)), wanted)
     between = torch.tensor([[1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])
-    assert core.stand_ins(between)[[0, 1, 2, 3, 4, 6]].tolist() == [1, 0, 1, 2, 2, -1]
+    assert core.proxy_items(between)[[0, 1, 2, 3, 4, 6]].tolist() == [1, 0, 1, 2, 2, -1]
 
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    home, settings = Home(tmp_path_factory.mktemp("home")), {"core_items": 48, "core_events": 700, "epochs": 15}
-    plan = Plan(list(MODELS), settings=dict.fromkeys(MODELS, settings))
-    train(home, dataset_of(tastes()), plan, Progress(disable=True))
-    return Release(home.folder(home.current()))
+    data_dir, settings = (
+        LocalRepository(tmp_path_factory.mktemp("home")),
+        {"core_items": 48, "core_events": 700, "epochs": 15},
+    )
+    plan = TrainConfig(list(MODELS), settings=dict.fromkeys(MODELS, settings))
+    train(data_dir, dataset_of(tastes()), plan, Progress(disable=True))
+    return Release(data_dir.folder(data_dir.current()))
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_serves_the_users_and_items_outside_its_core(release, name):
     def shelves(queries):
-        answers = rank(release, queries, [Past()] * len(queries))
+        answers = rank(release, queries, [LiveHistory()] * len(queries))
         assert {entry["source"] for answer in answers for entry in answer.items} == {name}
         return np.array([[int(entry["item_id"]) // 20 for entry in answer.items] for answer in answers])
 
-    users = shelves([Query(Rules(model=name), 3, f"{user:06}") for user in range(200)])
+    users = shelves([Query(Options(model=name), 3, f"{user:06}") for user in range(200)])
     assert np.mean(users == np.arange(200)[:, None] % 4) > 0.95
     rarest = np.argsort(release.catalogue.counts)[:20]
-    guests = shelves([Query(Rules(model=name), 3, item_ids=[f"{item:06}"]) for item in rarest])
+    guests = shelves([Query(Options(model=name), 3, item_ids=[f"{item:06}"]) for item in rarest])
     assert np.mean(guests == rarest[:, None] // 20) > 0.9
 
 

@@ -6,8 +6,8 @@ import shutil
 import pytest
 from rich.progress import Progress
 
-from endcap.release.repository import Home
-from endcap_training.config import Plan
+from endcap.release.repository import LocalRepository
+from endcap_training.config import TrainConfig
 from endcap_training.jobs.train import train
 from endcap_training.reading import read_dataset
 from harness import serving, write_csv
@@ -42,12 +42,14 @@ def read(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained(read, tmp_path_factory):
-    def home(events=(), items=(), related=(), models=("ex3",), **plan):
+    def data_dir(events=(), items=(), related=(), models=("ex3",), **plan):
         folder = tmp_path_factory.mktemp("home")
-        train(Home(folder), read(events, items, related), Plan(models, **plan), Progress(disable=True))
+        train(
+            LocalRepository(folder), read(events, items, related), TrainConfig(models, **plan), Progress(disable=True)
+        )
         return folder
 
-    return home
+    return data_dir
 
 
 @pytest.fixture(scope="session")
@@ -95,9 +97,9 @@ def grocer_release(trained, orders, groceries):
 @pytest.fixture(scope="session")
 def grocer(grocer_release, tmp_path_factory):
     """One server for the tests that change nothing."""
-    home = shutil.copytree(grocer_release, tmp_path_factory.mktemp("grocer") / "home")
-    (home / "endcap.toml").write_text('[scenarios.cheap]\nfilter = "price < 4"\nfields = ["price"]\n')
-    with serving(home) as client:
+    data_dir = shutil.copytree(grocer_release, tmp_path_factory.mktemp("grocer") / "home")
+    (data_dir / "endcap.toml").write_text('[scenarios.cheap]\nfilter = "price < 4"\nfields = ["price"]\n')
+    with serving(data_dir) as client:
         yield client
 
 

@@ -4,9 +4,9 @@ from collections import Counter
 import pytest
 
 from endcap.pipeline.rank import rank
-from endcap.pipeline.request import Layout, Past, Query, Rules
+from endcap.pipeline.request import Layout, LiveHistory, Options, Query
 from endcap.release.release import Release
-from endcap.release.repository import Home
+from endcap.release.repository import LocalRepository
 from harness import serving
 
 ROUTES = [("/explain", {"pivot": "coffee-0"}), ("/similar/coffee-0", {}), ("/bought-together", {"item_id": "coffee-0"})]
@@ -25,8 +25,12 @@ def ids_of(client, path, **query):
     return [entry["item_id"] for entry in entries_of(client, path, **query)]
 
 
-def answers(home, *queries):
-    return rank(Release(Home(home).folder(Home(home).require_current())), queries, [Past()] * len(queries))
+def answers(data_dir, *queries):
+    return rank(
+        Release(LocalRepository(data_dir).folder(LocalRepository(data_dir).require_current())),
+        queries,
+        [LiveHistory()] * len(queries),
+    )
 
 
 def kinds_of(item_ids):
@@ -71,7 +75,7 @@ def test_a_crowd_of_flavours_leaves_room_for_other_makers(trained):
         for n in range(46)
     ]
     (answer,) = answers(
-        trained(items=items, budget=0.01), Query(Rules("explain", layout=Layout()), 30, item_ids=["milk-0"])
+        trained(items=items, budget=0.01), Query(Options("explain", layout=Layout()), 30, item_ids=["milk-0"])
     )
     assert [(group["headline"], len(group["items"])) for group in answer.items] == [
         ("Compare by maker", 5),
@@ -141,8 +145,8 @@ def test_mistakes_are_named(grocer):
 
 def test_a_batch_answers_as_its_queries_do_alone(grocer_release):
     carts = [["coffee-1"], ["nope"], ["tea-7", "filter-2", "tea-7"], ["battery-0"]]
-    queries = [Query(Rules("bought_together"), item_ids=cart) for cart in carts]
-    for rules in (Rules("similar"), Rules("explain", layout=Layout())):
+    queries = [Query(Options("bought_together"), item_ids=cart) for cart in carts]
+    for rules in (Options("similar"), Options("explain", layout=Layout())):
         queries += [Query(rules, 30, item_ids=cart[:1]) for cart in carts]
     alone = [answers(grocer_release, query)[0] for query in queries]
     assert list(map(repr, answers(grocer_release, *queries))) == list(map(repr, alone))
@@ -181,9 +185,9 @@ def test_catalogue_changes_hold_at_once(grocer_release, groceries, store_url, tm
 def test_the_planted_attribute_leads_and_pivots_without_links_find_their_substitutes(trained, planted):
     items, links = planted
     cold = {item["item_id"] for item in items[1::20]}
-    home = trained(items=items, related=[link for link in links if cold.isdisjoint(link.values())])
+    data_dir = trained(items=items, related=[link for link in links if cold.isdisjoint(link.values())])
     strengths = {item["item_id"]: (item["type"], int(item["strength"][:2])) for item in items if item["strength"]}
-    with serving(home) as client:
+    with serving(data_dir) as client:
         leads = [next(iter(groups_of(client, pivot))) for pivot in list(strengths)[::2]]
         pairs = [(pivot, item) for pivot in cold & strengths.keys() for item in ids_of(client, f"/similar/{pivot}")]
         first = [link["related_item_id"] for link in links if link["item_id"] == "item-2"]

@@ -10,7 +10,7 @@ import pytest
 import shop
 from endcap.errors import StoreError
 from endcap.pipeline.request import Query
-from endcap.release.repository import Home
+from endcap.release.repository import LocalRepository
 from endcap_training.jobs.batch import BATCH, Lister, users_in
 from endcap_training.jobs.batch_files import write_lists
 from harness import endcap, free_port, redis_server
@@ -34,7 +34,7 @@ def entry(item_id, **attributes):
     return {"item_id": item_id, "score": -0.5, "source": "popular", "attributes": attributes}
 
 
-def test_the_file_is_what_the_api_answers(client, home, store_url, tmp_path):
+def test_the_file_is_what_the_api_answers(client, data_dir, store_url, tmp_path):
     sold_out = client.items("/recommend/coffee1", filter="price < 40")[0]
     client.change({"item_id": sold_out, "available": False}, {"item_id": "garden-1", "attributes": {"badge": "new"}})
     client.record(*({"user_id": user, "item_id": "garden-3"} for user in ("coffee2", "newcomer", "passer-by")))
@@ -43,7 +43,7 @@ def test_the_file_is_what_the_api_answers(client, home, store_url, tmp_path):
     client.record({"user_id": "coffee4", "item_id": "music-3"})
 
     options = ["-k", 5, "--filter", "price < 40", "--fields", "title,badge"]
-    endcap("batch", "--dir", home, "--store", store_url, "--out", tmp_path / "lists.csv", *options)
+    endcap("batch", "--dir", data_dir, "--store", store_url, "--out", tmp_path / "lists.csv", *options)
     lists = lists_of(tmp_path / "lists.csv")
     assert lists.keys() == {row["user_id"] for row in shop.events()} - {"coffee3"} | {"newcomer"}
     for user, rows in lists.items():
@@ -55,13 +55,13 @@ def test_the_file_is_what_the_api_answers(client, home, store_url, tmp_path):
         assert [float(row["score"]) for row in rows] == pytest.approx([item["score"] for item in items], abs=1e-4)
 
 
-def test_chosen_users_get_a_scenario_without_the_train_extra(home, tmp_path):
+def test_chosen_users_get_a_scenario_without_the_train_extra(data_dir, tmp_path):
     (tmp_path / "endcap.toml").write_text(
         "[scenarios.mail]\nk = 3\nfilter = \"aisle = 'music'\"\nexclude = ['music-0']"
     )
     (tmp_path / "users.txt").write_text("stranger\r\ncoffee1\r\n")
     base_install = "import sys; sys.modules.update(torch=None, duckdb=None); from endcap_cli.main import main; main()"
-    command = ["batch", "--dir", home, "--users", "users.txt", "--scenario", "mail", "--model", "popular", "--out"]
+    command = ["batch", "--dir", data_dir, "--users", "users.txt", "--scenario", "mail", "--model", "popular", "--out"]
 
     def run(out):
         return subprocess.run([sys.executable, "-c", base_install, *command, out], cwd=tmp_path, capture_output=True)
@@ -74,7 +74,7 @@ def test_chosen_users_get_a_scenario_without_the_train_extra(home, tmp_path):
 
 
 @pytest.mark.usefixtures("needs_redis")
-def test_a_store_that_dies_half_way_leaves_the_old_file(home, tmp_path):
+def test_a_store_that_dies_half_way_leaves_the_old_file(data_dir, tmp_path):
     (folder := tmp_path / "out").mkdir()
     (out := folder / "lists.csv").write_text("yesterday's")
 
@@ -86,7 +86,7 @@ def test_a_store_that_dies_half_way_leaves_the_old_file(home, tmp_path):
 
     with (
         redis_server(port := free_port()) as server,
-        closing(Lister(Home(home), f"redis://127.0.0.1:{port}")) as lister,
+        closing(Lister(LocalRepository(data_dir), f"redis://127.0.0.1:{port}")) as lister,
         pytest.raises(StoreError),
     ):
         write_lists(out, lister.lists(users(server), Query()), {})
@@ -120,11 +120,11 @@ def test_parquet_keeps_ids_and_types_exactly(tmp_path, ids):
     assert table.fetchall() == [(text, 1, text, -0.5, "popular", *attributes.values()) for text in ids]
 
 
-def test_shards_make_up_the_whole_file_with_no_user_twice(client, home, store_url, tmp_path):
+def test_shards_make_up_the_whole_file_with_no_user_twice(client, data_dir, store_url, tmp_path):
     client.record(*({"user_id": f"newcomer{number}", "item_id": "garden-3"} for number in range(9)))
 
     def written(shard):
-        endcap("batch", "--dir", home, "--store", store_url, "--out", tmp_path / "lists.csv", "--shard", shard)
+        endcap("batch", "--dir", data_dir, "--store", store_url, "--out", tmp_path / "lists.csv", "--shard", shard)
         return [(row["user_id"], row["rank"], row["item_id"]) for row in rows_of(tmp_path / "lists.csv")]
 
     whole, first, second = map(written, ["1/1", "1/2", "2/2"])
@@ -147,8 +147,8 @@ def test_a_users_file_is_lines_or_a_column(tmp_path, text):
         (["-k", 501], "500"),
     ],
 )
-def test_a_mistake_is_named_and_writes_nothing(home, tmp_path, options, named):
-    done = endcap("batch", "--dir", home, "--out", tmp_path / "lists.csv", *options, check=False)
+def test_a_mistake_is_named_and_writes_nothing(data_dir, tmp_path, options, named):
+    done = endcap("batch", "--dir", data_dir, "--out", tmp_path / "lists.csv", *options, check=False)
     assert done.returncode == 1
     assert named in done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["home"]

@@ -5,12 +5,12 @@ import random
 
 import shop
 from endcap.manifest import Manifest
-from endcap.release.repository import Home
+from endcap.release.repository import LocalRepository
 from harness import endcap, write_csv
 
 
-def current(home):
-    return Manifest.read(Home(home).folder(Home(home).current()))
+def current(data_dir):
+    return Manifest.read(LocalRepository(data_dir).folder(LocalRepository(data_dir).current()))
 
 
 def test_a_log_shuffled_across_three_files_gives_the_same_release(shop_release, tmp_path):

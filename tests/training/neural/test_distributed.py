@@ -11,7 +11,7 @@ import torch
 from torch.testing import assert_close
 
 import shop
-from endcap.release.repository import Home
+from endcap.release.repository import LocalRepository
 from endcap_models.registry import MODELS
 from endcap_training.neural import distributed
 from harness import ENDCAP, environment, free_port
@@ -34,8 +34,8 @@ def test_torchrun_publishes_one_release_as_good_as_one_process_does(tmp_path):
     command = [*torchrun, *place, ENDCAP, *train]
     done = subprocess.run(command, capture_output=True, text=True, env=environment(**LOOPBACK), timeout=300)
     assert done.returncode == 0, done.stderr
-    together, (alone,) = json.loads(done.stdout), Home(first).releases()
-    assert [release.id for release in Home(tmp_path).releases()] == [together["id"]]
+    together, (alone,) = json.loads(done.stdout), LocalRepository(first).releases()
+    assert [release.id for release in LocalRepository(tmp_path).releases()] == [together["id"]]
     scores, usual = together["sources"]["lightgcn"]["scores"], alone.sources["lightgcn"].scores
     assert scores != usual
     assert scores == pytest.approx(usual, rel=0.05)
@@ -82,7 +82,7 @@ def lead():
     """The other rank was given no data, and starts from other weights."""
     for name in MODELS:
         model = model_of(name, log_of(tastes(length=6), items=80), batch_size=64)
-        model.study(log_of(tastes(), items=80))
+        model.set_data(log_of(tastes(), items=80))
         torch.manual_seed(7)
         distributed.share(model)
         model.epoch, batches = 3, model.batches()[:2]

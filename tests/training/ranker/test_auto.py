@@ -13,19 +13,19 @@ import shop
 from endcap.catalogue.catalogue import Catalogue, write_catalogue
 from endcap.manifest import Manifest, SourceEntry
 from endcap.pipeline.rank import rank
-from endcap.pipeline.request import Past, Query, Rules
-from endcap.ranker.features import Blend
+from endcap.pipeline.request import LiveHistory, Options, Query
+from endcap.ranker.features import RankerSpec
 from endcap.release.release import Release
-from endcap.release.repository import Home
+from endcap.release.repository import LocalRepository
 from endcap_models.export import Export
-from endcap_training.data.sequences import timeline_of
+from endcap_training.data.sequences import sequences_of
 from endcap_training.ranker.examples import examples_of
 from endcap_training.ranker.fit import fit_ranker
 from endcap_training.ranker.source_selection import needed_proposers
 from endcap_training.reading import read_dataset
 from endcap_training.report.text import verdict
 from endcap_training.sources import ease, spectral
-from endcap_training.validation.sources import Rehearsal
+from endcap_training.validation.sources import ValidationSources
 from endcap_training.validation.splits import Split, hold_out
 from harness import serving, write_csv
 from logs import dataset_of, tastes
@@ -34,8 +34,8 @@ WEEK = 7 * 86400
 CHEAP = ["auto", "neighbours"]
 
 
-def manifest(home):
-    return Manifest.read(Home(home).folder(Home(home).current()))
+def manifest(data_dir):
+    return Manifest.read(LocalRepository(data_dir).folder(LocalRepository(data_dir).current()))
 
 
 def groceries():
@@ -71,9 +71,9 @@ def test_auto_beats_each_of_its_sources_and_says_so(grocer):
 
 def test_a_route_is_never_answered_by_less_than_its_best_source(shop_release):
     made = manifest(shop_release)
-    for route in ("recommend", "next_item"):
-        scores = {name: entry.scores[route] for name, entry in made.sources.items() if route in entry.scores}
-        assert scores[made.defaults[route][0]] == max(scores.values())
+    for task in ("recommend", "next_item"):
+        scores = {name: entry.scores[task] for name, entry in made.sources.items() if task in entry.scores}
+        assert scores[made.defaults[task][0]] == max(scores.values())
 
 
 def test_a_tiny_log_falls_back_without_fuss(tmp_path):
@@ -92,15 +92,15 @@ def rehearsal_of(dataset, folder, seen):
     counts = np.ones(len(dataset.item_ids), int)
     folder.mkdir(exist_ok=True)
     catalogue = Catalogue(folder, write_catalogue(folder, dataset.item_ids, {}, counts))
-    return Rehearsal(folder, Split(dataset, 0, seen), catalogue)
+    return ValidationSources(folder, Split(dataset, 0, seen), catalogue)
 
 
 def test_a_source_that_says_nothing_is_dropped(tmp_path):
-    rehearsal = rehearsal_of(dataset_of(tastes(users=600)), tmp_path, "hide")
+    validation = rehearsal_of(dataset_of(tastes(users=600)), tmp_path, "hide")
     random = torch.Generator().manual_seed(0)
-    rehearsal.add_neural("lightgcn", Export(*(torch.randn(rows, 8, generator=random) for rows in (80, 600))))
-    rehearsal.add_neural("spectral", spectral.fit_spectral(rehearsal.split).validated)
-    assert fit_ranker(rehearsal, "recommend").blend.sources == ["spectral"]
+    validation.add_neural("lightgcn", Export(*(torch.randn(rows, 8, generator=random) for rows in (80, 600))))
+    validation.add_neural("spectral", spectral.fit_spectral(validation.split).validated)
+    assert fit_ranker(validation, "recommend").blend.sources == ["spectral"]
 
 
 @pytest.mark.parametrize(("last", "needed"), [(49, ["first"]), (120, ["first", "second"])])
@@ -119,10 +119,10 @@ def test_what_is_in_season_leads_and_is_called_trending(tmp_path):
             rows += [{"user_id": customer, "item_id": item, "timestamp": shop.START + day * 86400} for item in items]
     last = {"timestamp": shop.START + 60 * 86400, "item_id": "launch"}
     rows += [last | {"user_id": f"newcomer{number}"} for number in range(100)]
-    home = shop.trained(tmp_path, rows, models=["auto", "spectral"], seen="allow")
-    release = Release(Home(home).folder(Home(home).current()))
+    data_dir = shop.trained(tmp_path, rows, models=["auto", "spectral"], seen="allow")
+    release = Release(LocalRepository(data_dir).folder(LocalRepository(data_dir).current()))
     others = [f"usual{taste}-{number}" for taste in range(1, 5) for number in range(40)]
-    (answer,) = rank(release, [Query(Rules(reasons=True), 50, "0", exclude=others)], [Past()])
+    (answer,) = rank(release, [Query(Options(reasons=True), 50, "0", exclude=others)], [LiveHistory()])
     reasons = {entry["item_id"]: entry["reason"]["text"] for entry in answer.items}
     assert reasons["launch"] == "Trending now"
     assert [item for item in list(reasons)[:25] if item.startswith("special")] == ["special3"]
@@ -131,27 +131,27 @@ def test_what_is_in_season_leads_and_is_called_trending(tmp_path):
 def test_changing_the_held_out_events_changes_no_feature(tmp_path, monkeypatch):
     monkeypatch.setattr(spectral, "EDGES", [16])  # they do choose the sources' settings
     dataset = read_dataset([write_csv(tmp_path / "events.csv", groceries())])
-    timeline = timeline_of(dataset, 0)
-    held = timeline.events[hold_out(timeline, "timestamp", 0)]
-    is_held = np.isin(dataset.events.basket, held.basket)
+    sequences = sequences_of(dataset, 0)
+    held = sequences.events[hold_out(sequences, "timestamp", 0)]
+    is_held = np.isin(dataset.events.order, held.order)
     others = np.random.default_rng(0).integers(len(dataset.item_ids), size=len(is_held))
     altered = replace(dataset, events=replace(dataset.events, item=np.where(is_held, others, dataset.events.item)))
 
     def examples(dataset, folder):
-        rehearsal = rehearsal_of(dataset, folder, "allow")
-        split = rehearsal.split
-        rehearsal.add("repeat", SourceEntry(kind="repeat", serving={"timed": True}), folder)
-        problem = ease.liked_together(split.older, len(dataset.item_ids))
+        validation = rehearsal_of(dataset, folder, "allow")
+        split = validation.split
+        validation.add("repeat", SourceEntry(kind="repeat", serving={"timed": True}), folder)
+        problem = ease.positive_together(split.train, len(dataset.item_ids))
         ease.write_weights(folder, "recommend", *ease.solve(problem, [10.0]))
-        rehearsal.add(
+        validation.add(
             "neighbours",
             SourceEntry(kind="neighbours", serving={"routes": {"recommend": {"fade": 0.9, "power": 0.5}}}),
             folder,
         )
-        rehearsal.add_neural("spectral", spectral.fit_spectral(split).validated)
+        validation.add_neural("spectral", spectral.fit_spectral(split).validated)
         numbers = np.arange(len(split.questions["recommend"]))
         names = ["neighbours", "repeat", "spectral"]
-        return examples_of(rehearsal, "recommend", Blend(names, names, True, True), numbers)
+        return examples_of(validation, "recommend", RankerSpec(names, names, True, True), numbers)
 
     before, after = examples(dataset, tmp_path / "before"), examples(altered, tmp_path / "after")
     assert torch.equal(before.features, after.features)
@@ -165,12 +165,12 @@ def test_outliers_shape_no_one_elses_lists(tmp_path):
     junk = [f"junk{n}" for n in range(900)] + [f"coffee-{n}" for n in range(50)] + [f"music-{n}" for n in range(50)]
     order = [{"user_id": "wholesaler", "order_id": "big", "item_id": item, "timestamp": shop.START} for item in junk]
     items = [row | {"everywhere": "yes"} for row in shop.items()]
-    home = shop.trained(tmp_path, shop.events() + bot + order, items, [*CHEAP, "lightgcn"])
-    with serving(home) as client:
+    data_dir = shop.trained(tmp_path, shop.events() + bot + order, items, [*CHEAP, "lightgcn"])
+    with serving(data_dir) as client:
         shown = {item for n in range(20) for item in client.items(f"/recommend/coffee{n}", k=5)}
         shown |= {*client.items("/recommend/stranger"), *client.items("/trending")}
     assert not any(item.startswith("junk") for item in shown)
-    assert manifest(home).seen == "hide"
+    assert manifest(data_dir).seen == "hide"
 
 
 @pytest.mark.parametrize("model", ["auto", "neighbours", "lightgcn", "sasrec", "content"])
@@ -215,16 +215,19 @@ def test_a_habit_is_given_as_the_reason(grocer, tmp_path):
 
 
 def test_the_report_stands_alone_and_keeps_titles_as_text(grocer):
-    page = (Home(grocer).folder(Home(grocer).current()) / "report.html").read_text()
+    page = (LocalRepository(grocer).folder(LocalRepository(grocer).current()) / "report.html").read_text()
     assert "&lt;script&gt;alert(1)&lt;/script&gt;" in page
     assert not any(text in page for text in ("<script", "src=", "href="))
     assert f"{manifest(grocer).sources['auto'].scores['next_item']:.3f}" in page
 
 
 def test_a_list_depends_on_no_other_query_of_its_batch(grocer):
-    release, queries = Release(Home(grocer).folder(Home(grocer).current())), [Query(user_id=f"h{n}") for n in range(30)]
-    alone = [rank(release, [query], [Past()])[0].items for query in queries]
-    *together, _ = rank(release, [*queries, Query(k=200, user_id="h99")], [Past()] * 31)
+    release, queries = (
+        Release(LocalRepository(grocer).folder(LocalRepository(grocer).current())),
+        [Query(user_id=f"h{n}") for n in range(30)],
+    )
+    alone = [rank(release, [query], [LiveHistory()])[0].items for query in queries]
+    *together, _ = rank(release, [*queries, Query(k=200, user_id="h99")], [LiveHistory()] * 31)
     for one, other in zip(alone, together, strict=True):
         assert [e["score"] for e in one] == pytest.approx([e["score"] for e in other.items], abs=1e-3)
 

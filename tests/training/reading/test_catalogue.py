@@ -50,7 +50,7 @@ def test_values_that_do_not_fit_are_reported(read):
 def test_recognised_columns_are_renamed_and_the_rest_keep_their_spelling(read):
     dataset = read(items='SKU,Name,Description,Image URL,"x""; --"\nA,Mug,Holds tea,a.png,1\n')
     assert dataset.attributes == {"title": ["Mug"], "Description": ["Holds tea"], "image": ["a.png"], 'x"; --': [1]}
-    assert (len(dataset.events), dataset.owners, dataset.summary["items"]) == (0, 0, 1)
+    assert (len(dataset.events), dataset.actors, dataset.summary["items"]) == (0, 0, 1)
 
 
 @pytest.mark.parametrize("rows", ["A,Mug,\nA,Cup,2\n", "A,Cup,2\nA,Mug,\nTotal,,2\n"])

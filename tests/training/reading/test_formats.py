@@ -110,7 +110,7 @@ def test_a_random_log_comes_back_however_it_is_saved_and_spread(seed, write, tmp
     ]
     whole = read_dataset([write(text([EVENTS[0], *rows]), "whole.csv")])
     events = whole.events
-    back = zip(events.owner, events.item, events.time, events.rating, strict=True)
+    back = zip(events.actor, events.item, events.time, events.rating, strict=True)
     assert [[whole.user_ids[user], whole.item_ids[item], *rest] for user, item, *rest in back] == sorted(
         rows, key=lambda row: (row[0], row[2], row[1], row[3])
     )

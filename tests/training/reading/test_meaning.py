@@ -18,9 +18,9 @@ def test_guests_keep_their_session_or_order_until_they_sign_in(read):
         "NA,s1,,before,1\nann,s1,,signed_in,2\n,s1,,after,3\n,s2,,other,1\n,,o1,bought,1\n"
         "bob,,o2,first_line,1\n,,o2,second_line,2\n"
     )
-    assert (dataset.user_ids, dataset.owners) == (["ann", "bob"], 5)
-    owners = {"before": 0, "signed_in": 0, "first_line": 1, "second_line": 1, "after": 2, "other": 3, "bought": 4}
-    assert column(dataset, "owner") == owners
+    assert (dataset.user_ids, dataset.actors) == (["ann", "bob"], 5)
+    actors = {"before": 0, "signed_in": 0, "first_line": 1, "second_line": 1, "after": 2, "other": 3, "bought": 4}
+    assert column(dataset, "actor") == actors
 
 
 def test_the_marks_of_a_missing_id_can_be_changed(read):
@@ -52,8 +52,8 @@ def test_ids_that_a_spreadsheet_rounded_are_reported(read):
 
 def test_event_types(read):
     dataset = read("user_id,item_id,event\n1,A,Buy\n1,B,view\n1,C,impression\n1,D,Add To Cart\n1,E,zoom\n1,F,\n")
-    assert column(dataset, "strength") == {"A": 3, "B": 1, "C": 0, "D": 2, "E": 1, "F": 1}
-    assert dataset.event_types[column(dataset, "kind")["A"]] == "purchase"
+    assert column(dataset, "weight") == {"A": 3, "B": 1, "C": 0, "D": 2, "E": 1, "F": 1}
+    assert dataset.event_types[column(dataset, "event_type")["A"]] == "purchase"
     assert "Unknown event types count as views: zoom." in dataset.summary["notes"]
 
 
@@ -65,7 +65,7 @@ def test_an_event_id_counts_once_and_plain_repeats_are_kept(read):
 
 
 @pytest.mark.parametrize(
-    ("ratings", "options", "liked_from", "liked"),
+    ("ratings", "options", "liked_from", "positive"),
     [
         ([1, 3, 4, 5, ""], {}, 4, [4, 5, ""]),
         ([0.5, 3.5, 4, 5], {}, 4, [4, 5]),
@@ -78,15 +78,15 @@ def test_an_event_id_counts_once_and_plain_repeats_are_kept(read):
         ([1, 4, 55, *[5] * 2000], {}, 4, [4, 5, 55]),
     ],
 )
-def test_the_rating_scale_comes_from_the_data(ratings, options, liked_from, liked, read):
+def test_the_rating_scale_comes_from_the_data(ratings, options, liked_from, positive, read):
     dataset = read("user_id,item_id,rating\n" + "".join(f"1,r{rating},{rating}\n" for rating in ratings), **options)
     assert dataset.liked_from == liked_from
-    assert {item for item, strength in column(dataset, "strength").items() if strength} == {f"r{r}" for r in liked}
+    assert {item for item, strength in column(dataset, "weight").items() if strength} == {f"r{r}" for r in positive}
 
 
 def test_an_event_value_is_a_rating_only_on_ratings(read):
     dataset = read("USER_ID,ITEM_ID,EVENT_TYPE,EVENT_VALUE\n1,A,rating,5\n1,B,rating,2\n1,C,watch,0.3\n1,D,buy,900\n")
-    assert column(dataset, "strength") == {"A": 1, "B": 0, "C": 1, "D": 3}
+    assert column(dataset, "weight") == {"A": 1, "B": 0, "C": 1, "D": 3}
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_an_event_value_is_a_rating_only_on_ratings(read):
 def test_returns_are_netted_against_earlier_purchases(quantities, strengths, read):
     lines = "".join(f"1,A,{time},{quantity}\n" for time, quantity in enumerate(quantities))
     dataset = read("user_id,item_id,timestamp,quantity\n" + lines + "2,A,0,1\n")
-    assert dataset.events.strength.tolist() == [*strengths, 3]
+    assert dataset.events.weight.tolist() == [*strengths, 3]
 
 
 SHOP = """InvoiceNo,StockCode,Description,Quantity,UnitPrice,CustomerID

@@ -97,7 +97,7 @@ def test_times_in_the_future_are_reported(read):
 
 def test_positions_order_a_history(read):
     dataset = read("user_id,item_id,position\n1,A,10\n1,B,9\n")
-    assert (dataset.order, dataset.events.item.tolist()) == ("position", [1, 0])
+    assert (dataset.ordering, dataset.events.item.tolist()) == ("position", [1, 0])
 
 
 def test_files_with_and_without_times_do_not_mix(read):

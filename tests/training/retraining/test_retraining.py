@@ -10,7 +10,7 @@ import pytest
 import shop
 from endcap.errors import StoreError
 from endcap.manifest import Gain, Manifest
-from endcap.release.repository import Home
+from endcap.release.repository import LocalRepository
 from endcap.stores import open_store
 from endcap_training.jobs import train
 from endcap_training.reading import ReadOptions, read_dataset
@@ -20,92 +20,92 @@ from harness import endcap, serving, write_csv
 EVENTS = len(shop.events())
 
 
-def manifest(home, release):
-    return Manifest.read(Home(home).folder(release))
+def manifest(data_dir, release):
+    return Manifest.read(LocalRepository(data_dir).folder(release))
 
 
-def in_store(home, store_url, owner):
+def in_store(data_dir, store_url, actor):
     """The number of events in the log, and in one history."""
 
     async def count():
-        store = open_store(store_url, home)
+        store = open_store(store_url, data_dir)
         try:
-            return len(await store.scan({})), len((await store.read([owner]))[1][0])
+            return len(await store.scan({})), len((await store.read([actor]))[1][0])
         finally:
             await store.close()
 
     return asyncio.run(count())
 
 
-def test_a_retraining_learns_a_new_trend_from_live_events(client, home, store_url):
+def test_a_retraining_learns_a_new_trend_from_live_events(client, data_dir, store_url):
     pair = ["tent", "lantern"]
     client.record(*({"user_id": f"fan{n}", "item_id": item} for n in range(200) for item in pair))
     assert "lantern" not in client.items("/recommend/stranger")
-    client.await_release(shop.retrained(home, store_url, models=["lightgcn"]))
+    client.await_release(shop.retrained(data_dir, store_url, models=["lightgcn"]))
     assert set(client.items("/recommend/stranger", k=2)) == set(client.items("/trending", k=2)) == set(pair)
     assert client.items("/next-item", item_id="tent", k=1) == ["lantern"]
     assert client.items("/recommend/coffee3", k=1, filter="aisle = 'coffee'", fields="price")
 
 
-def test_each_event_counts_once_wherever_it_has_been(client, home, store_url):
+def test_each_event_counts_once_wherever_it_has_been(client, data_dir, store_url):
     filed = shop.events()[0]
     client.record(filed, {"session_id": "s", "item_id": "music-1"}, {"session_id": "guest", "item_id": "music-1"})
     client.record(login := {"session_id": "s", "user_id": "new", "item_id": "music-2", "event_id": "e"})
     export = write_csv(
-        home / "export.csv",
+        data_dir / "export.csv",
         [*shop.events(), {"user_id": "new", "item_id": "music-2", "event_id": "e", "timestamp": int(time.time())}],
     )
-    for files in ([home / "events.csv"], [], [export], []):
-        client.await_release(release := shop.retrained(home, store_url, files))
-        assert manifest(home, release).summary["events"] == EVENTS + 3
+    for files in ([data_dir / "events.csv"], [], [export], []):
+        client.await_release(release := shop.retrained(data_dir, store_url, files))
+        assert manifest(data_dir, release).summary["events"] == EVENTS + 3
         assert sorted(event["item_id"] for event in client.ok("GET", "/users/new")["events"]) == ["music-1", "music-2"]
         assert len(client.ok("GET", f"/users/{filed['user_id']}")["events"]) == 19
         client.record(login)
 
 
 @pytest.mark.parametrize("store_url", [""])
-def test_serving_and_training_both_count_events_that_differ_in_their_id_alone(client, home, store_url):
+def test_serving_and_training_both_count_events_that_differ_in_their_id_alone(client, data_dir, store_url):
     event = {"user_id": "twice", "item_id": "music-1", "timestamp": shop.START}
     for count, event_id in enumerate("ab", 1):
         client.record(event | {"event_id": event_id})
         assert len(client.ok("GET", "/users/twice")["events"]) == count
-        client.await_release(release := shop.retrained(home, store_url))
-        assert manifest(home, release).summary["events"] == EVENTS + count
+        client.await_release(release := shop.retrained(data_dir, store_url))
+        assert manifest(data_dir, release).summary["events"] == EVENTS + count
 
 
-def test_the_store_lets_go_of_what_the_archive_and_every_release_have(client, home, store_url):
+def test_the_store_lets_go_of_what_the_archive_and_every_release_have(client, data_dir, store_url):
     client.record({"user_id": "new", "item_id": "music-1", "request_id": "r"})
-    shop.retrained(home, store_url)
-    assert in_store(home, store_url, "unew") == (0, 1)
-    assert duckdb.sql(f"SELECT user_id, item_id, request_id FROM '{home}/archive/*.parquet'").fetchall() == [
+    shop.retrained(data_dir, store_url)
+    assert in_store(data_dir, store_url, "unew") == (0, 1)
+    assert duckdb.sql(f"SELECT user_id, item_id, request_id FROM '{data_dir}/archive/*.parquet'").fetchall() == [
         ("new", "music-1", "r")
     ]
-    Home(home).prune(1)
-    client.await_release(shop.retrained(home, store_url))
-    assert in_store(home, store_url, "unew") == (0, 0)
+    LocalRepository(data_dir).prune(1)
+    client.await_release(shop.retrained(data_dir, store_url))
+    assert in_store(data_dir, store_url, "unew") == (0, 0)
     assert "music-1" not in client.items("/recommend/new", k=500)
 
 
-def test_erasure_reaches_the_archive_and_sessions_that_the_store_has_forgotten(home, store_url):
-    with serving(home, "--store", store_url, "--session-life", "0.01s") as client:
+def test_erasure_reaches_the_archive_and_sessions_that_the_store_has_forgotten(data_dir, store_url):
+    with serving(data_dir, "--store", store_url, "--session-life", "0.01s") as client:
         client.record(
             {"user_id": "new", "session_id": "s", "item_id": "music-1"}, {"session_id": "s", "item_id": "music-2"}
         )
         client.record({"user_id": "other", "item_id": "music-3"})
-        shop.retrained(home, store_url)
-        Home(home).prune(1)
-        shop.retrained(home, store_url)
+        shop.retrained(data_dir, store_url)
+        LocalRepository(data_dir).prune(1)
+        shop.retrained(data_dir, store_url)
         client.ok("DELETE", "/users/new")
-    assert manifest(home, shop.retrained(home, store_url)).summary["events"] == EVENTS + 1
-    assert duckdb.sql(f"SELECT user_id FROM '{home}/archive/*.parquet'").fetchall() == [("other",)]
+    assert manifest(data_dir, shop.retrained(data_dir, store_url)).summary["events"] == EVENTS + 1
+    assert duckdb.sql(f"SELECT user_id FROM '{data_dir}/archive/*.parquet'").fetchall() == [("other",)]
 
 
-def test_a_trial_in_another_folder_takes_nothing_from_the_store(home, redis_url, tmp_path):
-    with serving(home, "--store", redis_url) as client:
+def test_a_trial_in_another_folder_takes_nothing_from_the_store(data_dir, redis_url, tmp_path):
+    with serving(data_dir, "--store", redis_url) as client:
         client.record({"user_id": "new", "item_id": "music-1"})
         trial = shop.trained(tmp_path / "trial", shop.events(), models=["popular"], store_url=redis_url)
         assert manifest(trial, shop.retrained(trial, redis_url)).summary["events"] == EVENTS + 1
-    assert in_store(home, redis_url, "unew") == (1, 1)
+    assert in_store(data_dir, redis_url, "unew") == (1, 1)
 
 
 def test_a_release_holds_all_of_its_data(tmp_path):
@@ -125,10 +125,13 @@ def test_a_release_holds_all_of_its_data(tmp_path):
     shop.trained(
         tmp_path, rows, [{"item_id": "a", "tags": "x|y", "price": 2}, {"item_id": "c", "title": "C"}], ["popular"]
     )
-    read, released = read_dataset([tmp_path / "events.csv"], tmp_path / "items.csv"), released_dataset(Home(tmp_path))
+    read, released = (
+        read_dataset([tmp_path / "events.csv"], tmp_path / "items.csv"),
+        released_dataset(LocalRepository(tmp_path)),
+    )
     np.testing.assert_equal(vars(released.events), vars(read.events))
     assert released.attributes == read.attributes | {"available": [True] * 3}
-    assert (released.user_ids, released.session_ids, released.item_ids, released.owners) == (
+    assert (released.user_ids, released.session_ids, released.item_ids, released.actors) == (
         ["u"],
         ["s"],
         ["a", "b", "c"],
@@ -136,11 +139,13 @@ def test_a_release_holds_all_of_its_data(tmp_path):
     )
 
 
-def test_a_new_catalogue_alone_keeps_the_events(home):
+def test_a_new_catalogue_alone_keeps_the_events(data_dir):
     shop.retrained(
-        home, None, items=write_csv(home / "new.csv", [{"item_id": "a", "price": 1}, {"item_id": "hit-0", "price": 2}])
+        data_dir,
+        None,
+        items=write_csv(data_dir / "new.csv", [{"item_id": "a", "price": 1}, {"item_id": "hit-0", "price": 2}]),
     )
-    dataset = released_dataset(Home(home))
+    dataset = released_dataset(LocalRepository(data_dir))
     prices = dict(zip(dataset.item_ids, dataset.attributes["price"], strict=True))
     assert (prices["a"], prices["hit-0"], prices["hit-1"]) == (1, 2, 100)
     assert sorted(dataset.item_ids[item] for item in dataset.events.item) == sorted(
@@ -148,8 +153,8 @@ def test_a_new_catalogue_alone_keeps_the_events(home):
     )
 
 
-def test_a_release_that_is_no_better_than_bestsellers_is_held_back(home, monkeypatch):
-    good = Home(home).current()
+def test_a_release_that_is_no_better_than_bestsellers_is_held_back(data_dir, monkeypatch):
+    good = LocalRepository(data_dir).current()
     build = train.build_release
 
     def built_badly(*arguments):
@@ -157,14 +162,14 @@ def test_a_release_that_is_no_better_than_bestsellers_is_held_back(home, monkeyp
         return build(*arguments).model_copy(update={"gains": {"recommend": worse, "next_item": worse}})
 
     monkeypatch.setattr(train, "build_release", built_badly)
-    bad = shop.retrained(home, None, models=["lightgcn"], force=False)
-    assert Home(home).current() == good
-    assert "no better than bestsellers" in endcap("releases", "--dir", home).stdout
-    assert shop.retrained(home, None, models=["lightgcn"], force=True) == Home(home).current() != bad
-    assert Home(home).rollback() == good
+    bad = shop.retrained(data_dir, None, models=["lightgcn"], force=False)
+    assert LocalRepository(data_dir).current() == good
+    assert "no better than bestsellers" in endcap("releases", "--dir", data_dir).stdout
+    assert shop.retrained(data_dir, None, models=["lightgcn"], force=True) == LocalRepository(data_dir).current() != bad
+    assert LocalRepository(data_dir).rollback() == good
 
 
-def test_a_release_that_is_clearly_worse_on_the_newest_events_is_held_back(client, home, store_url, monkeypatch):
+def test_a_release_that_is_clearly_worse_on_the_newest_events_is_held_back(client, data_dir, store_url, monkeypatch):
     build, steps = train.build_release, iter(range(shop.WALK, shop.SHELF))
 
     def built_while_people_shop(*arguments):
@@ -178,29 +183,29 @@ def test_a_release_that_is_clearly_worse_on_the_newest_events_is_held_back(clien
         )
         return build(*arguments)
 
-    good = Home(home).current()
+    good = LocalRepository(data_dir).current()
     monkeypatch.setattr(train, "build_release", built_while_people_shop)
-    worse = shop.retrained(home, store_url, models=["popular"], force=False)
-    assert "clearly below" in manifest(home, worse).held_back
-    assert Home(home).current() == good
-    shop.retrained(home, store_url, models=["popular"], force=True)
-    assert shop.retrained(home, store_url, models=["lightgcn"], force=False) == Home(home).current()
+    worse = shop.retrained(data_dir, store_url, models=["popular"], force=False)
+    assert "clearly below" in manifest(data_dir, worse).held_back
+    assert LocalRepository(data_dir).current() == good
+    shop.retrained(data_dir, store_url, models=["popular"], force=True)
+    assert shop.retrained(data_dir, store_url, models=["lightgcn"], force=False) == LocalRepository(data_dir).current()
 
 
-def test_a_truncated_export_is_held_back(home):
-    good = Home(home).current()
+def test_a_truncated_export_is_held_back(data_dir):
+    good = LocalRepository(data_dir).current()
     bad = shop.retrained(
-        home, None, [write_csv(home / "cut.csv", shop.events()[:31])], models=["neighbours"], force=False
+        data_dir, None, [write_csv(data_dir / "cut.csv", shop.events()[:31])], models=["neighbours"], force=False
     )
-    assert "too few events" in manifest(home, bad).held_back
-    assert Home(home).current() == good
+    assert "too few events" in manifest(data_dir, bad).held_back
+    assert LocalRepository(data_dir).current() == good
 
 
-def rounds(client, home, *files):
+def rounds(client, data_dir, *files):
     """Retrain until only the release holds the events."""
     for _ in range(2):
-        release = shop.retrained(home, None, files)
-        Home(home).prune(1)
+        release = shop.retrained(data_dir, None, files)
+        LocalRepository(data_dir).prune(1)
     client.await_release(release)
 
 
@@ -208,35 +213,35 @@ def exported(client, user):
     return [event["item_id"] for event in client.ok("GET", f"/users/{user}")["events"]]
 
 
-def test_events_stay_their_users_through_a_late_login_and_a_shared_event_id(home):
-    with serving(home) as client:
+def test_events_stay_their_users_through_a_late_login_and_a_shared_event_id(data_dir):
+    with serving(data_dir) as client:
         client.record({"session_id": "s", "item_id": "music-1"})
         client.record(*({"user_id": user, "item_id": "music-3", "event_id": "1"} for user in ("ann", "bob")))
-        rounds(client, home)
+        rounds(client, data_dir)
         client.record({"session_id": "s", "user_id": "ann", "item_id": "music-2"})
-        rounds(client, home)
+        rounds(client, data_dir)
         assert (exported(client, "ann"), exported(client, "bob")) == (["music-1", "music-3", "music-2"], ["music-3"])
-    assert manifest(home, Home(home).current()).summary["events"] == EVENTS + 4
+    assert manifest(data_dir, LocalRepository(data_dir).current()).summary["events"] == EVENTS + 4
 
 
-def test_erasure_takes_events_dated_ahead_and_every_linked_session_but_no_other(home):
+def test_erasure_takes_events_dated_ahead_and_every_linked_session_but_no_other(data_dir):
     ahead, year = time.time() + 7200, time.time() + 365 * 86400
     rows = [
         {"user_id": "gone", "session_id": "filed", "item_id": "music-1", "timestamp": shop.START},
         {"session_id": "filed", "item_id": "music-2", "timestamp": shop.START + 1},
         {"user_id": "gone", "item_id": "music-3", "timestamp": int(year)},
     ]
-    export = write_csv(home / "export.csv", shop.events() + rows)
-    with serving(home) as client:
+    export = write_csv(data_dir / "export.csv", shop.events() + rows)
+    with serving(data_dir) as client:
         client.record({"user_id": "gone", "session_id": "live", "item_id": "music-4", "timestamp": ahead})
         client.record({"user_id": "stays", "session_id": "other", "item_id": "music-5", "timestamp": 0})
-        rounds(client, home, export)
+        rounds(client, data_dir, export)
         client.ok("DELETE", "/users/gone")
         assert client.ok("GET", "/recommend/gone", session_id="live", model="repeat")["items"][0]["source"] == "popular"
         for files in ([], [export]):
-            rounds(client, home, *files)
+            rounds(client, data_dir, *files)
             assert exported(client, "gone") == []
-            assert manifest(home, Home(home).current()).summary["events"] == EVENTS + 1
+            assert manifest(data_dir, LocalRepository(data_dir).current()).summary["events"] == EVENTS + 1
         assert client.items("/recommend", session_id="other", model="repeat", k=1) == ["music-5"]
 
 
@@ -257,18 +262,18 @@ def test_the_rating_scale_is_taken_from_live_events_too(tmp_path):
         client.record(*({"user_id": f"u{n}", "item_id": "music-2", "rating": 5} for n in range(10)))
         rounds(client, tmp_path)
         assert client.items("/recommend/stranger", k=1) == ["music-2"]
-    dataset, _ = train.read_inputs(Home(tmp_path), [], None, None, ReadOptions(liked_from=1))
-    assert (dataset.liked_from, dataset.events.strength.all()) == (1, True)
+    dataset, _ = train.read_inputs(LocalRepository(tmp_path), [], None, None, ReadOptions(liked_from=1))
+    assert (dataset.liked_from, dataset.events.weight.all()) == (1, True)
 
 
 def test_a_new_catalogue_may_change_an_attributes_type(tmp_path):
     shop.trained(tmp_path, items=[{"item_id": size, "size": size} for size in ("1", "2", "XL")], models=["popular"])
     shop.retrained(tmp_path, None, items=write_csv(tmp_path / "new.csv", [{"item_id": "1", "size": 5}]))
-    assert released_dataset(Home(tmp_path)).attributes["size"] == [5, 2, None]
+    assert released_dataset(LocalRepository(tmp_path)).attributes["size"] == [5, 2, None]
 
 
-def test_a_damaged_archive_is_named(home):
-    (home / "archive").mkdir(exist_ok=True)
-    (home / "archive/1.parquet").write_text("not what it was")
+def test_a_damaged_archive_is_named(data_dir):
+    (data_dir / "archive").mkdir(exist_ok=True)
+    (data_dir / "archive/1.parquet").write_text("not what it was")
     with pytest.raises(StoreError, match=r"archive/1\.parquet"):
-        shop.retrained(home, None)
+        shop.retrained(data_dir, None)

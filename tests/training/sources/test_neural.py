@@ -13,12 +13,12 @@ from endcap_models.export import Export
 from endcap_models.lightgcn import LightGCN, LightGCNConfig
 from endcap_models.registry import MODELS
 from endcap_training.budget import Budget
-from endcap_training.config import Plan
+from endcap_training.config import TrainConfig
 from endcap_training.jobs.build import build_release
 from endcap_training.neural import tuning
 from endcap_training.neural.tensors import Tensors
 from endcap_training.neural.trainer import Trainer
-from endcap_training.sources.missing_data import obstacles
+from endcap_training.sources.missing_data import missing_data
 from endcap_training.sources.neural import fit_models
 from endcap_training.validation.splits import Split
 from logs import dataset_of, fitted, log_of, model_of, tastes, user_vectors
@@ -32,7 +32,7 @@ ODD_LOGS = {
 
 
 def models_for(dataset):
-    return [name for name in MODELS if not obstacles(dataset)[name]]
+    return [name for name in MODELS if not missing_data(dataset)[name]]
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -40,9 +40,9 @@ def test_beats_bestsellers_on_the_same_events_and_repeats_under_a_seed(name):
     dataset = dataset_of(tastes(), "timestamp")
     first, again, other = (fitted(name, dataset, seed, epochs=8) for seed in (1, 1, 2))
     split = Tensors(Split(dataset, 1))
-    bestsellers = Export(split.training.counts[:, None].float(), torch.ones(dataset.owners, 1))
-    for route in ("recommend", "next_item"):
-        assert split.quizzes[route].ndcg(first.validated, 10) > 1.5 * split.quizzes[route].ndcg(bestsellers, 10) > 0
+    bestsellers = Export(split.training.counts[:, None].float(), torch.ones(dataset.actors, 1))
+    for task in ("recommend", "next_item"):
+        assert split.validation[task].ndcg(first.validated, 10) > 1.5 * split.validation[task].ndcg(bestsellers, 10) > 0
     assert first.export.items.equal(again.export.items)
     assert not first.export.items.equal(other.export.items)
     assert json.loads(json.dumps(first.settings))["epochs"] == 8
@@ -81,7 +81,7 @@ def test_held_out_events_reach_the_final_model():
 def test_stops_when_the_score_stalls_and_keeps_the_best_weights():
     trainer = Trainer(model_of("lightgcn", log_of(tastes())), math.inf, lambda done, note: None)
     scores, exports = iter([0.1, 0.3, 0.2, 0.29, 0.2, 0.9]), []
-    trainer.explore(lambda export: exports.append(export.items) or next(scores))
+    trainer.fit_with_early_stopping(lambda export: exports.append(export.items) or next(scores))
     assert len(exports) == 5
     assert trainer.export().items.equal(exports[1])
 
@@ -92,7 +92,9 @@ def test_a_search_follows_the_score_while_there_is_time(best, seconds, found):
         curve = [{"score": 1 - abs(config.temperature - best)}]
         return SimpleNamespace(model=SimpleNamespace(config=config), curve=curve, start=time.monotonic())
 
-    config = tuning.climbed(explored, LightGCNConfig(), LightGCN.moves, time.monotonic() + seconds).model.config
+    config = tuning.hill_climb(
+        explored, LightGCNConfig(), LightGCN.search_steps, time.monotonic() + seconds
+    ).model.config
     assert (config.temperature, config.embedding_size) == (found, 64)
 
 
@@ -100,7 +102,9 @@ def test_a_search_stays_put_where_nothing_is_found():
     def explored(config):
         return SimpleNamespace(model=SimpleNamespace(config=config), curve=[{"score": 0}], start=time.monotonic())
 
-    assert tuning.climbed(explored, LightGCNConfig(), LightGCN.moves, math.inf).model.config == LightGCNConfig()
+    assert (
+        tuning.hill_climb(explored, LightGCNConfig(), LightGCN.search_steps, math.inf).model.config == LightGCNConfig()
+    )
 
 
 def test_the_models_share_one_budget(monkeypatch):
@@ -152,19 +156,21 @@ def test_a_wrong_setting_is_named(name, settings, words):
 )
 def test_a_setting_that_nothing_would_read_is_refused(settings, words):
     with pytest.raises(InputError, match=words):
-        Plan(settings=settings)
+        TrainConfig(settings=settings)
 
 
 @pytest.mark.parametrize(
     ("seconds", "wanted"), [(6, []), (10, ["lightgcn"]), (25, ["lightgcn", "sasrec", "autoencoder"]), (40, MODELS)]
 )
 def test_a_short_budget_pays_for_fewer_networks(seconds, wanted):
-    assert set(Budget(Plan(budget=seconds), events=1000).affordable(list(MODELS))) == set(wanted)
+    assert set(Budget(TrainConfig(budget=seconds), events=1000).affordable(list(MODELS))) == set(wanted)
 
 
 @pytest.mark.parametrize(("models", "wanted"), [(["auto"], set()), (["auto", "lightgcn"], {"lightgcn"})])
 def test_only_a_network_that_was_not_named_is_left_out_for_want_of_time(tmp_path, caplog, models, wanted):
-    made = build_release(tmp_path, dataset_of(tastes(users=40)), Plan(models, budget=0.01), Progress(disable=True))
+    made = build_release(
+        tmp_path, dataset_of(tastes(users=40)), TrainConfig(models, budget=0.01), Progress(disable=True)
+    )
     assert made.sources.keys() & MODELS == wanted
     assert made.defaults["recommend"] == [*(wanted or ["neighbours"]), "popular"]
     assert ("no time for lightgcn, autoencoder" in caplog.text) == (not wanted)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from endcap_training.neural.tensors import freshness_of
-from endcap_training.ranker.item_features import traits_of
+from endcap_training.ranker.item_features import item_features_of
 from endcap_training.sources.popularity import write_popular, write_trending
 from endcap_training.validation.splits import Split
 from logs import dataset_of, dated, tastes
@@ -22,8 +22,8 @@ def faded(folder, last_day):
     write_popular(folder / "popular", dataset)
     write_trending(folder / "trending", dataset, time.time())
     return {name: np.load(folder / name / "scores.npy") for name in ("popular", "trending")} | {
-        "traits": traits_of(split, split.timeline).table,
-        "freshness": freshness_of(split.timeline, dataset),
+        "traits": item_features_of(split, split.sequences).table,
+        "freshness": freshness_of(split.sequences, dataset),
         "last_event": dataset.last_event,
     }
 
@@ -46,5 +46,5 @@ def test_a_log_goes_on_after_a_silence_once_enough_has_happened(later, end):
 
 def test_with_dates_alone_the_slowest_trait_remembers_more_than_the_last_day():
     split = Split(dated(dataset_of([[80, *history[:7]] for history in tastes()]), np.arange(1600) % 8), 0)
-    quickest, *_, slowest = traits_of(split, split.timeline).table[80, :4]
+    quickest, *_, slowest = item_features_of(split, split.sequences).table[80, :4]
     assert quickest < -3 < 0 < slowest

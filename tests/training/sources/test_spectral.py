@@ -13,10 +13,10 @@ def test_it_is_the_filter_that_a_full_decomposition_gives(monkeypatch):
     monkeypatch.setattr(spectral, "EDGES", [16])
     dataset = dataset_of(tastes(), "none")
     export = spectral.fit_spectral(Split(dataset, 0)).export
-    liked = np.zeros((200, 80))
-    liked[dataset.events.owner, dataset.events.item] = 1
-    scale = liked.sum(axis=0) ** -0.25
-    _, strengths, directions = np.linalg.svd(liked * scale * 8**-0.25, full_matrices=False)
+    positive = np.zeros((200, 80))
+    positive[dataset.events.actor, dataset.events.item] = 1
+    scale = positive.sum(axis=0) ** -0.25
+    _, strengths, directions = np.linalg.svd(positive * scale * 8**-0.25, full_matrices=False)
     weights = directions.T * (strengths**4 / (strengths**4 + strengths[16] ** 4)) @ directions
     wanted = scale[:, None] * weights / scale / (1 - weights.diagonal().clip(max=0.9))
     assert (export.fold @ export.items.T).numpy() == pytest.approx(wanted, abs=1e-3)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from endcap.arrays import Bools, Floats, Ints
 from endcap.events.changes import Value
-from endcap.events.event import MOST_AHEAD
+from endcap.events.event import MAX_SECONDS_AHEAD
 from endcap.histories import RECORD
 
 __all__ = ["Dataset", "Events", "Value"]
@@ -21,18 +21,18 @@ STRAGGLERS, SILENCE = 0.03, 14 * 24 * 3600  # a share of the events, and seconds
 
 @dataclass(frozen=True)
 class Events:
-    """One row an event, sorted by owner, time, basket and item, so that the files' row order never matters.
+    """One row an event, sorted by actor, time, basket and item, so that the files' row order never matters.
 
-    An owner is a user or, numbered after the users, a guest's session or order.
+    An actor is a user or, numbered after the users, a guest's session or order.
     """
 
-    owner: Ints
+    actor: Ints
     item: Ints
     time: Floats  # epoch seconds, or the position, or 0 when the rows have no order
-    basket: Ints  # the order that the row belongs to, or -1
-    kind: Ints  # indexes `Dataset.event_types`
+    order: Ints  # the order that the row belongs to, or -1
+    event_type: Ints  # indexes `Dataset.event_types`
     rating: Floats  # NaN when unrated
-    strength: Floats  # from `endcap.interest`; 0 is seen but not liked
+    weight: Floats  # from `endcap.interest`; 0 is seen but not liked
     key: Ints  # the first 8 bytes of the MD5 of `event_id`, big-endian and unsigned; 0 without one
 
     def __len__(self) -> int:
@@ -58,9 +58,9 @@ class Dataset:
     events: Events
     user_ids: Sequence[str]  # sorted
     item_ids: Sequence[str]  # sorted; every item of the events, the catalogue and the related file
-    owners: int  # users plus guests
+    actors: int  # users plus guests
     event_types: Sequence[str]
-    order: Literal["timestamp", "position", "none"]
+    ordering: Literal["timestamp", "position", "none"]
     liked_from: float | None = None  # the lowest rating that counts as liked
     # A column a name, aligned with `item_ids`, each of one type. `available` holds booleans.
     attributes: dict[str, list[Value]] = field(default_factory=dict)
@@ -71,17 +71,17 @@ class Dataset:
     summary: dict[str, Any] = field(default_factory=dict)  # JSON; what `endcap check` reports
 
     @cached_property
-    def usual_strength(self) -> float:
-        strengths = self.events.strength[self.events.strength > 0]
+    def median_weight(self) -> float:
+        strengths = self.events.weight[self.events.weight > 0]
         return float(np.quantile(strengths, 0.5, method="lower")) if len(strengths) else 1.0
 
     @cached_property
     def last_event(self) -> float:
         """The newest time, or 0 without clock times. Rows dated in the future don't count, unless all are."""
-        if self.order != "timestamp":
+        if self.ordering != "timestamp":
             return 0.0
         times = self.events.time
-        return float(times.max(initial=0, where=times <= time.time() + MOST_AHEAD) or times.max(initial=0))
+        return float(times.max(initial=0, where=times <= time.time() + MAX_SECONDS_AHEAD) or times.max(initial=0))
 
     @cached_property
     def end(self) -> float:
@@ -98,6 +98,6 @@ class Dataset:
     def records_of(self, events: Events) -> NDArray[np.void]:
         """Some of its events, as the engine reads them."""
         records = np.zeros(len(events), RECORD)
-        records["time"], records["item"], records["kind"] = events.time, events.item, events.kind
-        records["weight"], records["rating"] = events.strength / self.usual_strength, events.rating
+        records["time"], records["item"], records["kind"] = events.time, events.item, events.event_type
+        records["weight"], records["rating"] = events.weight / self.median_weight, events.rating
         return records

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import duckdb
 
-FEWEST_HOUSEHOLDS = 10
+MIN_HOUSEHOLDS = 10
 
 # Whole categories, so that an item's alternatives are there, and in pairs that are bought together.
 CATEGORIES = [
@@ -48,7 +48,7 @@ def write_demo_files(folder: Path) -> tuple[Path, Path]:
     with duckdb.connect() as database:
         database.execute("CREATE MACRO sentence(words) AS upper(words[1]) || lower(words[2:])")
         database.execute(
-            f"CREATE TABLE purchases AS {PURCHASES}", {**tables, "categories": CATEGORIES, "fewest": FEWEST_HOUSEHOLDS}
+            f"CREATE TABLE purchases AS {PURCHASES}", {**tables, "categories": CATEGORIES, "fewest": MIN_HOUSEHOLDS}
         )
         database.sql(EVENTS).write_csv(str(events))
         database.sql(ITEMS).write_csv(str(items))

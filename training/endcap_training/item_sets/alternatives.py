@@ -24,9 +24,9 @@ from endcap_training.item_sets.trainer import Learner
 
 KEPT = 100  # candidates an item
 HELD_OUT, FOLDS = 0.25, 3  # the share of the linked items that relevance is learned on, a fold of them at a time
-FEWEST_PIVOTS, MOST_PIVOTS = 100, 4000
+MIN_PIVOTS, MAX_PIVOTS = 100, 4000
 TWINS, SURPLUS = 8, 0.5  # of candidates that agree in every value, the blend scales down all but so many
-MOST_EXAMPLES = 50_000
+MAX_EXAMPLES = 50_000
 
 
 class Alternatives(NamedTuple):
@@ -39,8 +39,8 @@ def alternatives(signals: Signals, substitutes: Substitutes, learner: Learner) -
     """Relevance is learned on pivots whose links are hidden, so that it serves the many items that have none."""
     known = substitutes.pairs.sign() if substitutes.observed else nothing(signals.size)
     linked = learner.random.permutation(np.flatnonzero(known.sum(axis=1)))
-    held = linked[: min(int(HELD_OUT * len(linked)), MOST_PIVOTS)]
-    held = held if len(held) >= FEWEST_PIVOTS else held[:0]
+    held = linked[: min(int(HELD_OUT * len(linked)), MAX_PIVOTS)]
+    held = held if len(held) >= MIN_PIVOTS else held[:0]
     vectors = learner.extract(_inputs(signals), _hiding(substitutes.pairs, held))
     evidence = Evidence(signals, vectors)
     relations = [known, signals.links("also_bought") + signals.links("bought_together")]
@@ -66,7 +66,7 @@ def examples(signals: Signals, substitutes: Pairs, relevance: Pairs) -> tuple[In
     """
     random, table = signals.random, signals.table
     pivots, items, _ = entries(substitutes)
-    sample = random.permutation(len(pivots))[:MOST_EXAMPLES]
+    sample = random.permutation(len(pivots))[:MAX_EXAMPLES]
     pivots, items = pivots[sample], items[sample]
     kinds = table.kind_numbers() if table.kinds else np.zeros(signals.size, np.int64)
     members, offsets = np.argsort(kinds, kind="stable"), offsets_of(np.bincount(kinds))

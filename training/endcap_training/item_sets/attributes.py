@@ -14,7 +14,7 @@ from endcap.events.changes import Value
 from endcap.item_sets.values import READING, Attribute, Contrast, Readings, contrast, read, words_of
 from endcap_models.ex3.config import EX3Config
 
-MOST_ATTRIBUTES = 24  # the fullest; each adds to the cost of every request
+MAX_ATTRIBUTES = 24  # the fullest; each adds to the cost of every request
 NEVER = {"item_id", "available", "group_id", "title", "name", "product_name", "item_name"}
 # By the last word of an attribute's name.
 IDENTIFIERS = {"title", "description", "image", "url", "link", "sku", "upc", "ean", "gtin", "isbn", "asin", "barcode"}
@@ -69,7 +69,7 @@ def table_of(columns: Mapping[str, Sequence[Value]], size: int, config: EX3Confi
             if _tells_apart(readings, spellings, is_wanted) and (name in kinds or name not in config.leave_out):
                 found[name] = readings, spellings
     fullest = sorted(found, key=lambda name: (name not in kinds, -np.count_nonzero(found[name][0]["key"])))
-    names = [name for name in found if name in fullest[:MOST_ATTRIBUTES]]
+    names = [name for name in found if name in fullest[:MAX_ATTRIBUTES]]
     kinds = [name for name in kinds if name in names]
     if config.kinds is None:
         kinds.sort(key=lambda name: -len(np.unique(found[name][0]["key"])))

@@ -25,11 +25,11 @@ from endcap_training.data.dataset import Dataset
 from endcap_training.item_sets.alternatives import KEPT, alternatives, examples
 from endcap_training.item_sets.attributes import Table, table_of
 from endcap_training.item_sets.complements import complements
-from endcap_training.item_sets.head_items import Core
+from endcap_training.item_sets.head_items import Head
 from endcap_training.item_sets.pairs import Pairs, entries, itself, lists, nothing
 from endcap_training.item_sets.signals import Signals
 from endcap_training.item_sets.trainer import Learner
-from endcap_training.neural.onnx_export import write_graph
+from endcap_training.neural.onnx_export import export_onnx
 
 RESPECTED = 0.8  # an attribute names a kind only if this share of the observed substitutes agree on it
 WEAKEST = 0.3  # with no kinds and no observed substitutes, only low relevance marks an item of another kind
@@ -55,7 +55,7 @@ def write_item_sets(
     whole = table_of(dataset.attributes, size, config)
     least = np.clip(seconds * SMALL_ITEMS_A_SECOND, SMALLEST_CORE, SMALL_CORE)
     affordable = int(np.clip(seconds * ITEMS_A_SECOND, least, LARGEST_CORE))
-    core = Core.of(dataset, whole.kind_numbers(), looks, config.core_items or affordable, learner.random)
+    core = Head.of(dataset, whole.kind_numbers(), looks, config.core_items or affordable, learner.random)
     signals = Signals(core.within(dataset), whole.of(core.items), looks[core.items], learner.random)
     substitutes = signals.substitutes()
     if not (substitutes.pairs.nnz or signals.alike.nnz or signals.shared.nnz or dataset.related):
@@ -108,14 +108,14 @@ def _with_respected_kinds(table: Table, substitutes: Pairs) -> Table:
     )
 
 
-def _lists(core: Core, scores: Pairs, k: int) -> tuple[Ints, Floats]:
+def _lists(core: Head, scores: Pairs, k: int) -> tuple[Ints, Floats]:
     """In the catalogue's numbers, and with a last row that is all padding."""
     rows, values = lists(scores, k)
     items = np.append(core.items, -1).astype(np.int32)[np.pad(rows, ((0, 1), (0, 0)), constant_values=-1)]
     return items, np.pad(values, ((0, 1), (0, 0)))
 
 
-def _write_lists(folder: Path, core: Core, scores: Pairs) -> None:
+def _write_lists(folder: Path, core: Head, scores: Pairs) -> None:
     folder.mkdir(parents=True)
     items, values = _lists(core, scores, KEPT + 1)
     np.save(folder / "items.npy", items)
@@ -123,7 +123,7 @@ def _write_lists(folder: Path, core: Core, scores: Pairs) -> None:
     np.save(folder / "rows.npy", np.append(core.rows, -1).astype(np.int32))
 
 
-def _write_substitutes(folder: Path, core: Core, substitutes: Pairs, kinds: Ints) -> None:
+def _write_substitutes(folder: Path, core: Head, substitutes: Pairs, kinds: Ints) -> None:
     np.save(folder / "substitutes.npy", _lists(core, substitutes, KEPT)[0])
     np.save(folder / "kinds.npy", kinds)
     np.save(folder / "members.npy", np.argsort(kinds, kind="stable"))
@@ -143,6 +143,6 @@ def _write_expect(folder: Path, table: Table, vectors: Floats, values: ValueEnco
         }
 
     spellings = [{"characters": torch.tensor(characters(texts))} for texts in (["12 oz", "é", "blue"], [""], ["x"])]
-    write_graph(folder / "values.onnx", values, spellings, {"characters": ["values", "length"]})
+    export_onnx(folder / "values.onnx", values, spellings, {"characters": ["values", "length"]})
     dynamic = {"vectors": ["items"], "codes": ["items"], "features": ["candidates"], "present": ["candidates"]}
-    write_graph(folder / "expect.onnx", network, [inputs(41), inputs(1), inputs(30)], dynamic)
+    export_onnx(folder / "expect.onnx", network, [inputs(41), inputs(1), inputs(30)], dynamic)

@@ -14,7 +14,7 @@ PROBES = 4
 
 
 @dataclass(frozen=True)
-class Core:
+class Head:
     items: Ints  # ascending
     rows: Ints  # [every item] its own place in `items`, or its stand-in's, or -1 if it has none
 

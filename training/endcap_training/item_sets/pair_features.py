@@ -23,7 +23,7 @@ from endcap_training.item_sets.signals import Signals, dots
 
 EXTRACTED, SHARED, VOTED = 30, 30, 80  # candidates from Extract, from shared buyers and from like items' links
 LEADERS = 15  # and its kind's bestsellers, or an item with a hundred flavours would have no other candidate
-VOTERS, MOST_LINKS = 20, 100
+VOTERS, MAX_LINKS = 20, 100
 
 
 class Pool(NamedTuple):
@@ -83,7 +83,7 @@ class Evidence:
         distance = self._squares[pivots] + self._squares[items] - 2 * dots(self._vectors, pivots, items)
         shared = at(signals.shared, pivots, items)
         parts = [
-            (0.4, signals.likeness(pivots, items).clip(0)),
+            (0.4, signals.similarity(pivots, items).clip(0)),
             (0.2, np.sign(signals.table.kinship(pivots, items))),  # likeness already says how far two lists agree
             (0.05, np.sign(signals.table.kinship(pivots, items, level=1))),
             (0.15, shared / self._closest[pivots]),
@@ -96,7 +96,7 @@ class Evidence:
 
 def voting(links: Pairs) -> Pairs:
     """Both ways, and no more than a few an item."""
-    return strongest((links.sign() + links.sign().T.tocsr()) / 2, MOST_LINKS)
+    return strongest((links.sign() + links.sign().T.tocsr()) / 2, MAX_LINKS)
 
 
 def _highest(rows: Ints, values: Floats) -> Floats:

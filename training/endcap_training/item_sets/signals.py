@@ -8,7 +8,7 @@ import numpy as np
 from endcap.arrays import Bools, Floats, Ints
 from endcap.events.weights import PURCHASE
 from endcap_training.data.dataset import Dataset
-from endcap_training.data.sequences import changes
+from endcap_training.data.sequences import run_starts
 from endcap_training.item_sets.attributes import Table
 from endcap_training.item_sets.pairs import (
     Company,
@@ -41,13 +41,13 @@ class Signals:
         """`looks` [items, width] are unit vectors of the attributes. The width is 0 without any."""
         self.dataset, self.table, self.looks, self.random = dataset, table, looks, random
         self.size = len(dataset.item_ids)
-        self.liked = dataset.events[dataset.events.strength > 0]
-        self.buyers = Company.of(self.liked.owner, self.liked.item, self.size, random)
+        self.positive = dataset.events[dataset.events.weight > 0]
+        self.buyers = Company.of(self.positive.actor, self.positive.item, self.size, random)
         self.shared = self.buyers.beyond_chance(SHARED)
-        self.alike = reweighted(nearest(looks, ALIKE), lambda rows, columns, _: self.likeness(rows, columns))
+        self.alike = reweighted(nearest(looks, ALIKE), lambda rows, columns, _: self.similarity(rows, columns))
         self.tastes = self._tastes()
 
-    def likeness(self, pivots: Ints, items: Ints) -> Floats:
+    def similarity(self, pivots: Ints, items: Ints) -> Floats:
         return dots(self.looks, pivots, items)
 
     def links(self, relation: str) -> Pairs:
@@ -59,12 +59,12 @@ class Signals:
     @cached_property
     def baskets(self) -> tuple[Company, str]:
         """The closest thing to orders that the data has, and what that is."""
-        lines = self.liked[~self._are(LOOKS)]
+        lines = self.positive[~self._are(LOOKS)]
         # Without an order id, what one person took at one time is an order; what they rated at one time is not.
-        timed = self.dataset.order != "none" and np.isnan(lines.rating).all()
-        names = np.where(lines.basket >= 0, lines.basket, -1 - (lines.time if timed else np.arange(len(lines))))
-        rows = np.lexsort((names, lines.owner))
-        starts = changes(lines.owner[rows], names[rows])
+        timed = self.dataset.ordering != "none" and np.isnan(lines.rating).all()
+        names = np.where(lines.order >= 0, lines.order, -1 - (lines.time if timed else np.arange(len(lines))))
+        rows = np.lexsort((names, lines.actor))
+        starts = run_starts(lines.actor[rows], names[rows])
         if np.count_nonzero(~starts) > ENOUGH * len(starts):
             return Company.of(np.cumsum(starts), lines.item[rows], self.size, self.random), "orders"
         pivots, items, _ = entries(self.links("bought_together") + self.links("also_bought"))
@@ -100,9 +100,9 @@ class Signals:
 
     def _views(self) -> tuple[Pairs, Pairs]:
         """The items viewed in the same visits, and those of them that were bought when the item was left."""
-        events = self.liked
-        starts = changes(events.owner)
-        if self.dataset.order == "timestamp":
+        events = self.positive
+        starts = run_starts(events.actor)
+        if self.dataset.ordering == "timestamp":
             starts[1:] |= np.diff(events.time) > VISIT_GAP
         rows = np.arange(len(starts))
         visits = np.cumsum((rows - np.maximum.accumulate(rows * starts)) % VISIT_VIEWS == 0)
@@ -120,7 +120,7 @@ class Signals:
         def weigh(pivots: Ints, items: Ints, values: Floats) -> Floats:
             if self.table.kinds:
                 return values * (self.table.kinship(pivots, items) >= SAME_KIND)
-            return values * (self.likeness(pivots, items) >= RESEMBLES) if self.looks.size else values
+            return values * (self.similarity(pivots, items) >= RESEMBLES) if self.looks.size else values
 
         return strongest(without(reweighted(pairs, weigh), self.inseparable), GUESSED)
 
@@ -128,7 +128,7 @@ class Signals:
         return bool(np.count_nonzero(np.diff(pairs.indptr)) > ENOUGH * self.size)
 
     def _are(self, event_types: tuple[str, ...]) -> Bools:
-        return np.isin(self.liked.kind, np.flatnonzero(np.isin(self.dataset.event_types, event_types)))
+        return np.isin(self.positive.event_type, np.flatnonzero(np.isin(self.dataset.event_types, event_types)))
 
     def _tastes(self) -> Floats:
         """[items, width] unit vectors, alike for items that the same sort of people take: a randomised SVD."""

@@ -20,7 +20,7 @@ from endcap_models.ex3.relevance import Relevance
 from endcap_training.item_sets.attributes import Table
 from endcap_training.item_sets.pairs import Pairs
 
-FEWEST_STEPS, MOST_STEPS = 100, 500  # the networks are small and see no ids, so more data needs no more steps
+MIN_STEPS, MAX_STEPS = 100, 500  # the networks are small and see no ids, so more data needs no more steps
 STEPS_ANYWAY = 20  # however short the budget
 PIVOTS, SET_SIZE = 128, 5  # of Extract's batches
 CONTRASTS, PAIRS = 256, 4096  # pairs a batch, for Expect and for relevance
@@ -86,7 +86,7 @@ class Learner:
 
         An epoch is all the examples, unless `epoch` says how many.
         """
-        steps = min(max(self.config.epochs * (epoch or examples) // batch, FEWEST_STEPS), MOST_STEPS) if examples else 0
+        steps = min(max(self.config.epochs * (epoch or examples) // batch, MIN_STEPS), MAX_STEPS) if examples else 0
         optimizer = torch.optim.AdamW(network.parameters(), fused=True)
         start = time.monotonic()
         seconds = max((self.deadline - start) / 3, 1e-9)

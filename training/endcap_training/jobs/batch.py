@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from endcap.errors import EndcapError, InputError, StoreError
-from endcap.events.event import user_owner
+from endcap.events.event import user_actor
 from endcap.live.recommender import Recommender
 from endcap.pipeline.request import Query
-from endcap.release.repository import Home
+from endcap.release.repository import LocalRepository
 from endcap.stores import check_store, open_store
 
 BATCH = 256
@@ -46,10 +46,10 @@ def users_in(path: Path) -> Iterator[str]:
 class Lister:
     """One release throughout. Where the service would degrade, this raises `StoreError`. Close it after use."""
 
-    def __init__(self, home: Home, store_url: str | None) -> None:
-        check_store(store_url, home.store_folder)
-        home.require_current()
-        self.recommender = Recommender(home, open_store(store_url, home.store_folder), PATIENCE)
+    def __init__(self, repository: LocalRepository, store_url: str | None) -> None:
+        check_store(store_url, repository.store_folder)
+        repository.require_current()
+        self.recommender = Recommender(repository, open_store(store_url, repository.store_folder), PATIENCE)
         self._loop = asyncio.Runner()
         self.listed = 0
         gc.set_threshold(50_000)  # above a batch's objects, whose collections took a fifth of the time
@@ -61,7 +61,7 @@ class Lister:
     def kinds(self, fields: Sequence[str]) -> dict[str, str]:
         """The type of each attribute, among them those that only the store knows."""
         catalogue = self._loop.run(self.recommender.catalogue())
-        return {name: catalogue.column(name).kind for name in fields}
+        return {name: catalogue.column(name).dtype for name in fields}
 
     def everyone(self) -> Iterator[str]:
         """The release's users, then those that only the store's log has."""
@@ -96,8 +96,8 @@ class Lister:
 
     async def _is_erased(self, user: str) -> bool:
         """Someone who has come back since their erasure is a new user."""
-        recommender, owner = self.recommender, user_owner(user)
-        if recommender.changes.erased_at(owner) is None:
+        recommender, actor = self.recommender, user_actor(user)
+        if recommender.changes.erased_at(actor) is None:
             return False
         in_release = recommender.release.trained.users.find(user) >= 0 and not recommender.erased_since_release(user)
-        return not (in_release or (await recommender.read([owner]))[0])
+        return not (in_release or (await recommender.read([actor]))[0])

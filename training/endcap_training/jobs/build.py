@@ -15,26 +15,26 @@ from endcap.catalogue.catalogue import Catalogue, write_catalogue
 from endcap.errors import InputError
 from endcap.events.changes import CHANGES, Changes
 from endcap.manifest import Manifest, SourceEntry
-from endcap.pipeline.request import Route
+from endcap.pipeline.request import TaskName
 from endcap.release.repository import new_release_id
 from endcap_models.registry import MODELS
 from endcap_training.budget import Budget
-from endcap_training.config import Plan
+from endcap_training.config import TrainConfig
 from endcap_training.data.dataset import Dataset
-from endcap_training.data.matrices import liked_matrix
+from endcap_training.data.matrices import positive_matrix
 from endcap_training.item_sets.fit import write_item_sets
 from endcap_training.ranker.fit import write_rankers
 from endcap_training.report.page import write_report
 from endcap_training.retraining.previous_data import write_history
 from endcap_training.sources.ease_tuning import write_neighbours
 from endcap_training.sources.embedding_export import write_neural
-from endcap_training.sources.missing_data import obstacles
+from endcap_training.sources.missing_data import missing_data
 from endcap_training.sources.neural import Fitted, fit_models
 from endcap_training.sources.popularity import write_popular, write_trending
 from endcap_training.sources.spectral import fit_spectral
-from endcap_training.validation.model_selection import Contest, contests_of
-from endcap_training.validation.sources import Rehearsal
-from endcap_training.validation.splits import ROUTES, Split
+from endcap_training.validation.model_selection import ModelSelection, select_models
+from endcap_training.validation.sources import ValidationSources
+from endcap_training.validation.splits import TRAINED_TASKS, Split
 
 log = logging.getLogger("endcap")
 
@@ -42,130 +42,132 @@ log = logging.getLogger("endcap")
 def build_release(
     folder: Path,
     dataset: Dataset,
-    plan: Plan,
+    config: TrainConfig,
     progress: Progress,
     changes: Changes | None = None,
     items_saved: float = 0,
 ) -> Manifest:
-    """Fit the plan's models and write everything but the manifest, which `Home.publish` adds."""
-    now, budget = time.time(), Budget(plan, len(dataset.events))
-    split = Split(dataset, plan.seed, plan.seen, budget.questions)
-    personal = plan.personal(obstacles(replace(dataset, events=split.timeline.events)))
+    """Fit the plan's models and write everything but the manifest, which `LocalRepository.publish` adds."""
+    now, budget = time.time(), Budget(config, len(dataset.events))
+    split = Split(dataset, config.seed, config.seen, budget.questions)
+    personal = config.personal(missing_data(replace(dataset, events=split.sequences.events)))
     (changes or Changes()).write(folder / CHANGES)
-    counts = np.bincount(liked_matrix(dataset).indices, minlength=len(dataset.item_ids))
+    counts = np.bincount(positive_matrix(dataset).indices, minlength=len(dataset.item_ids))
     attributes = write_catalogue(folder, dataset.item_ids, dataset.attributes, counts)
     write_history(folder / "history", dataset)
-    sources = _free_sources(folder, dataset, plan, now)
+    sources = _free_sources(folder, dataset, config, now)
     budget.prepared()
-    if "ex3" in plan.named:
+    if "ex3" in config.named:
         seconds = budget.for_item_sets(alone=not personal)
-        sources |= write_item_sets(folder, dataset, plan.settings.get("ex3", {}), plan.seed, seconds, progress)
-        if plan.models and "ex3" not in sources:
+        sources |= write_item_sets(folder, dataset, config.settings.get("ex3", {}), config.seed, seconds, progress)
+        if config.models and "ex3" not in sources:
             raise InputError("ex3 needs something that relates items: attributes, links, or users with several items.")
 
     with TemporaryDirectory(prefix="endcap-") as scratch:
-        rehearsal = Rehearsal(Path(scratch), split, Catalogue(folder, attributes))
+        validation = ValidationSources(Path(scratch), split, Catalogue(folder, attributes))
         for name in ("content", "repeat"):
             if name in sources:
-                rehearsal.add(name, sources[name], folder / "sources" / name)
+                validation.add(name, sources[name], folder / "sources" / name)
         if "neighbours" in personal:
             with _step(progress, "neighbours"):
                 sources["neighbours"] = write_neighbours(
-                    folder / "sources/neighbours", rehearsal, budget.for_neighbours
+                    folder / "sources/neighbours", validation, budget.for_neighbours
                 )
-        fitted = _fitted(split, plan, personal, budget, progress)
+        fitted = _fitted(split, config, personal, budget, progress)
         for name in progress.track(fitted, description="exporting") if fitted else ():
             sources[name] = write_neural(folder / "sources" / name, dataset, fitted[name])
             if validated := fitted[name].validated:
-                rehearsal.add_neural(name, validated)
+                validation.add_neural(name, validated)
         with _step(progress, "ranking"):
-            contests = contests_of(rehearsal, personal) if personal else {}
+            selections = select_models(validation, personal) if personal else {}
 
-    if rankers := {route: each.ranker for route, each in contests.items() if each.ranker}:
+    if rankers := {task: each.ranker for task, each in selections.items() if each.ranker}:
         write_rankers(folder / "sources/auto", rankers, split)
         sources["auto"] = SourceEntry(
-            kind="ranker", serving={route: each.blend._asdict() for route, each in rankers.items()}
+            kind="ranker", serving={task: each.blend._asdict() for task, each in rankers.items()}
         )
     manifest = Manifest(
         id=new_release_id(),
         created=now,
-        seed=plan.seed,
-        order=dataset.order,
+        seed=config.seed,
+        order=dataset.ordering,
         last_event=dataset.last_event,
         event_types=list(dataset.event_types),
         liked_from=dataset.liked_from,
-        usual_strength=dataset.usual_strength,
+        usual_strength=dataset.median_weight,
         seen=split.seen,
         attributes=attributes,
         items_saved=min(items_saved, now),
-        sources={name: _scored(entry, name, contests) for name, entry in sources.items()},
-        defaults=_defaults(sources, personal, contests),
-        gains={route: each.gains() for route, each in contests.items()},
+        sources={name: _scored(entry, name, selections) for name, entry in sources.items()},
+        defaults=_defaults(sources, personal, selections),
+        gains={task: each.gains() for task, each in selections.items()},
         columns=dataset.columns,
         summary=dataset.summary,
     )
-    write_report(folder, manifest, dataset, counts, contests, {name: each.curve for name, each in fitted.items()})
+    write_report(folder, manifest, dataset, counts, selections, {name: each.curve for name, each in fitted.items()})
     return manifest
 
 
-def _free_sources(folder: Path, dataset: Dataset, plan: Plan, now: float) -> dict[str, SourceEntry]:
+def _free_sources(folder: Path, dataset: Dataset, config: TrainConfig, now: float) -> dict[str, SourceEntry]:
     sources = {
         "popular": write_popular(folder / "sources/popular", dataset),
         "trending": write_trending(folder / "sources/trending", dataset, now),
-        "repeat": SourceEntry(kind="repeat", serving={"timed": dataset.order == "timestamp"}),
+        "repeat": SourceEntry(kind="repeat", serving={"timed": dataset.ordering == "timestamp"}),
     }
     if (folder / "likeness").exists():
         sources["content"] = SourceEntry(kind="content")
-    elif "content" in plan.named:
+    elif "content" in config.named:
         raise InputError("content needs items with attributes. Give a catalogue with --items.")
     return sources
 
 
-def _fitted(split: Split, plan: Plan, personal: Sequence[str], budget: Budget, progress: Progress) -> dict[str, Fitted]:
+def _fitted(
+    split: Split, config: TrainConfig, personal: Sequence[str], budget: Budget, progress: Progress
+) -> dict[str, Fitted]:
     """The sources that turn a history into a vector."""
     fitted = {}
     if "spectral" in personal:
         with _step(progress, "spectral"):
             fitted["spectral"] = fit_spectral(split)
     possible = [name for name in personal if name in MODELS]
-    names = [name for name in possible if name in plan.named] or budget.affordable(possible)
+    names = [name for name in possible if name in config.named] or budget.affordable(possible)
     if left_out := [name for name in possible if name not in names]:
         log.warning(
             "The budget leaves no time for %s. Raise --budget, or say in --models what to fit.", ", ".join(left_out)
         )
     if names:
         seconds, search = budget.for_networks(len(names)), "auto" in personal
-        fitted |= fit_models(split, names, budget=seconds, settings=plan.settings, progress=progress, search=search)
+        fitted |= fit_models(split, names, budget=seconds, settings=config.settings, progress=progress, search=search)
     return fitted
 
 
 @contextmanager
 def _step(progress: Progress, name: str) -> Iterator[None]:
-    task = progress.add_task(name, total=1)
+    bar = progress.add_task(name, total=1)
     yield
-    progress.advance(task)
+    progress.advance(bar)
 
 
-def _scored(entry: SourceEntry, name: str, contests: Mapping[Route, Contest]) -> SourceEntry:
-    scores = {route: each.score(name) for route, each in contests.items() if name in each.lists}
+def _scored(entry: SourceEntry, name: str, selections: Mapping[TaskName, ModelSelection]) -> SourceEntry:
+    scores = {task: each.score(name) for task, each in selections.items() if name in each.lists}
     return entry.model_copy(update={"scores": scores})
 
 
 def _defaults(
-    sources: Mapping[str, SourceEntry], personal: Sequence[str], contests: Mapping[Route, Contest]
+    sources: Mapping[str, SourceEntry], personal: Sequence[str], selections: Mapping[TaskName, ModelSelection]
 ) -> dict[str, list[str]]:
     """The winner on the held-out events answers. Without one, a model that was made for the route does."""
 
-    def chain(route: Route) -> list[str]:
-        if route in contests and contests[route].winner != "popular":
-            return [contests[route].winner, "popular"]
+    def chain(task: TaskName) -> list[str]:
+        if task in selections and selections[task].winner != "popular":
+            return [selections[task].winner, "popular"]
         usable = [name for name in (*personal, "content") if name in sources and name != "auto"]
-        usable.sort(key=lambda name: (name not in MODELS or MODELS[name].route != route, name != "neighbours"))
+        usable.sort(key=lambda name: (name not in MODELS or MODELS[name].task != task, name != "neighbours"))
         return [*usable[:1], "popular"]
 
     alike = [name for name in ("ex3", "content") if name in sources]
     return {
-        **{route: chain(route) for route in ROUTES},
+        **{task: chain(task) for task in TRAINED_TASKS},
         "trending": ["trending"],
         "explain": alike,
         "similar": [*alike, "popular"] if alike else chain("similar"),

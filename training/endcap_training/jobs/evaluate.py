@@ -11,17 +11,17 @@ from rich.progress import Progress
 from endcap.arrays import Ints
 from endcap.errors import InputError
 from endcap.manifest import Seen
-from endcap.pipeline.request import Route, Rules
+from endcap.pipeline.request import Options, TaskName
 from endcap.release.release import Release
-from endcap.release.repository import Home
-from endcap_training.config import Plan
+from endcap.release.repository import LocalRepository
+from endcap_training.config import TrainConfig
 from endcap_training.data.dataset import Dataset
-from endcap_training.data.sequences import timeline_of, usual_seen
+from endcap_training.data.sequences import sequences_of, usual_seen
 from endcap_training.jobs import memory
 from endcap_training.jobs.build import build_release
 from endcap_training.validation import metrics
 from endcap_training.validation.holdout import Holdout
-from endcap_training.validation.holdout_queries import Exam
+from endcap_training.validation.holdout_queries import HoldoutQueries
 from endcap_training.validation.metrics import Estimate
 
 BASELINES = {"popular": "recent bestsellers", "repeat": "buy-again"}
@@ -37,7 +37,7 @@ class Result:
 @dataclass(frozen=True)
 class Evaluation:
     split: str
-    route: Route
+    route: TaskName
     k: int
     seed: int
     seen: Seen
@@ -53,25 +53,25 @@ class Evaluation:
 
 
 @contextmanager
-def trial_release(dataset: Dataset, plan: Plan, progress: Progress) -> Iterator[Release]:
+def trial_release(dataset: Dataset, config: TrainConfig, progress: Progress) -> Iterator[Release]:
     with TemporaryDirectory(prefix="endcap-") as folder:
-        home = Home(Path(folder))
-        with home.drafting() as draft:
-            home.publish(draft, build_release(draft, dataset, plan, progress))
-        yield Release(home.folder(home.require_current()))
+        repository = LocalRepository(Path(folder))
+        with repository.drafting() as draft:
+            repository.publish(draft, build_release(draft, dataset, config, progress))
+        yield Release(repository.folder(repository.require_current()))
 
 
-def evaluate(holdout: Holdout, plan: Plan, k: int, progress: Progress) -> Evaluation:
-    if "ex3" in (plan.models or ()):
+def evaluate(holdout: Holdout, config: TrainConfig, k: int, progress: Progress) -> Evaluation:
+    if "ex3" in (config.models or ()):
         raise InputError("ex3 finds alternatives to an item, which held-out events can't score. Leave it out.")
     train = holdout.train
-    seen = plan.seen or usual_seen(timeline_of(train, plan.seed))
-    exam = Exam(holdout, seen)  # before training, so that a split with nothing to ask fails at once
-    with trial_release(train, replace(plan, models=plan.models or ["auto"], seen=seen), progress) as release:
+    seen = config.seen or usual_seen(sequences_of(train, config.seed))
+    exam = HoldoutQueries(holdout, seen)  # before training, so that a split with nothing to ask fails at once
+    with trial_release(train, replace(config, models=config.models or ["auto"], seen=seen), progress) as release:
         memory_of, megabytes = memory.peak_memory()
-        names = _contenders(release, plan, seen)
+        names = _contenders(release, config, seen)
         ranking = progress.track(names, description="ranking")
-        lists = {name: exam.lists(release, Rules(model=name), k) for name in ranking}
+        lists = {name: exam.lists(release, Options(model=name), k) for name in ranking}
         counts = release.catalogue.counts
         epochs = {name: entry.epoch_seconds for name, entry in release.manifest.sources.items() if entry.epoch_seconds}
         ndcg = {name: metrics.accuracy(lists[name], exam.rows, exam.items)["ndcg"] for name in names}
@@ -84,14 +84,14 @@ def evaluate(holdout: Holdout, plan: Plan, k: int, progress: Progress) -> Evalua
             results[name] = Result(scores, gains, epochs.get(name))
     return Evaluation(
         split=holdout.name,
-        route=holdout.route,
+        route=holdout.task,
         k=k,
-        seed=plan.seed,
+        seed=config.seed,
         seen=seen,
         train_events=len(train.events),
         test_events=len(holdout.test),
         items=len(train.item_ids),
-        users=len(exam.owners),
+        users=len(exam.actors),
         left_out=exam.left_out,
         unknown_share=float((exam.items >= len(train.item_ids)).mean()),
         memory_of=memory_of,
@@ -100,7 +100,7 @@ def evaluate(holdout: Holdout, plan: Plan, k: int, progress: Progress) -> Evalua
     )
 
 
-def measure(exam: Exam, lists: Ints, counts: Ints) -> dict[str, Estimate]:
+def measure(exam: HoldoutQueries, lists: Ints, counts: Ints) -> dict[str, Estimate]:
     """Every metric but CRRU. `counts` are of the people who liked each item in training."""
     return {name: Estimate.of(values) for name, values in metrics.accuracy(lists, exam.rows, exam.items).items()} | {
         "coverage": metrics.coverage(lists, len(counts)),
@@ -109,8 +109,8 @@ def measure(exam: Exam, lists: Ints, counts: Ints) -> dict[str, Estimate]:
     }
 
 
-def _contenders(release: Release, plan: Plan, seen: Seen) -> list[str]:
-    asked = plan.models or [name for name in release.manifest.models if name not in BASELINES]
+def _contenders(release: Release, config: TrainConfig, seen: Seen) -> list[str]:
+    asked = config.models or [name for name in release.manifest.models if name not in BASELINES]
     # With seen items hidden, buy-again has nothing to offer.
     baselines = BASELINES if seen == "allow" else ["popular"]
     return [name for name in dict.fromkeys([*asked, *baselines]) if name == "auto" or name in release.sources]

@@ -12,12 +12,12 @@ from rich.progress import Progress
 from endcap.errors import ReleaseError, StoreError
 from endcap.events.changes import Changes, tombstone
 from endcap.manifest import LogEntry, Manifest
-from endcap.release.checksums import seal
+from endcap.release.checksums import write_checksums
 from endcap.release.release import Release
-from endcap.release.repository import Home
+from endcap.release.repository import LocalRepository
 from endcap.stores import open_store
 from endcap.stores.base import SERVED, Store
-from endcap_training.config import Plan
+from endcap_training.config import TrainConfig
 from endcap_training.data.dataset import Dataset
 from endcap_training.jobs.build import build_release
 from endcap_training.reading import ReadOptions, read_dataset
@@ -25,29 +25,29 @@ from endcap_training.retraining.apply_changes import known_changes, with_changes
 from endcap_training.retraining.archive import Archive
 from endcap_training.retraining.merge_events import with_events_of, with_liked_from, with_live_events
 from endcap_training.retraining.previous_data import released_dataset
-from endcap_training.retraining.promotion import fresh_trials, objection
+from endcap_training.retraining.promotion import fresh_trials, rejection_reason
 
 log = logging.getLogger("endcap")
 
 
-def previous_release(home: Home) -> Manifest | None:
+def previous_release(repository: LocalRepository) -> Manifest | None:
     with suppress(ReleaseError):
-        return home.manifest(home.require_current())
+        return repository.manifest(repository.require_current())
     return None
 
 
 def read_inputs(
-    home: Home, events: Sequence[Path], items: Path | None, related: Path | None, options: ReadOptions
+    repository: LocalRepository, events: Sequence[Path], items: Path | None, related: Path | None, options: ReadOptions
 ) -> tuple[Dataset, float]:
     """The files' data, with the current release's events if none are given; and when the items were saved."""
-    previous = previous_release(home)
+    previous = previous_release(repository)
     saved = max((path.stat().st_mtime for path in ([items] if items else events) if path.exists()), default=0)
     if previous is None:
         return read_dataset(events, items, related, options), saved
     options = options.model_copy(update={"remembered_columns": previous.columns})
     if events:
         return read_dataset(events, items, related, options), saved
-    dataset = released_dataset(home)
+    dataset = released_dataset(repository)
     if options.liked_from is not None:
         dataset = with_liked_from(dataset, options.liked_from)
     if not (items or related):
@@ -56,62 +56,70 @@ def read_inputs(
 
 
 def train(
-    home: Home,
+    repository: LocalRepository,
     dataset: Dataset,
-    plan: Plan,
+    config: TrainConfig,
     progress: Progress,
     store_url: str | None = None,
     items_saved: float = 0,
     force: bool = False,
 ) -> Manifest:
     """Learn from the dataset and the live events. The release goes live unless its manifest says `held_back`."""
-    with home.locked(), asyncio.Runner() as runner, ExitStack() as stack:
-        store, archive, previous = open_store(store_url, home.store_folder), Archive(home), previous_release(home)
+    with repository.locked(), asyncio.Runner() as runner, ExitStack() as stack:
+        store, archive, previous = (
+            open_store(store_url, repository.store_folder),
+            Archive(repository),
+            previous_release(repository),
+        )
         stack.callback(lambda: runner.run(store.close()))
         # Callers come to rely on what `seen` defaults to, so the first training that has events settles it.
-        if plan.seen is None and previous and previous.summary["events"]:
-            plan = replace(plan, seen=previous.seen)
-        taken, changes = runner.run(_collect(home, store, archive, previous))
+        if config.seen is None and previous and previous.summary["events"]:
+            config = replace(config, seen=previous.seen)
+        taken, changes = runner.run(_collect(repository, store, archive, previous))
         dataset = with_changes(with_live_events(without_erased(dataset, changes), archive), changes, items_saved)
-        with home.drafting() as draft:
-            manifest = build_release(draft, dataset, plan, progress, changes, items_saved)
+        with repository.drafting() as draft:
+            manifest = build_release(draft, dataset, config, progress, changes, items_saved)
             manifest = manifest.model_copy(
                 update={"log": taken, "lineage": previous.lineage if previous else manifest.id}
             )
             if previous and not force:
-                manifest = seal(draft, manifest)
-                held_back = runner.run(_judge(Release(draft), home, store, taken, changes))
+                manifest = write_checksums(draft, manifest)
+                held_back = runner.run(_judge(Release(draft), repository, store, taken, changes))
                 manifest = manifest.model_copy(update={"held_back": held_back})
-            home.publish(draft, manifest)
+            repository.publish(draft, manifest)
     return manifest
 
 
-async def _collect(home: Home, store: Store, archive: Archive, previous: Manifest | None) -> tuple[LogEntry, Changes]:
+async def _collect(
+    repository: LocalRepository, store: Store, archive: Archive, previous: Manifest | None
+) -> tuple[LogEntry, Changes]:
     """Bring the archive up to date with the store, erasures included."""
-    served = await store.recall(SERVED)
+    served = await store.get_value(SERVED)
     # A trial in another folder must not take events away from the releases that serve this store.
     ours = served is None or (previous is not None and served.decode() == previous.lineage)
     if not ours:
         log.warning("Another --dir is served with this store, so its log is read but not trimmed.")
-    taken = await archive.take(store, trim=ours)
-    changes = await known_changes(home, store)
+    taken = await archive.archive_log(store, trim=ours)
+    changes = await known_changes(repository, store)
     if sessions := archive.sessions_of_erased(changes):
         await store.change([tombstone(session, taken.epoch) for session in sessions])
-        changes = await known_changes(home, store)
+        changes = await known_changes(repository, store)
     archive.erase(changes)
     if ours:
-        await archive.relieve(
-            store, min((each.log.archived if each.log else "" for each in home.releases()), default="")
+        await archive.evict_archived(
+            store, min((each.log.archived if each.log else "" for each in repository.releases()), default="")
         )
     return taken, changes
 
 
-async def _judge(new: Release, home: Home, store: Store, taken: LogEntry, changes: Changes) -> str | None:
+async def _judge(
+    new: Release, repository: LocalRepository, store: Store, taken: LogEntry, changes: Changes
+) -> str | None:
     try:
-        current = Release(home.folder(home.require_current()))
+        current = Release(repository.folder(repository.require_current()))
     except ReleaseError:  # anything is better than a damaged release
         return None
     trials = []
     with suppress(StoreError):  # an outage mustn't cost a finished training
         trials = await fresh_trials(store, taken.places, new)
-    return objection(new, current, trials, changes)
+    return rejection_reason(new, current, trials, changes)

@@ -12,12 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from endcap.errors import EndcapError
-from endcap.onnx_runtime import open_graph
+from endcap.onnx_runtime import load_onnx
 
 OPSET = 20
 
 
-def write_graph(
+def export_onnx(
     path: Path, network: nn.Module, trials: Sequence[Mapping[str, Tensor]], dynamic: Mapping[str, Sequence[str | None]]
 ) -> None:
     """Export a network, and refuse the graph unless it agrees with the network on every trial input.
@@ -41,7 +41,7 @@ def write_graph(
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # stack traces, with this machine's paths
         program.save(path, external_data=True)  # weights in a file of their own are mapped, so workers share them
-    graph = open_graph(path)
+    graph = load_onnx(path)
     for trial in trials:
         with torch.no_grad():
             outputs = network(*trial.values())

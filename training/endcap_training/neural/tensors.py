@@ -9,23 +9,25 @@ from torch import Tensor
 
 from endcap.arrays import Bools, Floats, Ints
 from endcap.catalogue.content_vectors import PROSE, tokens_of
-from endcap_models.common.head_items import Core
+from endcap_models.common.head_items import Head
 from endcap_models.interactions import TOP_RATING, Interactions
 from endcap_training.data.dataset import Dataset
-from endcap_training.data.sequences import Timeline
-from endcap_training.neural.early_stopping import quiz_of
+from endcap_training.data.sequences import Sequences
+from endcap_training.neural.early_stopping import validation_tensors
 from endcap_training.validation.splits import Split
 
-MOST_COMPONENTS = 64
+MAX_COMPONENTS = 64
 
 
 class Tensors:
-    core: Core | None = None
-    training_core: Core | None = None  # the same users and items, but it knows nothing of the held-out events
+    core: Head | None = None
+    training_core: Head | None = None  # the same users and items, but it knows nothing of the held-out events
 
     def __init__(self, split: Split) -> None:
         self.split, self.device = split, torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.quizzes = {route: quiz_of(questions, self.device) for route, questions in split.questions.items()}
+        self.validation = {
+            task: validation_tensors(questions, self.device) for task, questions in split.questions.items()
+        }
 
     @cached_property
     def components(self) -> Bools:
@@ -33,20 +35,20 @@ class Tensors:
 
     @cached_property
     def training(self) -> Interactions:
-        return interactions_of(self.split.older, self.split.dataset, self.components, self.device)
+        return interactions_of(self.split.train, self.split.dataset, self.components, self.device)
 
     @cached_property
-    def everything(self) -> Interactions:
-        return interactions_of(self.split.timeline, self.split.dataset, self.components, self.device)
+    def full(self) -> Interactions:
+        return interactions_of(self.split.sequences, self.split.dataset, self.components, self.device)
 
     def cut_to(self, items: int, events: int) -> "Tensors":
         """Those of a core of this size, unless the log is no larger."""
-        if (core := Core.of(self.training, items, events)) is None:
+        if (core := Head.of(self.training, items, events)) is None:
             return self
         part = copy(self)
-        part.training_core, part.core = core, core.for_log(self.everything)
-        part.training, part.everything = core.within(self.training), core.within(self.everything)
-        part.quizzes = {route: quiz.within(core) for route, quiz in self.quizzes.items()}
+        part.training_core, part.core = core, core.for_log(self.full)
+        part.training, part.full = core.within(self.training), core.within(self.full)
+        part.validation = {task: quiz.within(core) for task, quiz in self.validation.items()}
         return part
 
 
@@ -60,37 +62,37 @@ def components_of(dataset: Dataset) -> Bools:
     _, holders = tokens_of(columns, size := len(dataset.item_ids))
     counts = np.bincount(holders.indices)
     commonest = np.argsort(-counts, kind="stable")
-    telling = commonest[(counts[commonest] > 1) & (counts[commonest] < size)][:MOST_COMPONENTS]
+    telling = commonest[(counts[commonest] > 1) & (counts[commonest] < size)][:MAX_COMPONENTS]
     components: Bools = holders[:, telling].astype(bool).toarray()
     return components
 
 
-def freshness_of(timeline: Timeline, dataset: Dataset) -> Floats:
-    events, latest = timeline.events, np.zeros(len(dataset.item_ids))
-    if dataset.order == "timestamp":
+def freshness_of(sequences: Sequences, dataset: Dataset) -> Floats:
+    events, latest = sequences.events, np.zeros(len(dataset.item_ids))
+    if dataset.ordering == "timestamp":
         np.maximum.at(latest, events.item, events.time.clip(max=dataset.end) - events.time.min())
         latest = (latest - latest[events.item].min()).clip(0)
     return latest / float(latest.max() or 1)
 
 
-def interactions_of(timeline: Timeline, dataset: Dataset, components: Bools, device: torch.device) -> Interactions:
+def interactions_of(sequences: Sequences, dataset: Dataset, components: Bools, device: torch.device) -> Interactions:
     def tensor(values: Ints | Floats) -> Tensor:
         return torch.as_tensor(values, dtype=torch.float if values.dtype.kind == "f" else torch.long, device=device)
 
-    items, ratings = len(dataset.item_ids), timeline.events.rating
+    items, ratings = len(dataset.item_ids), sequences.events.rating
     scale = TOP_RATING / (np.nanmax(ratings, initial=0) or 1)
-    liked, low = timeline[timeline.liked], timeline.events[~timeline.liked & ~np.isnan(ratings)]
-    disliked, rows = np.unique(low.owner * np.int64(items) + low.item, return_index=True)
+    positive, low = sequences[sequences.positive], sequences.events[~sequences.positive & ~np.isnan(ratings)]
+    disliked, rows = np.unique(low.actor * np.int64(items) + low.item, return_index=True)
     return Interactions(
-        users=dataset.owners,
+        users=dataset.actors,
         items=items,
-        ordered=timeline.ordered,
-        user=tensor(liked.events.owner),
-        item=tensor(liked.events.item),
-        step=tensor(liked.step),
-        rating=tensor(liked.events.rating * scale),
+        ordered=sequences.ordered,
+        user=tensor(positive.events.actor),
+        item=tensor(positive.events.item),
+        basket=tensor(positive.basket),
+        rating=tensor(positive.events.rating * scale),
         disliked=tensor(disliked),
         disliked_rating=tensor(low.rating[rows] * scale),
-        freshness=tensor(freshness_of(timeline, dataset)),
+        freshness=tensor(freshness_of(sequences, dataset)),
         components=torch.as_tensor(components, device=device),
     )

@@ -17,7 +17,7 @@ from endcap_training.neural import distributed
 
 FINISH = 0.3  # the length of the finish, as a share of the steps before it
 GAIN = 1.002  # a smaller rise in the score is no reason to go on
-FEWEST_STEPS, MOST_STEPS = 20, 500  # between validations, which otherwise come once an epoch
+MIN_STEPS, MAX_STEPS = 20, 500  # between validations, which otherwise come once an epoch
 
 
 class Trainer:
@@ -70,11 +70,11 @@ class Trainer:
         torch._foreach_copy_(self.weights, weights)
         return before
 
-    def explore(self, validate: Callable[[Export], float]) -> None:
+    def fit_with_early_stopping(self, validate: Callable[[Export], float]) -> None:
         """Train at the full rate until the score stalls, and keep the best weights."""
         distributed.share(self.model)
         config = self.model.config
-        interval = min(max(self.epoch_steps, FEWEST_STEPS), MOST_STEPS)
+        interval = min(max(self.epoch_steps, MIN_STEPS), MAX_STEPS)
         average = copies(self.weights)
         best_score, best_step, best = -1.0, 0, average
         mark, marked = -1.0, 0  # the last score that was a gain, and its step
@@ -104,7 +104,7 @@ class Trainer:
     def run(self, steps: int, *, decay: bool, log: Interactions | None = None) -> None:
         """Take these steps, or as many as there is time for. With `decay` the rate falls to zero by the end."""
         if log is not None:
-            self.model.study(log)
+            self.model.set_data(log)
             self.batches = endless_batches(self.model)
         distributed.share(self.model)
         since, before = time.monotonic(), self.steps

@@ -3,14 +3,16 @@
 import time
 from collections.abc import Callable, Sequence
 
-from endcap_models.base import Config, Move
+from endcap_models.base import Config, SearchStep
 from endcap_training.neural.trainer import Trainer
 
 WORTH_A_MOVE = 1.003
 SPARE_TRIALS = 3  # another trial starts only if there is time for so many of the first
 
 
-def climbed(explored: Callable[[Config], Trainer], config: Config, moves: Sequence[Move], deadline: float) -> Trainer:
+def hill_climb(
+    explored: Callable[[Config], Trainer], config: Config, search_steps: Sequence[SearchStep], deadline: float
+) -> Trainer:
     """Make each move for as long as it gains, and there is time."""
 
     def score(trainer: Trainer) -> float:
@@ -18,7 +20,7 @@ def climbed(explored: Callable[[Config], Trainer], config: Config, moves: Sequen
 
     best, moved = explored(config), set()
     seconds = time.monotonic() - best.start
-    for setting, factor, most in moves:
+    for setting, factor, most in search_steps:
         for _ in range(0 if setting in moved else most):
             if time.monotonic() + SPARE_TRIALS * seconds > deadline:
                 return best

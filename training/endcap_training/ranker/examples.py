@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from endcap.arrays import Ints
-from endcap.pipeline.request import Route
-from endcap.ranker.features import PROPOSALS, Blend, candidates_of, features_of, proposals
-from endcap_training.validation.sources import Rehearsal
+from endcap.pipeline.request import TaskName
+from endcap.ranker.features import PROPOSALS, RankerSpec, candidates_of, features_of, proposals
+from endcap_training.validation.sources import ValidationSources
 
 
 @dataclass(frozen=True)
@@ -24,15 +24,17 @@ class Examples:
         return np.take_along_axis(self.candidates, order[:, :k].numpy(), 1)
 
 
-def examples_of(rehearsal: Rehearsal, route: Route, blend: Blend, numbers: Ints) -> Examples:
+def examples_of(validation: ValidationSources, task: TaskName, blend: RankerSpec, numbers: Ints) -> Examples:
     """The candidates are the sources' own proposals: no right answer is slipped in among them."""
-    questions, asked, parts = rehearsal.split.questions[route], proposals(blend.proposers, PROPOSALS), []
+    questions, asked, parts = validation.split.questions[task], proposals(blend.proposers, PROPOSALS), []
     width = sum(depth for _, depth in asked)
-    for batch in questions.batches(rehearsal.catalogue, numbers):
-        scores = {name: rehearsal.sources[name].ask(batch.histories, {}) for name in (*blend.sources, "popular")}
-        found = candidates_of(scores[name].top(depth, batch.eligible) for name, depth in asked)
+    for batch in questions.batches(validation.catalogue, numbers):
+        scores = {
+            name: validation.sources[name].score_batch(batch.histories, {}) for name in (*blend.sources, "popular")
+        }
+        found = candidates_of(scores[name].top_k(depth, batch.eligible) for name, depth in asked)
         found = np.pad(found, ((0, 0), (0, width - found.shape[1])), constant_values=-1)
-        parts.append((found, features_of(batch.histories, blend, scores.__getitem__, found, rehearsal.traits)))
+        parts.append((found, features_of(batch.histories, blend, scores.__getitem__, found, validation.item_features)))
     candidates, features = (np.concatenate(each, axis=-2) for each in zip(*parts, strict=True))
     used = slice(max(PROPOSALS, np.count_nonzero(candidates >= 0, axis=1).max()))
     targets = np.where(candidates < 0, -1, questions.answered_by(numbers, candidates)).astype(np.float32)

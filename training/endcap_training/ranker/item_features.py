@@ -8,42 +8,46 @@ import numpy as np
 
 from endcap.arrays import Bools, Floats, Ints
 from endcap_training.data.dataset import Dataset
-from endcap_training.data.matrices import faded_counts, liked_matrix
-from endcap_training.data.sequences import Timeline, rows_after
+from endcap_training.data.matrices import faded_counts, positive_matrix
+from endcap_training.data.sequences import Sequences, rows_after
 from endcap_training.validation.splits import Split
 
 HALF_LIVES = (1 / 16, 1 / 4, 1, 4)  # in the time that the log's last tenth took: days for news, months for books
 RISE = 1.5  # an item is rising if its share of the latest sales is so many times its share of the older
 
 
-class Traits(NamedTuple):
+class ItemFeatures(NamedTuple):
     """Each has one more row than there are items, for an item that nothing is known of."""
 
     table: Floats
     rising: Bools
 
 
-def traits_of(split: Split, timeline: Timeline) -> Traits:
+def item_features_of(split: Split, sequences: Sequences) -> ItemFeatures:
     """From these of the split's events: sales, how often buyers come back, and mean rating, strength and price."""
-    dataset, items = replace(split.dataset, events=timeline.events), len(split.dataset.item_ids)
-    events, liked = timeline.events[timeline.liked], liked_matrix(dataset)
+    dataset, items = replace(split.dataset, events=sequences.events), len(split.dataset.item_ids)
+    events, positive = sequences.events[sequences.positive], positive_matrix(dataset)
     sales = [_log_share(faded_counts(dataset, half_life, dataset.end)) for half_life in _half_lives(split)]
-    traits = [*sales, _shrunk(liked.indices, liked.data > 1, items), _shrunk(events.item, events.strength, items)]
-    if timeline.ordered:  # without a clock, what is new shows in that histories end with it
-        later = rows_after(events.owner)
-        traits.append(_log_share(np.bincount(events.item, 0.7 ** np.minimum(later, 50), items)))
-        traits.append(_shrunk(events.item, (later + 0.5) / np.bincount(events.owner)[events.owner], items))
+    item_features = [
+        *sales,
+        _shrunk(positive.indices, positive.data > 1, items),
+        _shrunk(events.item, events.weight, items),
+    ]
+    if sequences.ordered:  # without a clock, what is new shows in that histories end with it
+        later = rows_after(events.actor)
+        item_features.append(_log_share(np.bincount(events.item, 0.7 ** np.minimum(later, 50), items)))
+        item_features.append(_shrunk(events.item, (later + 0.5) / np.bincount(events.actor)[events.actor], items))
     if (rated := ~np.isnan(dataset.events.rating)).any():
-        traits.append(_shrunk(dataset.events.item[rated], dataset.events.rating[rated], items))
-    table = np.column_stack([*traits, *_log_prices(dataset)])
+        item_features.append(_shrunk(dataset.events.item[rated], dataset.events.rating[rated], items))
+    table = np.column_stack([*item_features, *_log_prices(dataset)])
     rising = sales[len(sales) // 4] - sales[-1] > math.log(RISE)
-    return Traits(np.vstack([table, table.mean(axis=0)]).astype(np.float32), np.append(rising, False))
+    return ItemFeatures(np.vstack([table, table.mean(axis=0)]).astype(np.float32), np.append(rising, False))
 
 
 def _half_lives(split: Split) -> list[float]:
-    if split.dataset.order != "timestamp":
+    if split.dataset.ordering != "timestamp":
         return [math.inf]
-    times = split.older.events.time
+    times = split.train.events.time
     start, end = np.quantile(times, [0.899, 0.999])
     if start == end:  # dates with no time of day
         start = times[times < end].max(initial=times.min())

@@ -23,11 +23,11 @@ USUAL_WORTH = 0.003
 COVERED = 0.98  # of the ranker's lists, weighed by place, that the other sources must propose if one is to stop
 
 
-def dearest_first(names: Iterable[str]) -> list[str]:
+def by_cost(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: (-WORTH.get(name, USUAL_WORTH), name))
 
 
-def useful(examples: Examples, sources: list[str]) -> list[str]:
+def select_sources(examples: Examples, sources: list[str]) -> list[str]:
     """Drop, one at a time, each source without which a linear ranker does as well."""
     answered = (examples.targets > 0).any(dim=1)
     features, targets = examples.features[:, answered], examples.targets[answered]

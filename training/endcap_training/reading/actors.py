@@ -5,29 +5,31 @@ from collections.abc import Sequence
 import numpy as np
 
 from endcap.arrays import Floats, Ints
-from endcap_training.reading.categorical import Coded
+from endcap_training.reading.categorical import Categorical
 from endcap_training.reading.sorting import sort_order
 
 
-def find_owners(user: Coded, session: Coded, order: Coded, time: Floats) -> tuple[Ints, int, Sequence[str]]:
-    """Each row's owner, the number of owners, and the guests' sessions. Users come first, then those, then orders."""
-    owner, owners = user.codes, len(user.values)
-    if owner.min(initial=0) >= 0:
-        return owner, owners, ()
+def find_actors(
+    user: Categorical, session: Categorical, order: Categorical, time: Floats
+) -> tuple[Ints, int, Sequence[str]]:
+    """Each row's actor, the number of actors, and the guests' sessions. Users come first, then those, then orders."""
+    actor, actors = user.codes, len(user.values)
+    if actor.min(initial=0) >= 0:
+        return actor, actors, ()
     # An order is one person's whichever of its lines says so, but a session only once they have signed in.
-    owner = _claim(owner, order.codes, np.zeros(len(time)))
-    owner = _claim(owner, session.codes, time)
+    actor = _claim(actor, order.codes, np.zeros(len(time)))
+    actor = _claim(actor, session.codes, time)
     names = []
     for group in (session, order):
-        unowned = (owner < 0) & (group.codes >= 0)
+        unowned = (actor < 0) & (group.codes >= 0)
         guests = group.used(unowned)
-        owner[unowned] = owners + guests.codes
-        owners += len(guests.values)
+        actor[unowned] = actors + guests.codes
+        actors += len(guests.values)
         names.append(guests.values)
-    return owner, owners, names[0]
+    return actor, actors, names[0]
 
 
-def find_sign_ins(user: Coded, session: Coded, guests: Sequence[str]) -> list[tuple[str, str]]:
+def find_sign_ins(user: Categorical, session: Categorical, guests: Sequence[str]) -> list[tuple[str, str]]:
     """The guests' sessions in which a user was signed in earlier, each with that user, for an erasure to reach."""
     if not guests:
         return []
@@ -51,14 +53,14 @@ def _claim(user: Ints, group: Ints, time: Floats) -> Ints:
     return user
 
 
-def find_baskets(owner: Ints, order: Coded) -> Ints:
+def find_baskets(actor: Ints, order: Categorical) -> Ints:
     """Each row's order, or -1. Where order numbers start again for each customer, they are still told apart."""
     if not order.values:
-        return np.full(len(owner), -1, np.int32)
+        return np.full(len(actor), -1, np.int32)
     rows = np.flatnonzero(order.codes >= 0)
-    buyer = np.empty(len(order.values), owner.dtype)
-    buyer[order.codes[rows]] = owner[rows]
+    buyer = np.empty(len(order.values), actor.dtype)
+    buyer[order.codes[rows]] = actor[rows]
     baskets = np.array(order.codes)
-    if not np.array_equal(buyer[baskets[rows]], owner[rows]):
-        baskets[rows] = np.unique(baskets[rows].astype(np.int64) << 32 | owner[rows], return_inverse=True)[1]
+    if not np.array_equal(buyer[baskets[rows]], actor[rows]):
+        baskets[rows] = np.unique(baskets[rows].astype(np.int64) << 32 | actor[rows], return_inverse=True)[1]
     return baskets

@@ -12,7 +12,7 @@ import orjson
 from endcap.arrays import Ints
 from endcap.errors import InputError
 from endcap_training.data.dataset import Value
-from endcap_training.reading.categorical import Coded
+from endcap_training.reading.categorical import Categorical
 from endcap_training.reading.columns import plain
 from endcap_training.reading.headers import MOVIELENS_GENRES, MOVIELENS_ITEM
 from endcap_training.reading.numbers import parse, readings
@@ -69,7 +69,7 @@ def read_catalogue(rows: Rows) -> Catalogue:
     return Catalogue(item_ids, attributes)
 
 
-def _reject_repeats(rows: Rows, item: Coded, texts: list[Coded]) -> None:
+def _reject_repeats(rows: Rows, item: Categorical, texts: list[Categorical]) -> None:
     """Of the rows for one item keep the fullest, and let their text break a tie so that row order can't."""
     kept = np.flatnonzero(rows.kept)
     gaps = np.zeros(len(kept), np.int32)
@@ -79,7 +79,7 @@ def _reject_repeats(rows: Rows, item: Coded, texts: list[Coded]) -> None:
     rows.reject(kept[1:][np.diff(item.codes[kept]) == 0], "another row has the same item_id")
 
 
-def _interpret(rows: Rows, column: str, text: Coded) -> list[Value]:
+def _interpret(rows: Rows, column: str, text: Categorical) -> list[Value]:
     """The meaning of each distinct value, all of one type."""
     if column in ALWAYS_TEXT:
         return list(text.values)
@@ -119,7 +119,7 @@ def _leaves(values: list[object]) -> list[str]:
     return [str(leaf) for value in nested for leaf in value if leaf is not None]
 
 
-def _availability(rows: Rows, text: Coded, code: int) -> bool:
+def _availability(rows: Rows, text: Categorical, code: int) -> bool:
     value = text.values[code]
     if stock := readings(value):
         return min(stock.values()) > 0
@@ -133,8 +133,8 @@ def _availability(rows: Rows, text: Coded, code: int) -> bool:
 
 @dataclass(frozen=True)
 class Links:
-    item: Coded
-    related_item: Coded
+    item: Categorical
+    related_item: Categorical
     relation: Ints  # indexes `RELATIONS`
 
 

@@ -12,7 +12,7 @@ from endcap_training.reading.sorting import is_constant
 
 
 @dataclass(frozen=True)
-class Coded:
+class Categorical:
     codes: Ints  # for each row, its place in `values`, or -1 when it is empty
     values: list[Any]  # sorted
 
@@ -24,19 +24,19 @@ class Coded:
         table[:-1], table[-1] = meanings, empty
         return table[self.codes]
 
-    def used(self, rows: Bools) -> "Coded":
+    def used(self, rows: Bools) -> "Categorical":
         """These rows alone."""
-        return Coded(self.codes[rows], self.values).compact()
+        return Categorical(self.codes[rows], self.values).compact()
 
-    def only(self, rows: Bools) -> "Coded":
+    def only(self, rows: Bools) -> "Categorical":
         """With every other row emptied."""
-        return Coded(np.where(rows, self.codes, -1), self.values).compact()
+        return Categorical(np.where(rows, self.codes, -1), self.values).compact()
 
-    def compact(self) -> "Coded":
+    def compact(self) -> "Categorical":
         """Without the values that no row holds."""
         held = np.zeros(len(self.values) + 1, bool)
         held[self.codes[:1] if is_constant(self.codes) else self.codes] = True
         if held[:-1].all():
             return self
         values = [self.values[place] for place in np.flatnonzero(held[:-1]).tolist()]
-        return Coded(self.spread(np.cumsum(held[:-1]) - 1, -1, self.codes.dtype), values)
+        return Categorical(self.spread(np.cumsum(held[:-1]) - 1, -1, self.codes.dtype), values)

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from endcap.arrays import Floats, Ints
 from endcap_training.data.dataset import Events, Value
 from endcap_training.reading import meaning, times
-from endcap_training.reading.actors import find_baskets, find_owners, find_sign_ins
-from endcap_training.reading.categorical import Coded
+from endcap_training.reading.actors import find_actors, find_baskets, find_sign_ins
+from endcap_training.reading.categorical import Categorical
 from endcap_training.reading.numbers import numbers
 from endcap_training.reading.options import ReadOptions
 from endcap_training.reading.order_lines import catalogue_in_lines, find_non_products
@@ -25,13 +25,13 @@ class Log:
     events: Events  # whose items index `item_ids`
     user_ids: list[str]
     item_ids: list[str]
-    owners: int
+    actors: int
     session_ids: Sequence[str]
     sign_ins: Sequence[tuple[str, str]]
     sessions: int
     orders: int
     event_types: list[str]
-    order: times.Order
+    ordering: times.Order
     liked_from: float | None
     attributes: dict[str, dict[str, Value]]  # from the order lines
     non_products: list[str]
@@ -72,31 +72,31 @@ def read_log(rows: Rows, titles: Mapping[str, Value]) -> Log:
             column.used(rows.kept) for column in (item, user, session, order, kind, rating, quantity)
         )
         time, key = time[rows.kept], key[rows.kept]
-    owner, owners, session_ids = find_owners(user, session, order, time)
-    basket = find_baskets(owner, order)
-    columns = [owner, time, basket, item.codes, kind.codes, rating.codes, quantity.codes, key]
-    owner, time, basket, *codes, key = in_order(columns, sort_order(*columns))
-    item, kind, rating, quantity = map(Coded, codes, (item.values, kind.values, rating.values, quantity.values))
+    actor, actors, session_ids = find_actors(user, session, order, time)
+    basket = find_baskets(actor, order)
+    columns = [actor, time, basket, item.codes, kind.codes, rating.codes, quantity.codes, key]
+    actor, time, basket, *codes, key = in_order(columns, sort_order(*columns))
+    item, kind, rating, quantity = map(Categorical, codes, (item.values, kind.values, rating.values, quantity.values))
 
     liked_from = meaning.liked_from(rating) if rows.options.liked_from is None else rows.options.liked_from
     strength = meaning.strengths(kind, rating, liked_from)
-    if (undone := meaning.undone_purchases(owner, item.codes, time, kind, quantity)).any():
+    if (undone := meaning.undone_purchases(actor, item.codes, time, kind, quantity)).any():
         strength[undone] = 0
         rows.notes.append(f"Returns undo {counted(undone.sum(), 'purchase')} in full: seen, but not liked.")
     ratings = rating.spread(rating.values, np.nan, np.float32)
     return Log(
         events=Events(
-            owner, item.codes, time, _compact(basket), kind.codes, _compact(ratings), strength, _compact(key)
+            actor, item.codes, time, _compact(basket), kind.codes, _compact(ratings), strength, _compact(key)
         ),
         user_ids=user.values,
         item_ids=item.values,
-        owners=owners,
+        actors=actors,
         session_ids=session_ids,
         sign_ins=find_sign_ins(user, session, session_ids),
         sessions=len(session.values),
         orders=int(basket.max(initial=-1)) + 1,
         event_types=kind.values,
-        order=ordering,
+        ordering=ordering,
         liked_from=liked_from,
         attributes=attributes,
         non_products=non_products,
@@ -108,7 +108,7 @@ def _compact(column: NDArray[Any]) -> NDArray[Any]:
     return np.broadcast_to(column[0], len(column)) if is_unused else column
 
 
-def _reject_retries(rows: Rows, key: Ints, time: Floats, columns: list[Coded]) -> None:
+def _reject_retries(rows: Rows, key: Ints, time: Floats, columns: list[Categorical]) -> None:
     """Of the rows with one `event_id` keep the earliest. Their values break a tie, so that row order can't."""
     keyed = np.flatnonzero(rows.kept & (key != 0))
     keys = np.sort(key[keyed])

@@ -6,8 +6,8 @@ import numpy as np
 
 from endcap.arrays import Bools, Floats, Ints
 from endcap.errors import InputError
-from endcap.events.weights import DEFAULT_EVENT_TYPE, PURCHASE, RETURN, event_type_of, strength_of
-from endcap_training.reading.categorical import Coded
+from endcap.events.weights import DEFAULT_EVENT_TYPE, PURCHASE, RETURN, event_type_of, event_weight
+from endcap_training.reading.categorical import Categorical
 from endcap_training.reading.numbers import numbers
 from endcap_training.reading.rows import Rows, counted
 from endcap_training.reading.sorting import sort_order
@@ -16,7 +16,7 @@ MAX_EVENT_TYPES = 1000
 LIKED_SHARE = 0.7  # of the top rating, rounded up: 4 of 5, and 7 of 10
 
 
-def read_types(rows: Rows, order: Coded, quantity: Coded) -> Coded:
+def read_types(rows: Rows, order: Categorical, quantity: Categorical) -> Categorical:
     spelled = rows.text("event_type", missing=rows.options.missing)
     meant = [event_type_of(spelling) for spelling in spelled.values]
     types = sorted({*meant, DEFAULT_EVENT_TYPE, PURCHASE, RETURN})
@@ -30,10 +30,10 @@ def read_types(rows: Rows, order: Coded, quantity: Coded) -> Coded:
         kind[(spelled.codes < 0) & ((order.codes >= 0) | (quantity.codes >= 0))] = types.index(PURCHASE)
         negative = quantity.spread(np.less(quantity.values, 0), False, bool)
         kind[negative & (kind == types.index(PURCHASE))] = types.index(RETURN)
-    return Coded(kind, types).compact()
+    return Categorical(kind, types).compact()
 
 
-def read_ratings(rows: Rows, kind: Coded) -> Coded:
+def read_ratings(rows: Rows, kind: Categorical) -> Categorical:
     if "rating" in rows or "event_value" not in rows or "rating" not in kind.values:
         rating = numbers(rows, "rating")
     else:
@@ -54,7 +54,7 @@ def read_ratings(rows: Rows, kind: Coded) -> Coded:
     return rating
 
 
-def liked_from(rating: Coded) -> float | None:
+def liked_from(rating: Categorical) -> float | None:
     """The lowest rating that counts as liked, on the scale that the data uses."""
     if not rating.values:
         return None
@@ -67,25 +67,25 @@ def liked_from(rating: Coded) -> float | None:
     return float(min(threshold, top))
 
 
-def strengths(kind: Coded, rating: Coded, threshold: float | None) -> Floats:
-    strength = kind.spread([strength_of(name, None, None) for name in kind.values], 0, np.float32)
+def strengths(kind: Categorical, rating: Categorical, threshold: float | None) -> Floats:
+    strength = kind.spread([event_weight(name, None, None) for name in kind.values], 0, np.float32)
     if rating.values:
-        disliked = [strength_of(DEFAULT_EVENT_TYPE, value, threshold) == 0 for value in rating.values]
+        disliked = [event_weight(DEFAULT_EVENT_TYPE, value, threshold) == 0 for value in rating.values]
         strength[rating.spread(disliked, False, bool)] = 0
     return strength
 
 
-def undone_purchases(owner: Ints, item: Ints, time: Floats, kind: Coded, quantity: Coded) -> Bools:
+def undone_purchases(actor: Ints, item: Ints, time: Floats, kind: Categorical, quantity: Categorical) -> Bools:
     """The purchases that came back in full. A return takes its units from the latest purchases before it."""
-    undone = np.zeros(len(owner), bool)
+    undone = np.zeros(len(actor), bool)
     if RETURN not in kind.values or PURCHASE not in kind.values:
         return undone
     returned = kind.codes == kind.values.index(RETURN)
-    pair = owner.astype(np.int64) << 32 | item
+    pair = actor.astype(np.int64) << 32 | item
     rows = np.flatnonzero(np.isin(pair, pair[returned]) & (returned | (kind.codes == kind.values.index(PURCHASE))))
     # Latest first, so that a return is met before the purchases that it may undo.
     rows = rows[sort_order(pair[rows], time[rows], returned[rows].astype(np.int8))[::-1]]
-    units = np.abs(Coded(quantity.codes[rows], quantity.values).spread(quantity.values, 1, np.float64))
+    units = np.abs(Categorical(quantity.codes[rows], quantity.values).spread(quantity.values, 1, np.float64))
     owed, previous = 0.0, -1
     for row, key, is_return, count in zip(
         *(a.tolist() for a in (rows, pair[rows], returned[rows], units)), strict=True

@@ -7,7 +7,7 @@ import unicodedata
 import numpy as np
 
 from endcap.errors import InputError
-from endcap_training.reading.categorical import Coded
+from endcap_training.reading.categorical import Categorical
 from endcap_training.reading.rows import Rows
 
 MARKS = {"point": ".", "comma": ","}
@@ -32,7 +32,7 @@ def readings(text: str) -> dict[str, float]:
     return {mark: value for mark, value in values.items() if math.isfinite(value)}
 
 
-def parse(rows: Rows, column: str, text: Coded) -> list[float]:
+def parse(rows: Rows, column: str, text: Categorical) -> list[float]:
     """Each distinct value as a number, or NaN. Only `1,234` and `1.234` need the rest of the column to settle them."""
     values = [MONEY.sub(r"\1", value) for value in text.values] if column == "price" else text.values
     options = [readings(value) for value in values]
@@ -56,7 +56,7 @@ def parse(rows: Rows, column: str, text: Coded) -> list[float]:
     return numbers
 
 
-def numbers(rows: Rows, column: str, *, required: bool = True) -> Coded:
+def numbers(rows: Rows, column: str, *, required: bool = True) -> Categorical:
     """A column of numbers. Where they are `required` to make sense, other text rejects its row."""
     # NaN marks a missing id, but among numbers it is the trace of a calculation that went wrong.
     text = rows.text(column, missing=[mark for mark in rows.options.missing if mark.lower() != "nan"])
@@ -68,4 +68,6 @@ def numbers(rows: Rows, column: str, *, required: bool = True) -> Coded:
         example = text.values[unreadable.argmax()][:40]
         rows.reject(text.spread(unreadable, False, bool), f"{column} isn't a number, like {example!r}")
     values = np.unique(parsed[~unreadable])
-    return Coded(text.spread(np.where(unreadable, -1, np.searchsorted(values, parsed)), -1, np.int32), values.tolist())
+    return Categorical(
+        text.spread(np.where(unreadable, -1, np.searchsorted(values, parsed)), -1, np.int32), values.tolist()
+    )

@@ -7,7 +7,7 @@ import numpy as np
 
 from endcap.arrays import Bools
 from endcap_training.data.dataset import Value
-from endcap_training.reading.categorical import Coded
+from endcap_training.reading.categorical import Categorical
 from endcap_training.reading.numbers import numbers
 from endcap_training.reading.rows import Rows
 
@@ -30,7 +30,7 @@ def is_non_product(title: str) -> bool:
     return len(title) < 60 and bool(NON_PRODUCT.fullmatch(" ".join(re.findall(r"[^\W_]+", title.lower()))))
 
 
-def catalogue_in_lines(rows: Rows, item: Coded, quantity: Coded) -> dict[str, dict[str, Value]]:
+def catalogue_in_lines(rows: Rows, item: Categorical, quantity: Categorical) -> dict[str, dict[str, Value]]:
     """Each item's usual title and price: attribute -> item id -> value."""
     if "title" not in rows and "price" not in rows:
         return {}
@@ -48,7 +48,7 @@ def catalogue_in_lines(rows: Rows, item: Coded, quantity: Coded) -> dict[str, di
     return {name: column for name, column in columns.items() if column}
 
 
-def _commonest(item: Coded, column: Coded, rows: Bools) -> dict[str, Value]:
+def _commonest(item: Categorical, column: Categorical, rows: Bools) -> dict[str, Value]:
     rows = rows & (column.codes >= 0)
     pairs, counts = np.unique(item.codes[rows].astype(np.int64) << 32 | column.codes[rows], return_counts=True)
     # The commonest comes last, and so stays.

@@ -13,7 +13,7 @@ from endcap.errors import InputError
 from endcap_training.data.dataset import Dataset, Value
 from endcap_training.reading import files
 from endcap_training.reading.catalogue import RELATIONS, Catalogue, Links, read_catalogue, read_links
-from endcap_training.reading.categorical import Coded
+from endcap_training.reading.categorical import Categorical
 from endcap_training.reading.columns import EVENTS, ITEMS, RELATED
 from endcap_training.reading.events import Log, conversions, read_log
 from endcap_training.reading.options import ReadOptions
@@ -52,14 +52,14 @@ def read_dataset(
     numbers = {item_id: number for number, item_id in enumerate(item_ids)}
     attributes = _attributes(item_ids, log, catalogue)
     dataset = Dataset(
-        events=replace(log.events, item=_renumbered(Coded(log.events.item, log.item_ids), numbers)),
+        events=replace(log.events, item=_renumbered(Categorical(log.events.item, log.item_ids), numbers)),
         user_ids=log.user_ids,
         item_ids=item_ids,
-        owners=log.owners,
+        actors=log.actors,
         session_ids=log.session_ids,
         sign_ins=log.sign_ins,
         event_types=log.event_types,
-        order=log.order,
+        ordering=log.ordering,
         liked_from=log.liked_from,
         attributes=attributes,
         related=_related(links, numbers),
@@ -97,7 +97,7 @@ def _mapping(options: ReadOptions, every_file: Sequence[Rows]) -> dict[str, str]
     return mapping
 
 
-def _renumbered(ids: Coded, numbers: Mapping[str, int]) -> Ints:
+def _renumbered(ids: Categorical, numbers: Mapping[str, int]) -> Ints:
     if len(ids.values) == len(numbers):
         return ids.codes
     return ids.spread([numbers[item_id] for item_id in ids.values], -1, np.int32)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from endcap.arrays import Bools, Ints, offsets_of
 from endcap.errors import InputError
-from endcap_training.reading.categorical import Coded
+from endcap_training.reading.categorical import Categorical
 from endcap_training.reading.columns import ITEMS, Role, match, missing_column, plain
 from endcap_training.reading.options import ReadOptions
 from endcap_training.reading.tables import Database, Table, open_tables, reading
@@ -124,10 +124,10 @@ class Rows:
                 self.unused.append(name)
         return found
 
-    def text(self, column: str, *, missing: Sequence[str] = (), is_id: bool = False) -> Coded:
+    def text(self, column: str, *, missing: Sequence[str] = (), is_id: bool = False) -> Categorical:
         """The column without padding. Values in `missing` count as empty."""
         if column not in self.stored:
-            return Coded(np.broadcast_to(np.int32(-1), len(self)), [])
+            return Categorical(np.broadcast_to(np.int32(-1), len(self)), [])
         stored, value = self.stored[column], f"trim(spelling, {PADDING})"
         if not is_id:
             # Text that looks the same must match the same filter. Ids have to come back exactly.
@@ -152,9 +152,9 @@ class Rows:
         ).fetchnumpy()
         codes = np.full(len(self), -1, np.int32)
         codes[joined["row"]] = joined["code"]
-        return Coded(codes, distinct.tolist())
+        return Categorical(codes, distinct.tolist())
 
-    def ids(self, column: str) -> Coded:
+    def ids(self, column: str) -> Categorical:
         """A column of ids. Rows are rejected if theirs is too long, or is missing where one is required."""
         ids = self.text(column, missing=self.options.missing, is_id=True)
         if (column,) in self.role.required:
@@ -182,7 +182,7 @@ class Rows:
         """An SQL expression that is never null, for every row."""
         return np.asarray(self.db.sql(f"SELECT {value} AS value FROM {self.table}").fetchnumpy()["value"])
 
-    def repeated_headers(self, columns: Mapping[str, Coded]) -> None:
+    def repeated_headers(self, columns: Mapping[str, Categorical]) -> None:
         """Reject the header where it comes again, as it does in files that were joined end to end."""
         again = self.kept
         for column, coded in columns.items():

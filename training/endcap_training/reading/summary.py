@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from endcap.events.weights import STRENGTHS
+from endcap.events.weights import EVENT_WEIGHTS
 from endcap_training.data.dataset import Dataset
 from endcap_training.reading.events import Log
 from endcap_training.reading.rows import Rows, counted
-from endcap_training.sources.missing_data import obstacles
+from endcap_training.sources.missing_data import missing_data
 
 SPREADSHEET_NUMBER = re.compile(r"\d(?:[.,]\d+)?E\+\d+")
 LISTED = 10
@@ -23,29 +23,29 @@ def summarise(
 ) -> dict[str, Any]:
     """`files` are the events, the items and the related links. The counts at the top level are of the events."""
     events, rows = dataset.events, files[0]
-    repeats = events.owner[1:] == events.owner[:-1]
-    for column in (events.item, events.time, events.kind):
+    repeats = events.actor[1:] == events.actor[:-1]
+    for column in (events.item, events.time, events.event_type):
         repeats &= column[1:] == column[:-1]
     summary: dict[str, Any] = {
         "read": rows.read,
         "events": len(events),
         "rejected": rows.rejected,
         "users": len(dataset.user_ids),
-        "guests": dataset.owners - len(dataset.user_ids),
+        "guests": dataset.actors - len(dataset.user_ids),
         "items": len(dataset.item_ids),
         "sessions": log.sessions,
         "orders": log.orders,
-        "liked": int(np.count_nonzero(events.strength)),
+        "liked": int(np.count_nonzero(events.weight)),
         "liked_from": dataset.liked_from,
         "repeats": int(np.count_nonzero(repeats)),
-        "event_types": dict(zip(dataset.event_types, np.unique_counts(events.kind).counts.tolist(), strict=True)),
-        "order": dataset.order,
-        "time_span": [_date(events.time.min()), _date(events.time.max())] if dataset.order == "timestamp" else None,
+        "event_types": dict(zip(dataset.event_types, np.unique_counts(events.event_type).counts.tolist(), strict=True)),
+        "order": dataset.ordering,
+        "time_span": [_date(events.time.min()), _date(events.time.max())] if dataset.ordering == "timestamp" else None,
         "catalogue_match": _match_rate(log, catalogue_ids),
         "non_products": dict(non_products),
         "attributes": {name: _type_name(column) for name, column in dataset.attributes.items()},
         "related": {relation: len(links) for relation, links in dataset.related.items()},
-        "models": obstacles(dataset),
+        "models": missing_data(dataset),
         "columns": dataset.columns,
         "files": {file.role.name: _accounts(file) for file in files if file.tables},
     }
@@ -89,7 +89,7 @@ def _notes(summary: Mapping[str, Any], dataset: Dataset) -> list[str]:
     if non_products := summary["non_products"]:
         names = [f"{item_id} ({title})" if title else item_id for item_id, title in non_products.items()]
         notes.append(f"Not products, and never recommended: {_some(names)}. --non-products replaces this list.")
-    if unknown := [name for name in dataset.event_types if name not in STRENGTHS]:
+    if unknown := [name for name in dataset.event_types if name not in EVENT_WEIGHTS]:
         notes.append(f"Unknown event types count as views: {_some([name[:40] for name in unknown])}.")
     if not np.isnan(dataset.events.rating).all():
         notes.append(f"Ratings from {dataset.liked_from:g} up count as liked; --liked-from changes that.")
@@ -98,7 +98,7 @@ def _notes(summary: Mapping[str, Any], dataset: Dataset) -> list[str]:
         notes.append(f"{min(match, 0.999):.1%} of the events are of items in the items file.{advice}")
     if summary["repeats"]:
         notes.append(f"Kept {counted(summary['repeats'], 'row')} with the user, item, type and time of another.")
-    if dataset.order == "none" and len(dataset.events):
+    if dataset.ordering == "none" and len(dataset.events):
         notes.append("The events have no timestamp or position, so they have no order.")
     for name, ids in (("user", dataset.user_ids), ("item", dataset.item_ids)):
         if mangled := [text for text in ids if "E+" in text and SPREADSHEET_NUMBER.fullmatch(text)]:

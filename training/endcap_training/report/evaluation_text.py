@@ -26,11 +26,11 @@ MEMORY = {"gpu": "the GPU's peak memory", "process": "the process's peak memory 
 
 
 def lines(evaluation: Evaluation) -> Iterator[str]:
-    models, route = evaluation.models, evaluation.route.replace("_", "-")
+    models, task = evaluation.models, evaluation.route.replace("_", "-")
     trained, held = evaluation.train_events, evaluation.test_events
     yield f"Trained on {trained:,} of {counted(trained + held, 'event')}; {SPLITS[evaluation.split]}."
     yield (
-        f"Scored /{route} for {counted(evaluation.users, 'user')}: the top {evaluation.k} of "
+        f"Scored /{task} for {counted(evaluation.users, 'user')}: the top {evaluation.k} of "
         f"{counted(evaluation.items, 'item')}, with seen={evaluation.seen}. ± gives a 95% interval."
     )
     if left_out := [f"{count:,} {LEFT_OUT[reason]}" for reason, count in evaluation.left_out.items() if count]:
@@ -47,8 +47,8 @@ def lines(evaluation: Evaluation) -> Iterator[str]:
         yield f"CRRU uses {MEMORY[evaluation.memory_of]}: {evaluation.megabytes:,.0f} MB."
     if evaluation.seen == "hide":
         yield "Buy-again has nothing to offer while seen items are hidden; --seen allow scores it."
-    if contenders := [name for name in models if name not in BASELINES]:
-        best = max(contenders, key=lambda name: models[name].metrics["ndcg"].mean)
+    if candidates := [name for name in models if name not in BASELINES]:
+        best = max(candidates, key=lambda name: models[name].metrics["ndcg"].mean)
         for baseline, gain in models[best].ndcg_gain.items():
             rival = f"{BASELINES[baseline]} ({baseline})"
             yield f"{best} {_verdict(gain)} {rival}: NDCG {gain.mean:+.4f}{_margin(gain, 4)}."

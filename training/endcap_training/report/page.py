@@ -9,11 +9,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from endcap.arrays import Bools, Ints
 from endcap.manifest import REPORT, Manifest
-from endcap.pipeline.request import Route
+from endcap.pipeline.request import TaskName
 from endcap_training.data.dataset import Dataset
 from endcap_training.report.text import BASELINES, PATHS, verdict
 from endcap_training.validation.metrics import Estimate, average_popularity, coverage
-from endcap_training.validation.model_selection import Contest
+from endcap_training.validation.model_selection import ModelSelection
 
 SAMPLES, SHOWN = 3, 6
 
@@ -25,7 +25,7 @@ def write_report(
     manifest: Manifest,
     dataset: Dataset,
     counts: Ints,
-    contests: Mapping[Route, Contest],
+    selections: Mapping[TaskName, ModelSelection],
     curves: Mapping[str, Curve],
 ) -> None:
     templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
@@ -34,9 +34,11 @@ def write_report(
         verdict=list(verdict(manifest)),
         baselines=BASELINES,
         routes={
-            " and ".join(PATHS[other] for other in contests if contests[other] is each): _route(each, dataset, counts)
-            for route, each in contests.items()
-            if route == each.questions.route
+            " and ".join(PATHS[other] for other in selections if selections[other] is each): _route(
+                each, dataset, counts
+            )
+            for task, each in selections.items()
+            if task == each.questions.task
         },
         curves={
             name: points
@@ -47,26 +49,26 @@ def write_report(
     (folder / REPORT).write_text(page, "utf-8")
 
 
-def _route(contest: Contest, dataset: Dataset, counts: Ints) -> dict[str, Any]:
-    questions = contest.questions
-    names = sorted(contest.lists, key=contest.score, reverse=True)
-    real = ~questions.is_visit
+def _route(selection: ModelSelection, dataset: Dataset, counts: Ints) -> dict[str, Any]:
+    questions = selection.questions
+    names = sorted(selection.lists, key=selection.score, reverse=True)
+    real = ~questions.is_simulated_session
     middle = int(np.median(questions.lengths[real]))
-    lists = {name: contest.lists[name][real] for name in names}
+    lists = {name: selection.lists[name][real] for name in names}
     people = {
         f"Light users, up to {middle:,} events": questions.lengths <= middle,
         "Heavy users": questions.lengths > middle,
     }
     answers = {"Items new to the user": ~questions.repeats, "Items that they had before": questions.repeats}
     charts = {
-        "All held-out events: NDCG@10": {name: Estimate.of(contest.by_person(name)) for name in names},
+        "All held-out events: NDCG@10": {name: Estimate.of(selection.by_person(name)) for name in names},
         **{
-            f"{title}: NDCG@10": {name: Estimate.of(contest.by_person(name, among)) for name in names}
+            f"{title}: NDCG@10": {name: Estimate.of(selection.by_person(name, among)) for name in names}
             for title, among in people.items()
             if (among & real).any()
         },
         **{
-            f"{title}: share found": {name: _found(contest, name, among) for name in names}
+            f"{title}: share found": {name: _found(selection, name, among) for name in names}
             for title, among in answers.items()
             if (among & real[questions.rows]).any()
         },
@@ -76,31 +78,31 @@ def _route(contest: Contest, dataset: Dataset, counts: Ints) -> dict[str, Any]:
         },
     }
     return {
-        "winner": contest.winner,
-        "people": len(contest.by_person(names[0])),
+        "winner": selection.winner,
+        "people": len(selection.by_person(names[0])),
         "charts": charts,
-        "samples": _samples(contest, dataset),
+        "samples": _samples(selection, dataset),
     }
 
 
-def _found(contest: Contest, name: str, among: Bools) -> Estimate:
+def _found(selection: ModelSelection, name: str, among: Bools) -> Estimate:
     """The share of these wanted items that were in the top ten."""
-    questions = contest.questions
-    among = among & ~questions.is_visit[questions.rows]
+    questions = selection.questions
+    among = among & ~questions.is_simulated_session[questions.rows]
     return Estimate(
-        float((contest.lists[name][questions.rows[among]] == questions.items[among, None]).any(axis=1).mean())
+        float((selection.lists[name][questions.rows[among]] == questions.items[among, None]).any(axis=1).mean())
     )
 
 
-def _samples(contest: Contest, dataset: Dataset) -> list[dict[str, list[tuple[str, bool]]]]:
+def _samples(selection: ModelSelection, dataset: Dataset) -> list[dict[str, list[tuple[str, bool]]]]:
     """Drawn by lot, not for how well they came out. Each entry is a title, and whether the person went on to it."""
-    questions, titles = contest.questions, dataset.attributes.get("title")
+    questions, titles = selection.questions, dataset.attributes.get("title")
     samples = []
-    for row in np.random.default_rng(0).permutation(np.flatnonzero(~questions.is_visit))[:SAMPLES]:
+    for row in np.random.default_rng(0).permutation(np.flatnonzero(~questions.is_simulated_session))[:SAMPLES]:
         wanted = questions.items[questions.rows == row]
         columns = {
             "Their latest items": questions.latest(row),
-            **{name: contest.lists[name][row] for name in (contest.winner, "popular")},
+            **{name: selection.lists[name][row] for name in (selection.winner, "popular")},
         }
         samples.append(
             {

@@ -19,10 +19,10 @@ def _compared(gain: Gain, baseline: str) -> str:
 
 
 def verdict(manifest: Manifest) -> Iterator[str]:
-    for route, path in PATHS.items():
-        model = manifest.defaults[route][0]
-        blend = f" ({', '.join(manifest.sources[model].serving[route]['sources'])})" if model == "auto" else ""
-        compared = [_compared(gain, BASELINES[name]) for name, gain in manifest.gains.get(route, {}).items()]
+    for task, path in PATHS.items():
+        model = manifest.defaults[task][0]
+        blend = f" ({', '.join(manifest.sources[model].serving[task]['sources'])})" if model == "auto" else ""
+        compared = [_compared(gain, BASELINES[name]) for name, gain in manifest.gains.get(task, {}).items()]
         yield f"{path} answers from {model}{blend}" + (f": {', and '.join(compared)}." if compared else ".")
     if not manifest.gains:
         yield "Nothing was compared with bestsellers: no model was fitted, or there are too few events to hold any out."

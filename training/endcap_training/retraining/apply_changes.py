@@ -10,14 +10,14 @@ import numpy as np
 from endcap.catalogue.catalogue import outranks
 from endcap.catalogue.columns import as_type, column_type, type_of
 from endcap.events.changes import ERASED, Changes
-from endcap.events.event import MOST_AHEAD, session_owner, user_owner
-from endcap.release.repository import Home
+from endcap.events.event import MAX_SECONDS_AHEAD, session_actor, user_actor
+from endcap.release.repository import LocalRepository
 from endcap.stores.base import Store
 from endcap_training.data.dataset import Dataset
 
 
-async def known_changes(home: Home, store: Store) -> Changes:
-    changes, stamp = home.carried_changes(), 0
+async def known_changes(repository: LocalRepository, store: Store) -> Changes:
+    changes, stamp = repository.saved_changes(), 0
     while page := await store.changes(stamp):
         changes.merge(page)
         stamp = page[-1].stamp
@@ -31,22 +31,22 @@ def without_erased(dataset: Dataset, changes: Changes) -> Dataset:
     """
     if not changes.keys:
         return dataset
-    named = [*map(user_owner, dataset.user_ids), *map(session_owner, dataset.session_ids)]
-    erased_at = np.full(dataset.owners, -np.inf)
-    erased_at[: len(named)] = [changes.erased_at(owner) or -np.inf for owner in named]
-    sign_ins = {pair: changes.erased_at(user_owner(pair[1])) for pair in dataset.sign_ins}
+    named = [*map(user_actor, dataset.user_ids), *map(session_actor, dataset.session_ids)]
+    erased_at = np.full(dataset.actors, -np.inf)
+    erased_at[: len(named)] = [changes.erased_at(actor) or -np.inf for actor in named]
+    sign_ins = {pair: changes.erased_at(user_actor(pair[1])) for pair in dataset.sign_ins}
     for (session_id, _), when in sign_ins.items():
         if when:
-            owner = len(dataset.user_ids) + bisect_left(dataset.session_ids, session_id)
-            erased_at[owner] = max(erased_at[owner], when)
+            actor = len(dataset.user_ids) + bisect_left(dataset.session_ids, session_id)
+            erased_at[actor] = max(erased_at[actor], when)
     events = dataset.events
-    times = np.where(events.time < time.time(), events.time, 0) if dataset.order == "timestamp" else 0
-    events = events[times > erased_at[events.owner] + MOST_AHEAD]
-    kept = (erased_at == -np.inf) | (np.bincount(events.owner, minlength=dataset.owners) > 0)
+    times = np.where(events.time < time.time(), events.time, 0) if dataset.ordering == "timestamp" else 0
+    events = events[times > erased_at[events.actor] + MAX_SECONDS_AHEAD]
+    kept = (erased_at == -np.inf) | (np.bincount(events.actor, minlength=dataset.actors) > 0)
     user_ids = list(compress(dataset.user_ids, kept))
     return replace(
         dataset,
-        events=replace(events, owner=(np.cumsum(kept) - 1)[events.owner]),
+        events=replace(events, actor=(np.cumsum(kept) - 1)[events.actor]),
         user_ids=user_ids,
         session_ids=list(compress(dataset.session_ids, kept[len(dataset.user_ids) :])),
         sign_ins=[
@@ -54,7 +54,7 @@ def without_erased(dataset: Dataset, changes: Changes) -> Dataset:
             for pair in sign_ins
             if kept[len(dataset.user_ids) + bisect_left(dataset.session_ids, pair[0])] and not sign_ins[pair]
         ],
-        owners=int(kept.sum()),
+        actors=int(kept.sum()),
         summary=dataset.summary | {"events": len(events), "users": len(user_ids)},
     )
 

@@ -11,23 +11,23 @@ import orjson
 
 from endcap.errors import StoreError
 from endcap.events.changes import Changes
-from endcap.events.event import session_owner, user_owner
+from endcap.events.event import session_actor, user_actor
 from endcap.manifest import LogEntry
-from endcap.release.repository import Home
+from endcap.release.repository import LocalRepository
 from endcap.stores.base import PAGE, Store
 
 COLUMNS = dict.fromkeys(["key", "item_id", "event_type", "user_id", "session_id"], "VARCHAR")
 COLUMNS |= dict.fromkeys(["event_id", "request_id", "order_id"], "VARCHAR")
 COLUMNS |= dict.fromkeys(["timestamp", "known_by", "rating", "quantity"], "DOUBLE")
 DRAFT = ".draft"
-OWNER = "coalesce('u' || user_id, 's' || session_id)"
+ACTOR = "coalesce('u' || user_id, 's' || session_id)"
 
 
 class Archive:
     """Files are named by when they were made. An event can be in two, if a training died before it had trimmed."""
 
-    def __init__(self, home: Home) -> None:
-        self._home, self._folder = home, home.archive()
+    def __init__(self, repository: LocalRepository) -> None:
+        self._repository, self._folder = repository, repository.archive()
 
     def files(self) -> list[Path]:
         return sorted(self._folder.glob("*.parquet"))
@@ -45,10 +45,10 @@ class Archive:
                 db.read_parquet(list(map(str, links))).create_view("events")
                 yield db
             except duckdb.Error as error:
-                cause = str(error).splitlines()[0].replace(scratch, f"{self._home}/archive")
-                raise StoreError(f"The archive in {self._home}/archive can't be used: {cause}") from error
+                cause = str(error).splitlines()[0].replace(scratch, f"{self._repository}/archive")
+                raise StoreError(f"The archive in {self._repository}/archive can't be used: {cause}") from error
 
-    async def take(self, store: Store, trim: bool) -> LogEntry:
+    async def archive_log(self, store: Store, trim: bool) -> LogEntry:
         """Copy the store's log into a new file. Only once that is safe is the log trimmed."""
         version, _ = await store.read([])
         end: dict[int, int] = {}
@@ -58,7 +58,9 @@ class Archive:
             with (lines := Path(scratch, "events.jsonl")).open("wb") as file:
                 while any(places.get(n, 0) < place for n, place in end.items()) and (page := await store.scan(places)):
                     file.writelines(
-                        orjson.dumps({**e._asdict(), "timestamp": e.time, "known_by": e.known_by, **(e.details or {})})
+                        orjson.dumps(
+                            {**e._asdict(), "timestamp": e.time, "known_by": e.received_at, **(e.details or {})}
+                        )
                         + b"\n"
                         for e in page
                     )
@@ -81,35 +83,35 @@ class Archive:
         with self.opened(self.files()) as db:
             signed_in = db.view("events").filter("user_id IS NOT NULL AND session_id IS NOT NULL")
             visits = signed_in.aggregate("user_id, session_id, min(known_by)").fetchall()
-        linked = {session_owner(session) for user, session, first in visits if changes.erases(user_owner(user), first)}
+        linked = {session_actor(session) for user, session, first in visits if changes.erases(user_actor(user), first)}
         return [session for session in linked if not changes.erased_at(session)]
 
     def erase(self, changes: Changes) -> None:
-        """Write again, without them, the files that have events from before their owner's erasure."""
+        """Write again, without them, the files that have events from before their actor's erasure."""
         for path in self.files() if changes.keys else ():
             with self.opened([path]) as db:
-                owners = db.sql(f"SELECT {OWNER}, min(known_by) FROM events GROUP BY ALL").fetchall()
+                actors = db.sql(f"SELECT {ACTOR}, min(known_by) FROM events GROUP BY ALL").fetchall()
                 if erased := [
-                    (owner, changes.erased_at(owner)) for owner, first in owners if changes.erases(owner, first)
+                    (actor, changes.erased_at(actor)) for actor, first in actors if changes.erases(actor, first)
                 ]:
                     db.execute("CREATE TABLE erased (owner VARCHAR, erased_at DOUBLE)")
                     db.executemany("INSERT INTO erased VALUES (?, ?)", erased)
                     self._write(
-                        db.sql(f"FROM events ANTI JOIN erased ON owner = {OWNER} AND known_by <= erased_at"), path.name
+                        db.sql(f"FROM events ANTI JOIN erased ON owner = {ACTOR} AND known_by <= erased_at"), path.name
                     )
 
-    async def relieve(self, store: Store, through: str) -> None:
+    async def evict_archived(self, store: Store, through: str) -> None:
         """Drop from the store's histories the users' events in the files up to `through`, which every release has."""
         marker = self._folder / "relieved"
         done = marker.read_text() if marker.exists() else ""
         if files := [path for path in self.files() if done < path.name <= through]:
             with self.opened(files) as db:
-                db.execute(f"SELECT {OWNER}, key FROM events WHERE user_id IS NOT NULL ORDER BY 1")
+                db.execute(f"SELECT {ACTOR}, key FROM events WHERE user_id IS NOT NULL ORDER BY 1")
                 while page := db.fetchmany(PAGE):
                     await store.drop(page)
             (self._folder / DRAFT).write_text(files[-1].name)
-            self._home.put(self._folder / DRAFT, f"archive/{marker.name}")
+            self._repository.put(self._folder / DRAFT, f"archive/{marker.name}")
 
     def _write(self, rows: duckdb.DuckDBPyRelation, name: str) -> None:
         rows.write_parquet(str(self._folder / DRAFT), compression="zstd")
-        self._home.put(self._folder / DRAFT, f"archive/{name}")
+        self._repository.put(self._folder / DRAFT, f"archive/{name}")

@@ -8,15 +8,15 @@ import numpy as np
 
 from endcap.arrays import Bools, Ints
 from endcap.catalogue.columns import as_type, column_type
-from endcap.events.weights import strength_of
+from endcap.events.weights import event_weight
 from endcap_training.data.dataset import Dataset, Events
 from endcap_training.reading import meaning
-from endcap_training.reading.categorical import Coded
-from endcap_training.retraining.archive import OWNER, Archive
+from endcap_training.reading.categorical import Categorical
+from endcap_training.retraining.archive import ACTOR, Archive
 
 # A guest's event is logged again when a login joins it to a user, and that copy is the one to keep.
 ONCE = f"""CREATE TABLE live AS SELECT * FROM events
-QUALIFY row_number() OVER (PARTITION BY key, {OWNER} ORDER BY timestamp) = 1
+QUALIFY row_number() OVER (PARTITION BY key, {ACTOR} ORDER BY timestamp) = 1
     AND (user_id IS NOT NULL OR count(user_id) OVER (PARTITION BY key, session_id) = 0)"""
 
 NAMED = {
@@ -55,21 +55,21 @@ def with_live_events(dataset: Dataset, archive: Archive) -> Dataset:
     item_ids, old_items, new_items = _united(dataset.item_ids, names["item"])
     event_types, old_kinds, new_kinds = _united(dataset.event_types, names["kind"])
     named = len(user_ids) + len(session_ids)
-    orders = dataset.owners - len(old_users) - len(old_sessions)
-    old_owners = np.concatenate([old_users, len(user_ids) + old_sessions, named + np.arange(orders)])
-    new_owners = np.concatenate([new_users, len(user_ids) + new_sessions])
+    orders = dataset.actors - len(old_users) - len(old_sessions)
+    old_actors = np.concatenate([old_users, len(user_ids) + old_sessions, named + np.arange(orders)])
+    new_actors = np.concatenate([new_users, len(user_ids) + new_sessions])
 
     old = dataset.events
-    old = replace(old, owner=old_owners[old.owner], item=old_items[old.item], kind=old_kinds[old.kind])
-    strengths = np.array([strength_of(kind, None, None) for kind in names["kind"]])
+    old = replace(old, actor=old_actors[old.actor], item=old_items[old.item], event_type=old_kinds[old.event_type])
+    strengths = np.array([event_weight(kind, None, None) for kind in names["kind"]])
     new = Events(
-        owner=new_owners[np.where(live["user"] >= 0, live["user"], len(new_users) + live["session"])],
+        actor=new_actors[np.where(live["user"] >= 0, live["user"], len(new_users) + live["session"])],
         item=new_items[live["item"]],
         time=live["timestamp"],
-        basket=np.where(live["basket"] >= 0, old.basket.max(initial=-1) + 1 + live["basket"], -1),
-        kind=new_kinds[live["kind"]],
+        order=np.where(live["basket"] >= 0, old.order.max(initial=-1) + 1 + live["basket"], -1),
+        event_type=new_kinds[live["kind"]],
         rating=live["rating"].astype(np.float32),
-        strength=strengths[live["kind"]].astype(np.float32),
+        weight=strengths[live["kind"]].astype(np.float32),
         key=live["key"],
     )
     events = _joined(old, new, len(user_ids))
@@ -84,9 +84,9 @@ def with_live_events(dataset: Dataset, archive: Archive) -> Dataset:
         events=events,
         user_ids=user_ids,
         session_ids=session_ids,
-        owners=named + orders,
+        actors=named + orders,
         event_types=event_types,
-        order=dataset.order if len(old) else "timestamp",
+        ordering=dataset.ordering if len(old) else "timestamp",
         summary=dataset.summary | counts,
     )
     return with_liked_from(joined, dataset.liked_from)
@@ -98,13 +98,15 @@ def with_liked_from(dataset: Dataset, lowest: float | None) -> Dataset:
     if not len(rated := np.flatnonzero(~np.isnan(events.rating))):
         return replace(dataset, liked_from=lowest)
     values, codes = np.unique(events.rating[rated], return_inverse=True)
-    ratings = Coded(codes, [float(str(value)) for value in values])  # as they were written, not as float32 has them
+    ratings = Categorical(
+        codes, [float(str(value)) for value in values]
+    )  # as they were written, not as float32 has them
     lowest = meaning.liked_from(ratings) if lowest is None else lowest
-    judged = meaning.strengths(Coded(events.kind[rated], list(dataset.event_types)), ratings, lowest)
-    strength = events.strength.copy()
+    judged = meaning.strengths(Categorical(events.event_type[rated], list(dataset.event_types)), ratings, lowest)
+    strength = events.weight.copy()
     # Under an unchanged threshold nothing is raised: a rated purchase may have been returned.
     strength[rated] = np.minimum(judged, strength[rated]) if lowest == dataset.liked_from else judged
-    return replace(dataset, events=replace(events, strength=strength), liked_from=lowest)
+    return replace(dataset, events=replace(events, weight=strength), liked_from=lowest)
 
 
 def with_events_of(released: Dataset, catalogue: Dataset) -> Dataset:
@@ -161,21 +163,21 @@ def _among(these: Sequence[np.ndarray], those: Sequence[np.ndarray]) -> Bools:
 
 
 def _joined(old: Events, new: Events, users: int) -> Events:
-    """Sorted, with each event once: by its owner and key, or else by owner, item, type and time.
+    """Sorted, with each event once: by its actor and key, or else by actor, item, type and time.
 
     Where a guest and a user have one key, a login has joined the event to the user.
     """
 
     def keyed(events: Events) -> list[np.ndarray]:
-        return [events.owner.astype(np.int64), events.key]
+        return [events.actor.astype(np.int64), events.key]
 
     def described(events: Events) -> list[np.ndarray]:
-        return [column.astype(np.float64) for column in (events.owner, events.item, events.kind, events.time)]
+        return [column.astype(np.float64) for column in (events.actor, events.item, events.event_type, events.time)]
 
-    old = old[(old.owner < users) | ~np.isin(old.key, new.key[new.owner < users])]
-    new = new[(new.owner < users) | ~np.isin(new.key, old.key[old.owner < users])]
+    old = old[(old.actor < users) | ~np.isin(old.key, new.key[new.actor < users])]
+    new = new[(new.actor < users) | ~np.isin(new.key, old.key[old.actor < users])]
     # An event that came live was told apart by its key, so only the files' rows are matched by what they say.
     filed = old[(old.time >= new.time.min(initial=np.inf)) & ~np.isin(old.key, new.key)]
     new = new[~_among(keyed(new), keyed(old[old.key > 0])) & ~_among(described(new), described(filed))]
     events = Events(*(np.concatenate([getattr(old, f.name), getattr(new, f.name)]) for f in fields(Events)))
-    return events[np.lexsort((events.item, events.basket, events.time, events.owner))]
+    return events[np.lexsort((events.item, events.order, events.time, events.actor))]

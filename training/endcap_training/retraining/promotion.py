@@ -12,15 +12,15 @@ from endcap.events.changes import Changes
 from endcap.events.event import Event
 from endcap.manifest import Manifest
 from endcap.pipeline.rank import rank
-from endcap.pipeline.request import Past, Query
+from endcap.pipeline.request import LiveHistory, Query
 from endcap.release.release import Release
 from endcap.stores.base import Store
 from endcap_training.validation.metrics import Estimate, accuracy
 
-FEWEST_PEOPLE, MOST_PEOPLE = 100, 5000
+MIN_PEOPLE, MAX_PEOPLE = 100, 5000
 K = 10
 
-Trial = tuple[Query, Past, set[str]]  # what was known of someone, and the items that they went on to like
+Trial = tuple[Query, LiveHistory, set[str]]  # what was known of someone, and the items that they went on to like
 
 
 async def fresh_trials(store: Store, after: dict[int, int], release: Release) -> list[Trial]:
@@ -29,23 +29,25 @@ async def fresh_trials(store: Store, after: dict[int, int], release: Release) ->
     Events with a `request_id` are no test: the current release put those items in front of the user.
     """
     fresh: dict[str, list[Event]] = defaultdict(list)
-    for event in await store.tail(dict(after), 20 * MOST_PEOPLE):
-        fresh[event.owner].append(event)
-    owners = list(fresh)[:MOST_PEOPLE]
+    for event in await store.tail(dict(after), 20 * MAX_PEOPLE):
+        fresh[event.actor].append(event)
+    actors = list(fresh)[:MAX_PEOPLE]
     trials = []
-    for owner, history in zip(owners, (await store.read(owners))[1], strict=True):
-        first, *_ = events = fresh[owner]
+    for actor, history in zip(actors, (await store.read(actors))[1], strict=True):
+        first, *_ = events = fresh[actor]
         unprompted = [event for event in events if not (event.details or {}).get("request_id")]
-        if liked := {
+        if positive := {
             event.item_id for event in unprompted if release.trained.weight_of(event.event_type, event.rating)
         }:
-            trials.append((Query(k=K, user_id=first.user_id), Past([e for e in history if e.time < first.time]), liked))
+            trials.append(
+                (Query(k=K, user_id=first.user_id), LiveHistory([e for e in history if e.time < first.time]), positive)
+            )
     return trials
 
 
-def objection(new: Release, current: Release, trials: Sequence[Trial], changes: Changes) -> str | None:
+def rejection_reason(new: Release, current: Release, trials: Sequence[Trial], changes: Changes) -> str | None:
     """Why the new release should be held back, if it should."""
-    if len(trials) >= FEWEST_PEOPLE:
+    if len(trials) >= MIN_PEOPLE:
         ours, theirs = (_ndcg(release, trials, changes) for release in (new, current))
         gain = Estimate.of(ours - theirs)
         if gain.mean + (gain.margin or 0) < 0:
@@ -71,10 +73,10 @@ def _ndcg(release: Release, trials: Sequence[Trial], changes: Changes) -> Floats
     lists = np.full((len(trials), K), -1)
     numbers: dict[str, int] = defaultdict(count().__next__)  # of items, known to it or not
     for start in range(0, len(trials), 64):
-        queries, pasts, _ = zip(*trials[start : start + 64], strict=True)
-        for row, answer in enumerate(rank(release, queries, pasts), start):
+        queries, live_histories, _ = zip(*trials[start : start + 64], strict=True)
+        for row, answer in enumerate(rank(release, queries, live_histories), start):
             if isinstance(answer, EndcapError):
                 raise answer
             lists[row, : len(answer.items)] = [numbers[entry["item_id"]] for entry in answer.items]
-    wanted = np.array([(row, numbers[item_id]) for row, (_, _, liked) in enumerate(trials) for item_id in liked])
+    wanted = np.array([(row, numbers[item_id]) for row, (_, _, positive) in enumerate(trials) for item_id in positive])
     return accuracy(lists, wanted[:, 0], wanted[:, 1])["ndcg"]

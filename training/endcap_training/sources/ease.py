@@ -16,17 +16,17 @@ import torch
 from scipy import sparse
 
 from endcap.arrays import Floats, Ints, offsets_of
-from endcap.sources.item_item import FAINTEST, Weights
-from endcap_training.data.sequences import Timeline, changes
+from endcap.sources.item_item import MIN_WEIGHT, Weights
+from endcap_training.data.sequences import Sequences, run_starts
 
 WHOLE = 6000  # up to this many items are solved at once
 BLOCK, SUPPORT = 600, 3000  # items solved for, and from
 LARGE, SMALL_BLOCK, SMALL_SUPPORT = 50_000, 200, 1000  # above so many items; a ninth of the work for each
 SECONDS_AN_ITEM, SMALL_SECONDS_AN_ITEM = 6e-4, 1e-4  # to solve for it on one core, and in a small block
-MOST_TARGETS = 200_000  # only the most liked items are solved for, though from any
-KEPT, FEWEST_KEPT, MOST_WEIGHTS = 200, 40, 10_000_000  # weights an item, and in all
+MAX_TARGETS = 200_000  # only the most liked items are solved for, though from any
+KEPT, MIN_KEPT, MAX_WEIGHTS = 200, 40, 10_000_000  # weights an item, and in all
 LONGEST_STEP = 100  # of a larger order, only so many lines count
-MOST_STEP_LINES = 8_000_000
+MAX_STEP_LINES = 8_000_000
 
 
 @dataclass(frozen=True)
@@ -43,29 +43,29 @@ def _tempered(sizes: Ints | Floats) -> Floats:
     return factors
 
 
-def liked_together(timeline: Timeline, items: int) -> Problem:
-    owner, item = timeline.events.owner[timeline.liked], timeline.events.item[timeline.liked]
-    matrix = sparse.csr_array((np.ones(len(item), np.float32), (owner, item)), (owner.max() + 1, items))
+def positive_together(sequences: Sequences, items: int) -> Problem:
+    actor, item = sequences.events.actor[sequences.positive], sequences.events.item[sequences.positive]
+    matrix = sparse.csr_array((np.ones(len(item), np.float32), (actor, item)), (actor.max() + 1, items))
     sizes = np.diff(matrix.indptr)
     matrix.data = np.repeat(_tempered(sizes), sizes).astype(np.float32)
     columns = matrix.tocsc()
     return Problem(columns, columns)
 
 
-def what_follows(timeline: Timeline, items: int, fade: float) -> Problem:
-    liked = timeline[timeline.liked]
-    step, starts = liked.step, np.flatnonzero(changes(liked.step))
+def what_follows(sequences: Sequences, items: int, fade: float) -> Problem:
+    positive = sequences[sequences.positive]
+    step, starts = positive.basket, np.flatnonzero(run_starts(positive.basket))
     lines = np.flatnonzero(np.arange(len(step)) - starts[step] < LONGEST_STEP)
     baskets = sparse.csr_array(
-        (np.ones(len(lines), np.float32), (step[lines], liked.events.item[lines])), (len(starts), items)
+        (np.ones(len(lines), np.float32), (step[lines], positive.events.item[lines])), (len(starts), items)
     )
-    owner = liked.events.owner[starts]
-    depth = int(np.log(FAINTEST) / np.log(fade)) + 1
-    targets = np.flatnonzero(~changes(owner))
-    most = int(MOST_STEP_LINES / depth / (len(lines) / len(starts)))
+    actor = positive.events.actor[starts]
+    depth = int(np.log(MIN_WEIGHT) / np.log(fade)) + 1
+    targets = np.flatnonzero(~run_starts(actor))
+    most = int(MAX_STEP_LINES / depth / (len(lines) / len(starts)))
     targets = targets[:: 1 + len(targets) // most]
     earlier = targets[:, None] - 1 - np.arange(depth)
-    rows, backs = np.nonzero((earlier >= 0) & (owner[earlier.clip(0)] == owner[targets, None]))
+    rows, backs = np.nonzero((earlier >= 0) & (actor[earlier.clip(0)] == actor[targets, None]))
     fading = sparse.csr_array(
         ((fade**backs).astype(np.float32), (rows, earlier[rows, backs])), (len(targets), len(starts))
     )
@@ -92,7 +92,7 @@ def _clusters(examples: sparse.csc_array, count: int) -> Ints:
 def _blocks(problem: Problem, rough: bool) -> Iterator[tuple[Ints, Ints]]:
     """The items to solve for, and the items to solve them from, which start with the former."""
     counts = np.diff(problem.inputs.indptr) + np.diff(problem.outputs.indptr)
-    used = np.sort(np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MOST_TARGETS)])
+    used = np.sort(np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MAX_TARGETS)])
     if len(used) <= (SMALL_SUPPORT if rough else WHOLE):
         yield used, used
         return
@@ -119,7 +119,7 @@ class Largest:
     """Each item's largest weights, of the blocks so far."""
 
     def __init__(self, items: int) -> None:
-        self._kept = min(KEPT, max(MOST_WEIGHTS // items, FEWEST_KEPT))
+        self._kept = min(KEPT, max(MAX_WEIGHTS // items, MIN_KEPT))
         self._weights, self._targets = (torch.zeros(items, self._kept, dtype=kind) for kind in (torch.float, torch.int))
 
     def add(self, support: Ints, block: Ints, weights: torch.Tensor) -> None:
@@ -155,7 +155,7 @@ def solve(problem: Problem, penalties: list[float], rough: bool = False) -> list
 
 
 def seconds_to_solve(items: int) -> float:
-    return min(items, MOST_TARGETS) * (SMALL_SECONDS_AN_ITEM if items > LARGE else SECONDS_AN_ITEM)
+    return min(items, MAX_TARGETS) * (SMALL_SECONDS_AN_ITEM if items > LARGE else SECONDS_AN_ITEM)
 
 
 def served(matrix: sparse.csr_array) -> Weights:
@@ -167,7 +167,7 @@ def served(matrix: sparse.csr_array) -> Weights:
     return Weights(np.where(lengths > 0, np.cumsum(lengths > 0) - 1, -1).astype(np.int32), targets, weights)
 
 
-def write_weights(folder: Path, route: str, matrix: sparse.csr_array) -> None:
+def write_weights(folder: Path, task: str, matrix: sparse.csr_array) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for part, array in served(matrix)._asdict().items():
-        np.save(folder / f"{route}-{part}.npy", array)
+        np.save(folder / f"{task}-{part}.npy", array)

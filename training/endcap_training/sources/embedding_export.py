@@ -11,8 +11,8 @@ from endcap.manifest import SourceEntry
 from endcap.retrieval.index import EXACT_ITEMS, TRIALS, ItemIndex
 from endcap_models.export import Export
 from endcap_training.data.dataset import Dataset, Events
-from endcap_training.data.matrices import liked_matrix
-from endcap_training.neural.onnx_export import write_graph
+from endcap_training.data.matrices import positive_matrix
+from endcap_training.neural.onnx_export import export_onnx
 from endcap_training.sources.neural import Fitted
 
 
@@ -32,7 +32,7 @@ def write_tables(folder: Path, dataset: Dataset, export: Export, asked: Ints | N
     if core:
         np.save(folder / "users-rows.npy", np.append(core.user_rows[:users], -1).astype(np.int32))
     np.save(folder / "users.npy", np.pad(export.users[:users].numpy(), ((0, 1), (0, 0))))
-    edges = liked_matrix(dataset)[:users].astype(np.float32, copy=False)
+    edges = positive_matrix(dataset)[:users].astype(np.float32, copy=False)
     edges.resize(users + 1, len(dataset.item_ids))
     edges.data.fill(1)
     np.save(folder / "degrees.npy", edges.sum(axis=1))
@@ -48,11 +48,13 @@ def write_tables(folder: Path, dataset: Dataset, export: Export, asked: Ints | N
 
 @torch.no_grad()
 def _trials(events: Events, export: Export, fold: Floats | None) -> Floats:
-    """The queries of some owners as if they were new, for the index to learn how far it must search."""
-    liked = np.flatnonzero(events.strength > 0)
-    places = np.random.default_rng(0).integers(len(liked), size=(TRIALS, 1)) + np.arange(-(export.window or 50), 0) + 1
-    rows = liked[places.clip(0)]
-    own = events.owner[rows] == events.owner[rows[:, -1:]]
+    """The queries of some actors as if they were new, for the index to learn how far it must search."""
+    positive = np.flatnonzero(events.weight > 0)
+    places = (
+        np.random.default_rng(0).integers(len(positive), size=(TRIALS, 1)) + np.arange(-(export.window or 50), 0) + 1
+    )
+    rows = positive[places.clip(0)]
+    own = events.actor[rows] == events.actor[rows[:, -1:]]
     inputs = []
     if fold is not None:
         sums = (fold[events.item[rows]] * own[..., None]).sum(axis=1)
@@ -69,7 +71,7 @@ def write_neural(folder: Path, dataset: Dataset, fitted: Fitted) -> SourceEntry:
     if export.network is not None:
         shapes = [(3, max(2, export.window)), (1, 1), (5, max(1, export.window // 2))]
         trials = [_inputs(export, queries, length) for queries, length in shapes]
-        write_graph(
+        export_onnx(
             folder / "encoder.onnx", export.network, trials, {"user": ["batch"], "history": ["batch", "length"]}
         )
     point = next(

@@ -6,26 +6,26 @@ from endcap_training.data.dataset import Dataset
 from endcap_training.data.sequences import has_sequences
 
 # A filter of a few directions tells little about more users or items than this, and its tables grow with both.
-MOST_FOR_SPECTRAL = 250_000
-MOST_FOR_AUTOENCODER = 10_000  # it scores every item at every step
+MAX_FOR_SPECTRAL = 250_000
+MAX_FOR_AUTOENCODER = 10_000  # it scores every item at every step
 
 
-def obstacles(dataset: Dataset) -> dict[str, str | None]:
+def missing_data(dataset: Dataset) -> dict[str, str | None]:
     """For each model, what the data lacks for it, or None."""
     events = dataset.events
-    owner = events.owner[events.strength > 0]
-    likes = None if len(owner) else "needs liked events"
+    actor = events.actor[events.weight > 0]
+    likes = None if len(actor) else "needs liked events"
     sequences = None if has_sequences(events) else "needs people with liked events at two different times"
-    small = max(dataset.owners, len(dataset.item_ids)) <= MOST_FOR_SPECTRAL
-    few = len(dataset.item_ids) <= MOST_FOR_AUTOENCODER
+    small = max(dataset.actors, len(dataset.item_ids)) <= MAX_FOR_SPECTRAL
+    few = len(dataset.item_ids) <= MAX_FOR_AUTOENCODER
     described = dataset.attributes.keys() - {"available", "image"}
-    related = described or dataset.related or np.any(owner[1:] == owner[:-1])
+    related = described or dataset.related or np.any(actor[1:] == actor[:-1])
     return {
         "popular": None,
         **dict.fromkeys(["auto", "repeat", "neighbours", "lightgcn", "edgrec", "acf"], likes),
-        "spectral": likes if small else f"needs at most {MOST_FOR_SPECTRAL:,} users and items",
-        "autoencoder": likes if few else f"needs at most {MOST_FOR_AUTOENCODER:,} items",
-        "sasrec": "needs a timestamp or a position" if dataset.order == "none" else sequences,
+        "spectral": likes if small else f"needs at most {MAX_FOR_SPECTRAL:,} users and items",
+        "autoencoder": likes if few else f"needs at most {MAX_FOR_AUTOENCODER:,} items",
+        "sasrec": "needs a timestamp or a position" if dataset.ordering == "none" else sequences,
         "content": None if described else "needs an items file with attributes",
         "ex3": None if related else "needs attributes, links, or users with several items",
     }

@@ -12,13 +12,13 @@ from pydantic import ValidationError
 from rich.progress import Progress
 
 from endcap.errors import wrong_settings
-from endcap_models.base import Config, Move
+from endcap_models.base import Config, SearchStep
 from endcap_models.export import Export
 from endcap_models.interactions import Interactions
 from endcap_models.registry import MODELS
 from endcap_training.neural.tensors import Tensors
 from endcap_training.neural.trainer import FINISH, Trainer
-from endcap_training.neural.tuning import climbed
+from endcap_training.neural.tuning import hill_climb
 from endcap_training.validation.splits import Split
 
 STOPPING_DEPTH = 50  # NDCG this deep is steadier than NDCG@10
@@ -59,48 +59,57 @@ def fit_models(
         now, given = time.monotonic(), settings.get(name, {})
         waiting = sum(MODELS[each].time_share for each in limits if each not in fitted)
         due = now + (deadline - now) * MODELS[name].time_share / waiting
-        moves = [move for move in MODELS[name].moves if search and given.keys().isdisjoint({move.setting, "recipe"})]
+        search_steps = [
+            move for move in MODELS[name].search_steps if search and given.keys().isdisjoint({move.setting, "recipe"})
+        ]
         torch.manual_seed(split.seed)
-        fitted[name] = fit(name, configure(name, given, parts[limit]), parts[limit], due, progress, moves)
+        fitted[name] = fit(name, configure(name, given, parts[limit]), parts[limit], due, progress, search_steps)
     return fitted
 
 
 def configure(name: str, settings: Mapping[str, Any], tensors: Tensors) -> Config:
     try:
-        return MODELS[name].configure(tensors.everything, settings)
+        return MODELS[name].configure(tensors.full, settings)
     except ValidationError as error:
         raise wrong_settings(name, error) from error
 
 
 def fit(
-    name: str, config: Config, tensors: Tensors, deadline: float, progress: Progress, moves: Sequence[Move] = ()
+    name: str,
+    config: Config,
+    tensors: Tensors,
+    deadline: float,
+    progress: Progress,
+    search_steps: Sequence[SearchStep] = (),
 ) -> Fitted:
-    start, task = time.monotonic(), progress.add_task(name, total=1)
+    start, bar = time.monotonic(), progress.add_task(name, total=1)
 
     def show(done: float, note: str) -> None:
-        progress.update(task, completed=done, description=f"{name}: {note}")
+        progress.update(bar, completed=done, description=f"{name}: {note}")
 
     def trainer_of(config: Config, log: Interactions) -> Trainer:
         return Trainer(MODELS[name](config, log).to(tensors.device), deadline, show)
 
     def explored(config: Config) -> Trainer:
         trainer = trainer_of(config, tensors.training)
-        trainer.explore(lambda export: tensors.quizzes[MODELS[name].route].ndcg(export, STOPPING_DEPTH))
+        trainer.fit_with_early_stopping(
+            lambda export: tensors.validation[MODELS[name].task].ndcg(export, STOPPING_DEPTH)
+        )
         return trainer
 
     validated = None
-    if config.early_stopping and tensors.quizzes:
-        trainer = climbed(explored, config, moves, deadline)
+    if config.early_stopping and tensors.validation:
+        trainer = hill_climb(explored, config, search_steps, deadline)
         validated = deepcopy(trainer.export()).finished(tensors.training_core)
-        unseen = 1 - len(tensors.training.item) / len(tensors.everything.item)
+        unseen = 1 - len(tensors.training.item) / len(tensors.full.item)
         finish = min(max(FINISH, FINISH_FOR_UNSEEN * unseen), 1)
-        trainer.run(max(round(finish * trainer.steps), trainer.epoch_steps), decay=True, log=tensors.everything)
+        trainer.run(max(round(finish * trainer.steps), trainer.epoch_steps), decay=True, log=tensors.full)
     else:
-        trainer = trainer_of(config, tensors.everything)
+        trainer = trainer_of(config, tensors.full)
         steps = config.epochs * trainer.epoch_steps
         if config.early_stopping:
             steps = min(steps, max(UNVALIDATED_EPOCHS * trainer.epoch_steps, UNVALIDATED_STEPS))
         trainer.run(steps, decay=config.early_stopping)
-    progress.update(task, completed=1, description=name)
+    progress.update(bar, completed=1, description=name)
     export, settings = trainer.export().finished(tensors.core), trainer.model.config.model_dump(mode="json")
     return Fitted(export, settings, trainer.curve, time.monotonic() - start, validated)

@@ -16,20 +16,20 @@ STEADY_EVENTS = 10_000  # a half-life spans at least this many, or a quiet shop'
 
 
 def write_popular(folder: Path, dataset: Dataset) -> SourceEntry:
-    times = np.sort(dataset.events.time[dataset.events.strength > 0])[-STEADY_EVENTS:].clip(max=dataset.end)
+    times = np.sort(dataset.events.time[dataset.events.weight > 0])[-STEADY_EVENTS:].clip(max=dataset.end)
     half_life = max(SHORTEST_HALF_LIFE, float(np.ptp(times)) if len(times) else 0)
     counts = faded_counts(dataset, half_life, dataset.end)
     folder.mkdir(parents=True)
     np.save(folder / "scores.npy", (counts / (counts.max() or 1)).astype(np.float32))
-    settings = {"half_life_days": half_life / 86400} if dataset.order == "timestamp" else {}
+    settings = {"half_life_days": half_life / 86400} if dataset.ordering == "timestamp" else {}
     return SourceEntry(kind="popular", settings=settings)
 
 
 def write_trending(folder: Path, dataset: Dataset, now: float) -> SourceEntry:
     counts = faded_counts(dataset, TREND_HALF_LIFE, dataset.last_event)
-    if dataset.order != "timestamp":  # only live events say what sold lately, so any of them goes ahead
+    if dataset.ordering != "timestamp":  # only live events say what sold lately, so any of them goes ahead
         dataset = replace(
-            dataset, events=dataset.events[came_live(dataset.events.time, dataset.events.key)], order="timestamp"
+            dataset, events=dataset.events[came_live(dataset.events.time, dataset.events.key)], ordering="timestamp"
         )
         counts = counts / (2 * counts.max() or 1) + faded_counts(dataset, TREND_HALF_LIFE, dataset.last_event)
     folder.mkdir(parents=True)

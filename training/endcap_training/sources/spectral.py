@@ -12,34 +12,37 @@ import torch
 from scipy import sparse
 
 from endcap_models.export import Export
-from endcap_training.data.sequences import Timeline
-from endcap_training.neural.early_stopping import quiz_of
+from endcap_training.data.sequences import Sequences
+from endcap_training.neural.early_stopping import validation_tensors
 from endcap_training.sources.neural import STOPPING_DEPTH, Fitted
 from endcap_training.validation.splits import Split
 
 EDGES = (16, 8, 12, 24, 32, 48, 64, 96)  # the direction that is let through by half; the usual one first
 REACH = 5  # directions are kept up to so many times the edge
-WIDEST, MOST_CELLS = 256, 16_000_000  # directions in all, and in the table of the users or the items
+WIDEST, MAX_CELLS = 256, 16_000_000  # directions in all, and in the table of the users or the items
 TEMPER = 0.25  # heavy users and popular items are scaled down by their counts to this power
 
 
 def fit_spectral(split: Split) -> Fitted:
     start, edge, validated = time.monotonic(), EDGES[0], None
     if split.questions:
-        quiz, filtered = quiz_of(split.questions["recommend"], torch.device("cpu")), _spectrum(split, split.older)
+        quiz, filtered = (
+            validation_tensors(split.questions["recommend"], torch.device("cpu")),
+            _spectrum(split, split.train),
+        )
         edge = max(EDGES, key=lambda each: quiz.ndcg(filtered(each), STOPPING_DEPTH))
         validated = filtered(edge)
-    export = _spectrum(split, split.timeline)(edge)
+    export = _spectrum(split, split.sequences)(edge)
     return Fitted(export, {"edge": edge}, [], time.monotonic() - start, validated)
 
 
-def _spectrum(split: Split, timeline: Timeline) -> Callable[[int], Export]:
+def _spectrum(split: Split, sequences: Sequences) -> Callable[[int], Export]:
     """From an edge to the filter."""
-    events, shape = timeline.events[timeline.liked], (split.dataset.owners, len(split.dataset.item_ids))
-    matrix = (sparse.csr_array((np.ones(len(events), bool), (events.owner, events.item)), shape)).astype(np.float32)
+    events, shape = sequences.events[sequences.positive], (split.dataset.actors, len(split.dataset.item_ids))
+    matrix = (sparse.csr_array((np.ones(len(events), bool), (events.actor, events.item)), shape)).astype(np.float32)
     users, items = (matrix.sum(axis=axis).clip(1) ** -TEMPER for axis in (1, 0))
     matrix = (sparse.diags_array(users) @ matrix @ sparse.diags_array(items)).astype(np.float32)
-    energies, directions = _directions(matrix, min(WIDEST, MOST_CELLS // max(shape), *shape), split.seed)
+    energies, directions = _directions(matrix, min(WIDEST, MAX_CELLS // max(shape), *shape), split.seed)
     scale = torch.from_numpy(items).float()[:, None]
 
     def filtered(edge: int) -> Export:

@@ -13,12 +13,12 @@ from torch import nn
 from endcap.arrays import Floats, Ints
 from endcap.catalogue.catalogue import Catalogue
 from endcap.manifest import SourceEntry
-from endcap.pipeline.request import Route
+from endcap.pipeline.request import TaskName
 from endcap.sources import KINDS
 from endcap.sources.base import Source
-from endcap.sources.embedding import Neural
+from endcap.sources.embedding import EmbeddingSource
 from endcap_models.export import Export
-from endcap_training.ranker.item_features import traits_of
+from endcap_training.ranker.item_features import item_features_of
 from endcap_training.sources.embedding_export import write_tables
 from endcap_training.sources.popularity import write_popular
 from endcap_training.validation.splits import Split
@@ -38,31 +38,31 @@ class InTorch:
         return [self._network(*tensors).numpy()]
 
 
-class Rehearsal:
+class ValidationSources:
     def __init__(self, scratch: Path, split: Split, catalogue: Catalogue) -> None:
         self.folder, self.split, self.catalogue = scratch, split, catalogue
-        self._older = replace(split.dataset, events=split.older.events)
+        self._older = replace(split.dataset, events=split.train.events)
         self.sources: dict[str, Source] = {}
         if split.questions:
             self.add("popular", write_popular(scratch / "popular", self._older), scratch / "popular")
 
     @cached_property
-    def traits(self) -> Floats:
-        return traits_of(self.split, self.split.older).table
+    def item_features(self) -> Floats:
+        return item_features_of(self.split, self.split.train).table
 
     def add(self, name: str, entry: SourceEntry, folder: Path) -> None:
         self.sources[name] = KINDS[entry.kind](folder, **entry.serving)
 
     def add_neural(self, name: str, model: Export) -> None:
-        asked = np.unique(np.concatenate([questions.owners for questions in self.split.questions.values()]))
+        asked = np.unique(np.concatenate([questions.actors for questions in self.split.questions.values()]))
         write_tables(self.folder / name, self._older, model, asked)
-        self.sources[name] = source = Neural(self.folder / name, model.window, model.shares)
+        self.sources[name] = source = EmbeddingSource(self.folder / name, model.window, model.shares)
         source.network = model.network and InTorch(model.network)
 
-    def lists(self, route: Route, name: str, k: int = K, numbers: Ints | None = None) -> Ints:
+    def lists(self, task: TaskName, name: str, k: int = K, numbers: Ints | None = None) -> Ints:
         """[questions, k] one source's lists, padded with -1."""
         tops = [
-            self.sources[name].ask(batch.histories, {}).top(k, batch.eligible)
-            for batch in self.split.questions[route].batches(self.catalogue, numbers)
+            self.sources[name].score_batch(batch.histories, {}).top_k(k, batch.eligible)
+            for batch in self.split.questions[task].batches(self.catalogue, numbers)
         ]
         return np.vstack([np.where(scores > -np.inf, items, -1) for items, scores in tops])

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from endcap.errors import ReleaseError
-from endcap.release.checksums import verified
+from endcap.release.checksums import verify
 
 
 @contextmanager
@@ -36,13 +36,13 @@ class Copies:
             return copy
         with _locked(self._folder, fcntl.LOCK_EX):
             try:
-                verified(copy)
+                verify(copy)
             except ReleaseError:
                 self._prune()
                 (draft := self._folder / ".fetching" / release_id).parent.mkdir()
                 try:
                     fetch(draft)
-                    verified(draft)
+                    verify(draft)
                     shutil.rmtree(copy, ignore_errors=True)
                     draft.rename(copy)
                 finally:

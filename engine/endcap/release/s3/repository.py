@@ -1,4 +1,4 @@
-"""A `Home` in a bucket."""
+"""A `LocalRepository` in a bucket."""
 
 import os
 import shutil
@@ -10,13 +10,13 @@ from xxhash import xxh3_64_hexdigest
 
 from endcap.errors import ReleaseError
 from endcap.manifest import MANIFEST
-from endcap.release.repository import Home
+from endcap.release.repository import LocalRepository
 from endcap.release.s3.bucket import Bucket
 from endcap.release.s3.copies import Copies
 from endcap.release.s3.lease import Lease
 
 
-class S3Home(Home):
+class S3Repository(LocalRepository):
     """A bucket can't rename a folder, so a release is there once its manifest is: written last, and deleted first.
 
     `path` is this host's cache, which is laid out as the bucket is.
