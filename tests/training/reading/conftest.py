@@ -37,7 +37,7 @@ def content():
 
     def content(dataset):
         events = {column.name: repr(getattr(dataset.events, column.name).tolist()) for column in fields(dataset.events)}
-        names = ("user_ids", "item_ids", "owners", "event_types", "order", "liked_from", "attributes")
+        names = ("user_ids", "item_ids", "actors", "event_types", "ordering", "liked_from", "attributes")
         return events | {name: getattr(dataset, name) for name in names}
 
     return content

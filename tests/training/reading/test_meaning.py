@@ -28,7 +28,7 @@ def test_the_marks_of_a_missing_id_can_be_changed(read):
 
 
 def test_order_numbers_that_restart_for_each_customer_are_separate_baskets(read):
-    baskets = column(read("user_id,order_id,item_id\n1,1,A\n1,1,B\n2,1,C\n"), "basket")
+    baskets = column(read("user_id,order_id,item_id\n1,1,A\n1,1,B\n2,1,C\n"), "order")
     assert baskets["A"] == baskets["B"] != baskets["C"]
 
 

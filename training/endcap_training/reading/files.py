@@ -13,6 +13,7 @@ from typing import IO, Any, TextIO
 import chardet
 
 from endcap.errors import InputError
+from endcap_training.data.local_file import LocalFile
 
 PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 TEXT = {".csv", ".tsv", ".txt", ".dat"}
@@ -42,37 +43,57 @@ def stem(path: Path) -> str:
     return unpacked_name(path).stem if is_data(path) else unpacked_name(path).name
 
 
-def find(path: Path, stems: Sequence[str] = ()) -> list[Path]:
+def find(source: Path | LocalFile, stems: Sequence[str] = ()) -> list[LocalFile]:
     """The files that a path, a glob or a folder stands for. In a folder, files with one of `stems` win."""
+    if isinstance(source, Path):
+        return [LocalFile(path, str(path)) for path in _expand(source, stems)]
+    if source.path.is_dir():
+        return _in_folder(source, _expand(source.path, stems))
+    return [source]
+
+
+def _expand(path: Path, stems: Sequence[str]) -> list[Path]:
     if path.is_file():
         return [path]
     if path.is_dir():
-        found = named(path, stems) or [
-            file for file in path.rglob("*") if file.is_file() and is_data(file) and file.name[0] not in "._~"
-        ]
+        found = _with_stem(path, stems) or _data_files(path)
+        if not found:
+            raise InputError(f"{path} holds no data files.")
     else:
-        found = [Path(match) for match in glob.glob(str(path.expanduser()), recursive=True)]  # noqa: PTH207
-        found = [file for match in found if match != path for file in find(match, stems)]
-    if not found:
-        raise InputError(f"{path} holds no data files." if path.is_dir() else f"There is no file {path}.")
+        matches = map(Path, glob.glob(str(path.expanduser()), recursive=True))  # noqa: PTH207
+        found = [file for match in matches if match != path for file in _expand(match, stems)]
+        if not found:
+            raise InputError(f"There is no file {path}.")
     return sorted(set(found))
 
 
-def named(folder: Path, stems: Sequence[str]) -> list[Path]:
+def _data_files(folder: Path) -> list[Path]:
+    return [file for file in folder.rglob("*") if file.is_file() and is_data(file) and file.name[0] not in "._~"]
+
+
+def _with_stem(folder: Path, stems: Sequence[str]) -> list[Path]:
     return sorted(file for file in folder.iterdir() if file.is_file() and stem(file) in stems)
 
 
-def events_and_items(events: Sequence[Path], items: Path | None) -> tuple[list[Path], list[Path]]:
+def _in_folder(folder: LocalFile, paths: Sequence[Path]) -> list[LocalFile]:
+    return [LocalFile(path, f"{folder.name.rstrip('/')}/{path.relative_to(folder.path)}") for path in paths]
+
+
+def _catalogue_of(source: Path | LocalFile) -> list[LocalFile]:
+    folder = LocalFile(source, str(source)) if isinstance(source, Path) else source
+    return _in_folder(folder, _with_stem(folder.path, ITEMS_STEMS)) if folder.path.is_dir() else []
+
+
+def events_and_items(
+    events: Sequence[Path | LocalFile], items: Path | LocalFile | None
+) -> tuple[list[LocalFile], list[LocalFile]]:
     """The events files, each once, and the items files: `items`, or else the catalogue of a folder in `events`."""
-    catalogue = (
-        find(items, ITEMS_STEMS)
-        if items
-        else [file for path in events if path.is_dir() for file in named(path, ITEMS_STEMS)]
-    )
-    logs = {file.resolve(): file for path in events for file in find(path, EVENTS_STEMS)}
+    catalogue = find(items, ITEMS_STEMS) if items else [file for source in events for file in _catalogue_of(source)]
+    logs = {file.path.resolve(): file for source in events for file in find(source, EVENTS_STEMS)}
+    # One workbook may be given as both.
     if len(logs) > 1 or not items:
         for file in catalogue:
-            logs.pop(file.resolve(), None)
+            logs.pop(file.path.resolve(), None)
     return list(logs.values()), catalogue
 
 

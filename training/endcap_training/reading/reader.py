@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import duckdb
 import numpy as np
 
 from endcap.arrays import Ints
 from endcap.errors import InputError
+from endcap_training.data.database import open_database
 from endcap_training.data.dataset import Dataset, Value
+from endcap_training.data.local_file import LocalFile
 from endcap_training.reading import files
 from endcap_training.reading.catalogue import RELATIONS, Catalogue, Links, read_catalogue, read_links
 from endcap_training.reading.categorical import Categorical
@@ -24,15 +25,17 @@ DEFAULTS = ReadOptions()
 
 
 def read_dataset(
-    events: Sequence[Path], items: Path | None = None, related: Path | None = None, options: ReadOptions = DEFAULTS
+    events: Sequence[Path | LocalFile],
+    items: Path | LocalFile | None = None,
+    related: Path | LocalFile | None = None,
+    options: ReadOptions = DEFAULTS,
 ) -> Dataset:
     """Read files, folders or globs. Whatever is wrong with them raises `InputError` or is in the summary's notes."""
     event_files, item_files = files.events_and_items(events, items)
     related_files = files.find(related) if related else []
     if not event_files and not item_files:
         raise InputError("There is nothing to read. Give an events file, or a catalogue with --items.")
-    with TemporaryDirectory(prefix="endcap-") as folder, duckdb.connect(config={"temp_directory": folder}) as db:
-        db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    with TemporaryDirectory(prefix="endcap-") as folder, open_database(folder) as db:
         scratch = Path(folder)
         event_rows = Rows(db, EVENTS, event_files, options, scratch, conversions(options))
         # A catalogue may have both `sku` and `product_id`. The one that the events use is the id.

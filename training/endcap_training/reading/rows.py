@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from endcap.arrays import Bools, Ints, offsets_of
 from endcap.errors import InputError
+from endcap_training.data.local_file import LocalFile
 from endcap_training.reading.categorical import Categorical
 from endcap_training.reading.columns import ITEMS, Role, match, missing_column, plain
 from endcap_training.reading.options import ReadOptions
@@ -48,7 +49,7 @@ class Rows:
         self,
         db: Database,
         role: Role,
-        paths: Sequence[Path],
+        files: Sequence[LocalFile],
         options: ReadOptions,
         scratch: Path,
         conversions: Mapping[str, Callable[[str], dict[str, str]]] | None = None,
@@ -65,9 +66,9 @@ class Rows:
         self.conversions = conversions or {}
         sizes = []
         db.execute(f"CREATE TABLE {self.table} (file INTEGER)")
-        for number, path in enumerate(paths):
-            with reading(path):
-                for table in open_tables(db, path, role, options, scratch / f"{role.name}{number}"):
+        for number, file in enumerate(files):
+            with reading(file.name):
+                for table in open_tables(db, file, role, options, scratch / f"{role.name}{number}"):
                     sizes.append(self._load(table))
         self.starts = offsets_of(sizes)
         self.kept = np.ones(self.starts[-1], bool)

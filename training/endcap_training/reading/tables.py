@@ -16,6 +16,7 @@ import duckdb
 from python_calamine import CalamineError, CalamineWorkbook
 
 from endcap.errors import InputError
+from endcap_training.data.local_file import LocalFile
 from endcap_training.reading import files
 from endcap_training.reading.columns import Role
 from endcap_training.reading.headers import HEADER_LINES, MAX_COLUMNS, Layout, NoHeaderError, find_layout
@@ -102,13 +103,14 @@ class DelimitedTable(Table):
             return [f"{self.name} line {next(islice(lines, step, None), '?')}" for step in steps]
 
 
-def open_tables(db: Database, path: Path, role: Role, options: ReadOptions, scratch: Path) -> list[Table]:
+def open_tables(db: Database, file: LocalFile, role: Role, options: ReadOptions, scratch: Path) -> list[Table]:
     """The table in a file, or a workbook's several. Text is copied to `scratch`, since DuckDB reads only UTF-8."""
+    path = file.path
     suffix = files.unpacked_name(path).suffix
     if suffix == ".zip":
         raise InputError(f"{path} is a zip archive. Unpack it, and give the folder or the files in it.")
     if suffix in files.PARQUET:
-        return [_parquet(db, path)]
+        return [_parquet(db, file)]
     if suffix in files.WORKBOOK:
         return _sheets(path, role, options, scratch)
     with files.open_text(path, options.encoding) as text, scratch.open("w", encoding="utf-8", newline="") as copy:
@@ -116,23 +118,23 @@ def open_tables(db: Database, path: Path, role: Role, options: ReadOptions, scra
         copy.write(start)
         shutil.copyfileobj(text, copy, 1 << 18)
     if suffix in files.JSON or start.lstrip().startswith('{"'):
-        table = _json(db, str(path), scratch, is_array=start.lstrip().startswith("["))
+        table = _json(db, file.name, scratch, is_array=start.lstrip().startswith("["))
     else:
-        table = _delimited(str(path), path, scratch, role, options)
+        table = _delimited(file.name, path, scratch, role, options)
     if not options.encoding and not text.encoding.lower().startswith("utf"):
         table.notes.append(f"{path} was read as {text.encoding}. If its letters look wrong, set --encoding.")
     return [table]
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(name: str) -> Iterator[None]:
     """Report a damaged or unreadable file as the user's to fix."""
     try:
         yield
     except UnicodeError as error:
-        raise InputError(f"{path} can't be decoded: {error}. Name its encoding, as in --encoding cp1252.") from None
+        raise InputError(f"{name} can't be decoded: {error}. Name its encoding, as in --encoding cp1252.") from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError, csv.Error, CalamineError, duckdb.Error) as error:
-        raise InputError(f"{path} can't be read: {str(error).splitlines()[0]}") from error
+        raise InputError(f"{name} can't be read: {str(error).splitlines()[0]}") from error
 
 
 def _delimited(name: str, path: Path, copy: Path, role: Role, options: ReadOptions) -> Table:
@@ -146,14 +148,14 @@ def _delimited(name: str, path: Path, copy: Path, role: Role, options: ReadOptio
     return DelimitedTable(name, copy, layout)
 
 
-def _parquet(db: Database, path: Path) -> Table:
-    source = f"read_parquet({path_literal(path)})"
+def _parquet(db: Database, file: LocalFile) -> Table:
+    source = f"read_parquet({path_literal(file.path)}, hive_partitioning = false)"
     relation = db.sql(f"FROM {source}")
     columns = [
         f"{'to_json' if kind.id in ('list', 'array', 'struct', 'map') else ''}(#{place + 1}) AS c{place}"
         for place, kind in enumerate(relation.types)
     ]
-    return Table(str(path), relation.columns, f"SELECT {', '.join(columns)} FROM {source}")
+    return Table(file.name, relation.columns, f"SELECT {', '.join(columns)} FROM {source}")
 
 
 def _json(db: Database, name: str, copy: Path, *, is_array: bool) -> Table:
