@@ -38,3 +38,17 @@ def sum_rows(values: Floats, rows: Ints, count: int) -> Floats:
         starts = np.flatnonzero(np.concatenate(([True], rows[1:] != rows[:-1])))
         sums[rows[starts]] = np.add.reduceat(values, starts)
     return sums
+
+
+def pair_key(first: Ints, second: Ints) -> Ints:
+    """One int64 for each pair of indices, broadcast together. The keys sort as the pairs do.
+
+    A `second` of -1, the padding of lists, gives the key -1, which equals no real pair's.
+    """
+    keys: Ints = first.astype(np.int64, copy=False) << 32 | second
+    return keys
+
+
+def split_pair(keys: Ints) -> tuple[Ints, Ints]:
+    """The pairs that `pair_key` made these keys of."""
+    return keys >> 32, keys & 0xFFFFFFFF

@@ -30,13 +30,14 @@ class Histories:
     """A batch's events laid end to end: `events[i]` belongs to query `rows[i]`."""
 
     catalogue: Catalogue
-    task: str
+    task: str  # a trained one, whose settings the sources use
     users: Ints  # [queries] rows of the release; -1 where it doesn't know the user
     now: Floats  # [queries] when each is asked
     rows: Ints
     events: NDArray[np.void]
     lag: float = 0  # how much newer than their times the release's events are taken to be
     ablated_item: Ints | None = None  # [queries] an item to take out of each trained user vector, or -1
+    live_counts: bool = False  # whether `trending` also counts the events that came after the training
 
     def __len__(self) -> int:
         return len(self.users)

@@ -11,6 +11,7 @@ from endcap.errors import InputError
 from endcap.events.weights import EVENT_WEIGHTS
 from endcap.histories import Histories
 from endcap.pipeline.request import Options, Query
+from endcap.pipeline.tasks import TASKS
 from endcap.release.release import Release
 
 
@@ -26,7 +27,7 @@ def hidden(release: Release, options: Options, queries: Sequence[Query], histori
                 named_rows.append(row)
                 named.append(item)
     parts = [(rows, items), (np.array(named_rows, np.int64), np.array(named, np.int64))]
-    if options.task == "bought_together" and release.substitutes:
+    if TASKS[options.task].excludes_substitutes and release.substitutes:
         parts.append(release.substitutes.of(histories))
     return np.concatenate([rows for rows, _ in parts]), np.concatenate([items for _, items in parts])
 

@@ -12,10 +12,10 @@ from endcap.errors import EndcapError, InputError, NotFoundError
 from endcap.pipeline.candidates import Retrieval
 from endcap.pipeline.request import LiveHistory, Options, Query, Result, ScoredItem
 from endcap.pipeline.rerank import SlateBuilder, boosted, mmr, pool_size, scored_by_place
+from endcap.pipeline.tasks import TASKS, UNORDERED_TASK
 from endcap.release.release import Release
 from endcap.sources.embedding import EmbeddingSource
 
-ITEM_TASKS = ("explain", "similar", "bought_together")
 PINNABLE = 50  # a pin chooses among so many, since the best may be placed already
 
 Entry = dict[str, Any]
@@ -28,7 +28,7 @@ def rank(
     groups: dict[tuple[Options, int], list[int]] = defaultdict(list)
     answers: dict[int, Result | EndcapError] = {}
     for place, query in enumerate(queries):
-        if query.options.task in ITEM_TASKS and (refused := _refusal(release, query)):
+        if refused := _refusal(release, query):
             answers[place] = refused
         else:
             groups[query.options, query.k].append(place)
@@ -47,9 +47,13 @@ def rank(
 
 def _refusal(release: Release, query: Query) -> EndcapError | None:
     """A cart may hold items that the catalogue doesn't know yet; a pivot must be known."""
-    if query.options.task == "explain" and release.explainer is None:
-        return InputError("This release has no ex3, which /explain needs. Train with ex3 among the --models.")
-    if query.options.task != "bought_together" and release.catalogue.find(query.item_ids[0]) < 0:
+    task = TASKS[query.options.task]
+    needed = task.required_source
+    if needed and needed not in release.sources:
+        return InputError(
+            f"This release has no {needed}, which {task.path} needs. Train with {needed} among the --models."
+        )
+    if task.starts_from == "pivot" and release.catalogue.find(query.item_ids[0]) < 0:
         return NotFoundError(f"There is no item {query.item_ids[0]!r}.")
     return None
 
@@ -58,9 +62,13 @@ def _lists(
     release: Release, options: Options, k: int, queries: list[Query], live_histories: list[LiveHistory]
 ) -> tuple[str, list[list[Entry]]]:
     """The model that answered, and each query's entries."""
-    if options.task in ITEM_TASKS:  # the given items are on the page already, which rules out their variants too
+    task = TASKS[options.task]
+    if task.starts_from != "history":  # the given items are on the page already, which rules out their variants too
         queries = [query._replace(shown=(*query.shown, *query.item_ids)) for query in queries]
-    retrieval = Retrieval(release, options, queries, release.trained.histories(queries, live_histories))
+    histories = release.trained.histories(queries, live_histories)
+    histories.task = options.task if task.targets else UNORDERED_TASK
+    histories.live_counts = task.reads_live_counts
+    retrieval = Retrieval(release, options, queries, histories)
     picks = _ranked(release, options, k, queries, retrieval)
     lists = _described(release.catalogue, options, queries, picks)
     for row, query in enumerate(queries) if options.reasons else ():

@@ -5,8 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from endcap.events.event import Event
 from endcap.manifest import Seen
-
-TaskName = Literal["recommend", "next_item", "trending", "explain", "similar", "bought_together"]
+from endcap.pipeline.tasks import TaskName as TaskName
 
 
 class Layout(NamedTuple):
