@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import ValidationError
 from typer import Option
 
+from endcap.config import config_table
 from endcap.errors import InputError
 from endcap_cli import options
-from endcap_cli.config import config_table
 
 if TYPE_CHECKING:
     from endcap.pipeline.request import Query

@@ -8,10 +8,10 @@ from typing import Any
 
 import typer
 
+from endcap.config import read_config
 from endcap.errors import EndcapError, InputError
 from endcap_cli.batch import batch
 from endcap_cli.check import check
-from endcap_cli.config import read_config
 from endcap_cli.demo import demo
 from endcap_cli.evaluate import evaluate
 from endcap_cli.read_options import printable

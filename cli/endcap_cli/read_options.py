@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from pydantic import ValidationError
 from typer import Argument, Option
 
+from endcap.config import config_table
 from endcap.errors import InputError
-from endcap_cli.config import config_table
 from endcap_cli.options import names
 from endcap_training.reading.options import ReadOptions
 

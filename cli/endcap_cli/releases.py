@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
+from endcap.config import tested_releases
 from endcap.errors import InputError
 from endcap_cli import options
-from endcap_cli.config import tested_releases
 
 if TYPE_CHECKING:
     from endcap.release.repository import LocalRepository

@@ -6,9 +6,9 @@ from typing import Annotated
 from pydantic import ValidationError
 from typer import Option
 
+from endcap.config import config_table
 from endcap.errors import InputError
 from endcap_cli import options
-from endcap_cli.config import config_table
 
 Host = Annotated[str, Option(envvar="ENDCAP_HOST", help="Any but loopback needs a key.")]
 ListenWithoutKeys = Annotated[

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Option
 
+from endcap.config import config_table, tested_releases
 from endcap.errors import EndcapError
 from endcap_cli import options
 from endcap_cli import read_options as reading
-from endcap_cli.config import config_table, tested_releases
 from endcap_training.reading.options import ReadOptions
 
 if TYPE_CHECKING:
