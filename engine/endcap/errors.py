@@ -1,6 +1,12 @@
 """The failures that are reported to a user as a message, never as a traceback."""
 
-from pydantic import ValidationError
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+MAX_MISTAKES_SHOWN = 5
+MAX_MISTAKES_READ = 10_000
 
 
 class EndcapError(Exception):
@@ -23,6 +29,19 @@ class StoreError(EndcapError):
     """The store failed or was late."""
 
 
-def wrong_settings(model: str, error: ValidationError) -> InputError:
+def wrong_settings(model: str, error: "ValidationError") -> InputError:
     problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
     return InputError(f"The settings of {model} are wrong. {problems}")
+
+
+def invalid(error: "ValidationError") -> InputError:
+    """Name the first few mistakes. The input is never echoed: it may be megabytes long."""
+    if error.error_count() > MAX_MISTAKES_READ:
+        return InputError(f"The request has {error.error_count():,} mistakes; are its field names right?")
+    mistakes = []
+    for each in error.errors(include_url=False, include_context=False, include_input=False)[:MAX_MISTAKES_SHOWN]:
+        where = ".".join(str(part)[:80] for part in each["loc"])
+        what = "Unknown parameter" if each["type"] == "extra_forbidden" else each["msg"].removeprefix("Value error, ")
+        mistakes.append(f"{where}: {what}" if where else what)
+    more = error.error_count() - MAX_MISTAKES_SHOWN
+    return InputError("; ".join(mistakes) + (f"; and {more} more." if more > 0 else "."))
