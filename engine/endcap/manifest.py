@@ -1,32 +1,108 @@
-"""What a release says about itself."""
+"""The manifest: what a release says about itself. `endcap.migration` reads the manifests of older formats."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import orjson
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field, with_config
+from typing_extensions import TypedDict
 
 from endcap.errors import ReleaseError
+from endcap.migration import migrate_format_1
 
-FORMAT = 1
-MANIFEST, REPORT = "manifest.json", "report.html"
+FORMAT = 2
+MANIFEST = "manifest.json"
+REPORT = "report.html"
+AUTO = "auto"  # the model that combines the sources with a ranker
 
 AttributeType = Literal["number", "flag", "text", "list"]
+Ordering = Literal["timestamp", "position", "none"]
 Seen = Literal["hide", "allow"]
 
 
+class EmbeddingServing(BaseModel, frozen=True):
+    source_type: Literal["embedding"] = "embedding"
+    window: int  # how many of a history's last items the network reads; 0 if it reads none
+    component_slices: dict[str, tuple[int, int]]  # the parts of the query vector that a request may turn down
+
+
+class HistoryWeighting(BaseModel, frozen=True):
+    """How much each item of a history counts."""
+
+    decay: float  # a basket counts this many times as much as the one after it
+    power: float  # an item's total is raised to it
+
+
+class ItemItemServing(BaseModel, frozen=True):
+    source_type: Literal["item_item"] = "item_item"
+    tasks: dict[str, HistoryWeighting]  # a task that isn't here uses the weights of the first
+
+
+class RepeatServing(BaseModel, frozen=True):
+    source_type: Literal["repeat"] = "repeat"
+    half_life: float
+    unit: Literal["days", "baskets"]
+
+
+class ContentServing(BaseModel, frozen=True):
+    source_type: Literal["content"] = "content"
+    window: int  # how many of a history's last positives count
+    decay: float  # each counts this many times as much as the one after it
+
+
+class PopularServing(BaseModel, frozen=True):
+    source_type: Literal["popular"] = "popular"
+
+
+class TrendingServing(BaseModel, frozen=True):
+    source_type: Literal["trending"] = "trending"
+    half_life: float  # seconds
+    since: float  # events after this time are not in the stored counts
+    as_of: float  # the time at which a new event would count as much as the newest stored one
+
+
+class PrecomputedServing(BaseModel, frozen=True):
+    source_type: Literal["precomputed"] = "precomputed"
+
+
+class RankerSpec(BaseModel, frozen=True):
+    """The inputs of one task's ranker."""
+
+    sources: list[str]  # each scores the candidates
+    retrievers: list[str]  # those of them that also find the candidates
+    features: list[str]  # keys of `endcap.ranker.features.FEATURES`, in the order that the network reads them
+
+
+class RankerServing(BaseModel, frozen=True):
+    source_type: Literal["ranker"] = "ranker"
+    tasks: dict[str, RankerSpec]
+
+
+# What serving must know of a source, besides the files in its folder.
+Serving = (
+    EmbeddingServing
+    | ItemItemServing
+    | RepeatServing
+    | ContentServing
+    | PopularServing
+    | TrendingServing
+    | PrecomputedServing
+    | RankerServing
+)
+
+
 class SourceEntry(BaseModel, frozen=True):
-    kind: str  # which class of `endcap.sources` reads its folder
-    serving: dict[str, Any] = {}  # that class's keyword arguments
-    settings: dict[str, Any] = {}
-    scores: dict[str, float] = {}  # validation NDCG@10 for each route
+    serving: Serving = Field(default=PrecomputedServing(), discriminator="source_type")
+    kind: str = Field(default="", exclude=True)  # TEMPORARY
+    settings: dict[str, Any] = {}  # those that it was trained with, for people to read
+    scores: dict[str, float] = {}  # validation NDCG@10 for each task
     seconds: float = 0
     epoch_seconds: float | None = None
 
 
 class Gain(BaseModel, frozen=True):
-    """How much higher a route's NDCG@10 is than a baseline's, on the held-out events."""
+    """How much higher a task's NDCG@10 is than a baseline's, on the held-out events."""
 
     baseline: float
     mean: float
@@ -41,34 +117,70 @@ class LogEntry(BaseModel, frozen=True):
     archived: str  # the last file of the archive that the release has learnt from; empty if there was none
 
 
+@with_config(extra="allow")
+class Summary(TypedDict, total=False):
+    """What `endcap check` says of the training data. Only the entries that the code reads are declared."""
+
+    events: int
+    users: int
+    items: int
+    live_events: int
+
+
 class Manifest(BaseModel, frozen=True):
     format: int = FORMAT
     id: str
     created: float
     seed: int
-    order: Literal["timestamp", "position", "none"]
+    ordering: Ordering = Field(validation_alias=AliasChoices("ordering", "order"))  # TEMPORARY alias
     last_event: float  # the newest time in the training data, rows dated in the future aside; 0 without clock times
     event_types: list[str]
     liked_from: float | None
-    usual_strength: float  # of a liked training event; live events are weighed against it
+    # Of a positive training event; live events are weighed against it.
+    median_weight: float = Field(validation_alias=AliasChoices("median_weight", "usual_strength"))
     seen: Seen
     attributes: dict[str, AttributeType]
     items_saved: float  # when the items file was written; later catalogue changes win over it
     sources: dict[str, SourceEntry]
-    defaults: dict[str, list[str]]  # for each route, the source that answers and then those that fill its list
-    gains: dict[str, dict[str, Gain]] = {}  # for each route and baseline
+    # For each task, the source that answers and then those that fill its list.
+    fallback_chains: dict[str, list[str]] = Field(validation_alias=AliasChoices("fallback_chains", "defaults"))
+    gains: dict[str, dict[str, Gain]] = {}  # for each task and baseline
     columns: dict[str, str]
-    summary: dict[str, Any]
+    summary: Summary
     lineage: str = ""  # the id of the first release in its folder
     log: LogEntry | None = None
     held_back: str | None = None  # why it wasn't made current
     checksums: dict[str, str] = {}
 
     @property
+    def order(self) -> Ordering:  # TEMPORARY
+        return self.ordering
+
+    @property
+    def usual_strength(self) -> float:  # TEMPORARY
+        return self.median_weight
+
+    @property
+    def defaults(self) -> dict[str, list[str]]:  # TEMPORARY
+        return self.fallback_chains
+
+    @property
     def models(self) -> list[str]:
-        """What `/recommend` can be asked to answer from."""
-        names = (name for name, entry in self.sources.items() if entry.kind not in ("trending", "related"))
-        return list(dict.fromkeys(["auto", *names]))
+        """The models that can be asked for a user's list."""
+        others = (TrendingServing, PrecomputedServing)
+        names = [name for name, entry in self.sources.items() if not isinstance(entry.serving, others)]
+        return list(dict.fromkeys([AUTO, *names]))
+
+    @property
+    def rankers(self) -> dict[str, RankerSpec]:
+        """For each task that `auto` answers."""
+        entry = self.sources.get(AUTO)
+        return entry.serving.tasks if entry and isinstance(entry.serving, RankerServing) else {}
+
+    def components(self, model: str) -> list[str]:
+        """The parts of a model's score that a request may turn down."""
+        serving = self.sources[model].serving
+        return list(serving.component_slices) if isinstance(serving, EmbeddingServing) else []
 
     def write(self, folder: Path) -> None:
         (folder / MANIFEST).write_text(self.model_dump_json(), "utf-8")
@@ -79,10 +191,13 @@ class Manifest(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, release_id: str, read: Callable[[], bytes]) -> Self:
+        """Parse what `read` returns. Every failure, its own included, is a `ReleaseError` that names the release."""
         try:
             content = orjson.loads(read())
             if content["format"] > FORMAT:
                 raise ReleaseError(f"Release {release_id} has format {content['format']}; upgrade Endcap to use it.")
+            if content["format"] == 1:
+                content = migrate_format_1(content)
             return cls.model_validate(content)
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise ReleaseError(f"Release {release_id} has no readable manifest: {error}") from error

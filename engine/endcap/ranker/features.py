@@ -1,109 +1,160 @@
 """What the ranker knows of a query and a candidate. Training and serving both get it from here.
 
-A source's scores come in only as compared with the query's other candidates, so that the ranker still fits once the
-source has been trained on more events.
+A feature is a function in `FEATURES`. A release lists the names that its ranker reads, so adding one disturbs no stored
+release. For the same reason a feature's values must never change: give a changed one a new name.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from endcap.arrays import Bools, Floats, Ints
-from endcap.histories import Histories
-from endcap.retrieval.topk import TopK
-from endcap.sources.base import Scores
+from endcap.arrays import Bools, Floats
+from endcap.ranker.candidates import MIN_DEPTH
+from endcap.ranker.inputs import FeatureInputs
 
-CANDIDATES, BESTSELLERS = 100, 10  # proposed by a ranker's sources between them, and besides
-PROPOSALS = 25  # from a source at the least, so that a list up to this long starts any longer one up to it
+PROPOSALS = MIN_DEPTH  # TEMPORARY
 
 
-class RankerSpec(NamedTuple):
-    """What one ranker is made of."""
-
-    sources: list[str]  # each scores the candidates
-    proposers: list[str]  # those of them that find the candidates
-    repeats: bool  # whether people come back for the same items
-    timed: bool
+# Gives [queries, candidates], or [queries, 1], or a stack of n columns as [n, queries, candidates].
+Compute = Callable[[FeatureInputs], np.ndarray]
 
 
-def proposals(sources: Sequence[str], k: int) -> list[tuple[str, int]]:
-    """Whom to ask for candidates, and for how many."""
-    depth = max(k, PROPOSALS, CANDIDATES // max(2, len(sources)))
-    return [*((name, depth) for name in sources), ("popular", BESTSELLERS)]
+class Feature(NamedTuple):
+    compute: Compute
+    needs_repeats: bool  # it is used only where people come back for the same items
+    needs_clock: bool  # it is used only where events have clock times
 
 
-def candidates_of(tops: Iterable[TopK]) -> Ints:
-    """[queries, n] each query's proposals once, in descending order, padded with -1."""
-    items = np.sort(np.hstack([np.where(scores > -np.inf, items, -1) for items, scores in tops]), axis=1)
-    items[:, 1:][items[:, 1:] == items[:, :-1]] = -1
-    items.sort(axis=1)
-    return items[:, ::-1][:, : max(1, np.count_nonzero(items >= 0, axis=1).max())]
+FEATURES: dict[str, Feature] = {}
 
 
-def source_features(scores: Floats, candidates: Ints) -> tuple[Floats, Bools]:
-    """Of scores [sources, queries, candidates]: the standard score among the candidates, and whether there is one."""
-    known = (scores > -np.inf) & (candidates >= 0)
-    shares = known / np.maximum(known.sum(axis=2, keepdims=True, dtype=np.float32), 1)
-    scores = np.where(known, scores, np.float32(0))
-    mean = np.vecdot(scores, shares)[..., None]
-    centred = (scores - mean) * known
-    return centred / (np.sqrt(np.vecdot(centred * centred, shares))[..., None] + 0.01 * np.abs(mean) + 1e-30), known
+def feature(*, needs_repeats: bool = False, needs_clock: bool = False) -> Callable[[Compute], Compute]:
+    """Add a function to `FEATURES`, under its own name."""
+
+    def register(compute: Compute) -> Compute:
+        FEATURES[compute.__name__] = Feature(compute, needs_repeats, needs_clock)
+        return compute
+
+    return register
 
 
-def own_features(histories: Histories, candidates: Ints, timed: bool) -> Floats:
-    """What the user did with the candidate before: how often, how keenly, how long ago, and whether it is due."""
-    places = histories.positive_places
-    features = np.zeros((7 if timed else 5, *candidates.shape), np.float32)
-    if not len(places):
-        return features
-    events, rows = histories.events[places], histories.rows[places]
-    pairs = rows << 32 | events["item"]
-    order = np.argsort(pairs, kind="stable")
-    first = np.flatnonzero(np.diff(pairs[order], prepend=-1))
-    counts = np.diff(first, append=len(order))
-    oldest, newest = order[first], order[first + counts - 1]
-    facts = [
-        np.ones(len(first)),
-        np.log(counts),
-        np.log(np.maximum.reduceat(events["weight"][order], first)),
-        np.log1p(histories.baskets_back[newest]),
-        counts / (1 + histories.baskets_back[oldest]),
+def usable_features(has_repeats: bool, has_clock: bool) -> list[str]:
+    """The features that a new ranker is trained on."""
+    return [
+        name
+        for name, each in FEATURES.items()
+        if (has_repeats or not each.needs_repeats) and (has_clock or not each.needs_clock)
     ]
-    if timed:
-        days = histories.days_ago[places]
-        cycle = (days[oldest] - days[newest]) / np.maximum(counts - 1, 1)
-        facts += [np.log1p(days[newest]), np.where(counts > 1, np.log((1 + days[newest]) / (1 + cycle)), 0)]
-    wanted = np.arange(len(candidates))[:, None] << 32 | candidates
-    found = np.searchsorted(pairs[oldest], wanted).clip(max=len(first) - 1)
-    own = pairs[oldest][found] == wanted
-    features[:, own] = np.array(facts)[:, found[own]]
-    return features
 
 
-def query_features(histories: Histories, repeats: bool) -> Floats:
-    """[features, queries]. They let the ranker trust each source more for some people than for others."""
-    rows, items, _ = histories.positive
-    sizes = np.bincount(rows, minlength=len(histories))
-    features = [np.log1p(sizes), histories.users >= 0]
-    if repeats:
-        features.append(
-            np.bincount(rows, np.diff(np.sort(rows << 32 | items), prepend=-1) > 0, len(sizes)) / np.maximum(sizes, 1)
-        )
-    return np.array(features, np.float32)
+def compute_features(names: Sequence[str], inputs: FeatureInputs) -> Floats:
+    """[columns, queries, candidates]"""
+    columns: list[np.ndarray] = []
+    for name in names:
+        values = FEATURES[name].compute(inputs)
+        columns.extend(values if values.ndim == 3 else [values])
+    table = np.empty((len(columns), *inputs.candidates.shape), np.float32)
+    for index, column in enumerate(columns):
+        table[index] = column
+    return table
 
 
-def features_of(
-    histories: Histories, blend: RankerSpec, scores_of: Callable[[str], Scores], candidates: Ints, item_features: Floats
-) -> Floats:
-    """[features, queries, candidates]: each source's standard score, then whether each has a view, then the rest.
+@feature()
+def z_score(inputs: FeatureInputs) -> Floats:
+    """A column for each source: its score, standardised over the query's candidates.
 
-    `item_features` [items, n] are facts about each item from training, such as how well it has sold lately.
+    Raw scores would change their scale when the source is refitted on all events, and the ranker would no longer fit.
     """
-    standard, known = source_features(
-        np.array([scores_of(name).score_items(candidates) for name in blend.sources]), candidates
-    )
-    of_items = item_features.take(histories.catalogue.as_released(candidates), axis=0).transpose(2, 0, 1)
-    of_queries = query_features(histories, blend.repeats)[:, :, None].repeat(candidates.shape[1], axis=2)
-    own = [own_features(histories, candidates, blend.timed)] if blend.repeats else []
-    return np.concatenate([standard, known, of_items, of_queries, *own], dtype=np.float32)
+    return inputs.z_scores
+
+
+@feature()
+def has_score(inputs: FeatureInputs) -> Bools:
+    """A column for each source: whether it knows the query and the candidate."""
+    return inputs.has_scores
+
+
+@feature()
+def item_features(inputs: FeatureInputs) -> Floats:
+    """The columns that training worked out for each item, such as its recent sales."""
+    released = inputs.histories.catalogue.as_released(inputs.candidates)
+    return inputs.item_features.take(released, axis=0).transpose(2, 0, 1)
+
+
+@feature()
+def history_length(inputs: FeatureInputs) -> Floats:
+    """The log of the number of positives. With it the ranker can trust a source more for some people than others."""
+    lengths: Floats = np.log1p(inputs.history_lengths)
+    return lengths[:, None]
+
+
+@feature()
+def is_known_user(inputs: FeatureInputs) -> Bools:
+    """Whether the sources were trained on this user."""
+    return inputs.histories.users[:, None] >= 0
+
+
+@feature(needs_repeats=True)
+def distinct_share(inputs: FeatureInputs) -> Floats:
+    """The share of the history's positives that are not repeats."""
+    rows, items, _ = inputs.histories.positive
+    is_first = np.diff(np.sort(rows << 32 | items), prepend=-1) > 0
+    distinct = np.bincount(rows, is_first, len(inputs.histories))
+    shares: Floats = distinct / np.maximum(inputs.history_lengths, 1)
+    return shares[:, None]
+
+
+# The rest describe the query's own positives with the candidate. They are 0 for an item that is new to it.
+
+
+@feature(needs_repeats=True)
+def had_before(inputs: FeatureInputs) -> Floats:
+    own = inputs.own_items
+    return own.by_candidate(np.ones(len(own.counts)))
+
+
+@feature(needs_repeats=True)
+def times_had(inputs: FeatureInputs) -> Floats:
+    """The log of the count."""
+    own = inputs.own_items
+    return own.by_candidate(np.log(own.counts))
+
+
+@feature(needs_repeats=True)
+def highest_weight(inputs: FeatureInputs) -> Floats:
+    """Its log. It tells a purchase from a view."""
+    own = inputs.own_items
+    return own.by_candidate(np.log(own.highest(inputs.histories.positive.weights)))
+
+
+@feature(needs_repeats=True)
+def baskets_since(inputs: FeatureInputs) -> Floats:
+    """The log of the number of baskets since the last one with the item."""
+    own = inputs.own_items
+    return own.by_candidate(np.log1p(own.lowest(inputs.histories.baskets_back)))
+
+
+@feature(needs_repeats=True)
+def repeat_rate(inputs: FeatureInputs) -> Floats:
+    """The count, over the number of baskets from the first one with the item."""
+    own = inputs.own_items
+    return own.by_candidate(own.counts / (1 + own.highest(inputs.histories.baskets_back)))
+
+
+@feature(needs_repeats=True, needs_clock=True)
+def days_since(inputs: FeatureInputs) -> Floats:
+    """The log of the days since the latest time."""
+    own = inputs.own_items
+    return own.by_candidate(np.log1p(own.lowest(inputs.days_ago)))
+
+
+@feature(needs_repeats=True, needs_clock=True)
+def overdue(inputs: FeatureInputs) -> Floats:
+    """The log of the days since the latest time over the mean days between times; 0 for an item had once."""
+    own = inputs.own_items
+    # Not the history's last and first: a back-dated event comes after events that are newer than it.
+    latest = own.lowest(inputs.days_ago)
+    earliest = own.highest(inputs.days_ago)
+    interval = (earliest - latest) / np.maximum(own.counts - 1, 1)
+    return own.by_candidate(np.log((1 + latest) / (1 + interval)) * (own.counts > 1))

@@ -2,23 +2,52 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from endcap.arrays import Ints, mapped
+from endcap.arrays import Bools, Floats, Ints, mapped
+from endcap.errors import ReleaseError
 from endcap.histories import Histories
+from endcap.manifest import RankerSpec
 from endcap.onnx_runtime import load_onnx
-from endcap.ranker.features import BESTSELLERS, PROPOSALS, RankerSpec, candidates_of, features_of, proposals
+from endcap.ranker.candidates import BESTSELLERS, MIN_DEPTH, merge_candidates, retrieval_depths
+from endcap.ranker.features import FEATURES, compute_features
+from endcap.ranker.inputs import FeatureInputs
 from endcap.retrieval.topk import TopK, top_k
 from endcap.sources.base import Scores
 
 
+class ItemFeatures(NamedTuple):
+    """What the rankers know of each item. The last row is for an item that nothing is known of."""
+
+    table: Floats  # [items + 1, columns]
+    is_trending: Bools  # [items + 1]
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        np.save(folder / "traits.npy", self.table)
+        np.save(folder / "rising.npy", self.is_trending)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(mapped(folder / "traits.npy"), mapped(folder / "rising.npy"))
+
+
+def network_path(folder: Path, task: str) -> Path:
+    """The ONNX model from `features` [columns, queries, candidates] to scores [queries, candidates]."""
+    return folder / f"{task}.onnx"
+
+
 class Ranker:
-    def __init__(self, folder: Path, task: str, blend: RankerSpec) -> None:
-        self.blend = blend
-        self.origins = np.array([*blend.sources, "popular", "trending"], object)
-        self._graph = load_onnx(folder / f"{task}.onnx")
-        self._item_features, self._rising = mapped(folder / "traits.npy"), mapped(folder / "rising.npy")
+    def __init__(self, folder: Path, task: str, spec: RankerSpec) -> None:
+        unknown = set(spec.features) - FEATURES.keys()
+        if unknown:
+            raise ReleaseError(f"The release's ranker reads the feature {min(unknown)}; upgrade Endcap to use it.")
+        self.spec = spec
+        self.origins = np.array([*spec.sources, "popular", "trending"], object)
+        self._network = load_onnx(network_path(folder, task))
+        self._item_features = ItemFeatures.load(folder)
 
     def top_k(
         self,
@@ -28,26 +57,30 @@ class Ranker:
         scores_of: Callable[[str], Scores],
         top_of: Callable[[str, int], TopK],
     ) -> tuple[TopK, Ints]:
-        """Each query's best k and, for each of them, the place in `origins` of what speaks most for it.
+        """Each query's best k and, for each item, the index in `origins` of the source with the highest z-score.
 
-        `choice` is how many items are selected: if a source would propose them all, none is asked to.
+        `choice` is how many items the filters leave. If a source would retrieve them all, none is asked to.
         A query that no source knows anything of gets nothing, and so is left to the bestsellers.
         """
-        asked = proposals(self.blend.proposers, k) if choice > max(k, PROPOSALS) else [("popular", max(1, choice))]
-        tops = [top_of(name, depth) for name, depth in asked]
-        candidates = candidates_of(tops)
-        features, count = (
-            features_of(histories, self.blend, scores_of, candidates, self._item_features),
-            len(self.blend.sources),
-        )
-        (merit,) = self._graph.run(None, {"features": features})
-        known = features[count : 2 * count] > 0
-        merit[(candidates < 0) | (known.sum(axis=(0, 2)) == 0)[:, None]] = -np.inf
-        columns, values = top_k(merit, k)
+        if choice > max(k, MIN_DEPTH):
+            depths = retrieval_depths(self.spec.retrievers, k)
+        else:
+            depths = {"popular": max(1, choice)}
+        tops = {name: top_of(name, depth) for name, depth in depths.items()}
+        candidates = merge_candidates(tops.values())
+        source_scores = [scores_of(name) for name in self.spec.sources]
+        inputs = FeatureInputs(histories, candidates, source_scores, self._item_features.table)
+
+        (scores,) = self._network.run(None, {"features": compute_features(self.spec.features, inputs)})
+        is_unknown_query = inputs.has_scores.sum(axis=(0, 2)) == 0
+        scores[(candidates < 0) | is_unknown_query[:, None]] = -np.inf
+        columns, best_scores = top_k(scores, k)
         rows = np.arange(len(histories))[:, None]
-        items, standard = candidates[rows, columns], features[:count, rows, columns]
-        views = np.where(known[:, rows, columns], standard, -np.inf)
-        # A bestseller that every source puts below its average candidate is here for its sales.
-        sells = (items[:, :, None] == tops[-1].items[:, None, :BESTSELLERS]).any(axis=2) & (views.max(axis=0) < 0)
-        general = count + self._rising[histories.catalogue.as_released(items)]
-        return TopK(items, values), np.where(sells, general, views.argmax(axis=0))
+        items = candidates[rows, columns]
+
+        z_scores = np.where(inputs.has_scores[:, rows, columns], inputs.z_scores[:, rows, columns], -np.inf)
+        is_bestseller = (items[:, :, None] == tops["popular"].items[:, None, :BESTSELLERS]).any(axis=2)
+        # A bestseller that every source puts below its average candidate is in the list for its sales.
+        by_sales = is_bestseller & (z_scores.max(axis=0) < 0)
+        sales_origin = len(self.spec.sources) + self._item_features.is_trending[histories.catalogue.as_released(items)]
+        return TopK(items, best_scores), np.where(by_sales, sales_origin, z_scores.argmax(axis=0))

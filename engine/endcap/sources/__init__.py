@@ -12,11 +12,11 @@ from endcap.sources.repeat import Repeat
 
 # Each is called with its folder in the release and the manifest's `serving` arguments.
 KINDS: dict[str, Callable[..., Source]] = {
-    "neural": EmbeddingSource,
-    "neighbours": Neighbours,
+    "embedding": EmbeddingSource,
+    "item_item": Neighbours,
     "repeat": Repeat,
     "content": Content,
     "popular": Popular,
     "trending": Trending,
-    "related": Related,
+    "precomputed": Related,
 }

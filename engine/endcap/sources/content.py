@@ -18,7 +18,7 @@ class Content:
 
     WINDOW, FADE = 100, 0.97
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, window: int, decay: float) -> None:
         """It has no files: the vectors and their index are the catalogue's."""
 
     def score_batch(self, histories: Histories, shares: Mapping[str, float]) -> "ContentScores":

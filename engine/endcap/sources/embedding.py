@@ -66,8 +66,8 @@ class EmbeddingSource:
     has only some of the users, `NAME-rows` says which row is whose.
     """
 
-    def __init__(self, folder: Path, window: int, shares: dict[str, tuple[int, int]]) -> None:
-        self.index, self._window, self._shares = ItemIndex(folder), window, shares
+    def __init__(self, folder: Path, window: int, component_slices: dict[str, tuple[int, int]]) -> None:
+        self.index, self._window, self._shares = ItemIndex(folder), window, component_slices
         self._tables = {path.stem: mapped(path) for path in folder.glob("*.npy")}
         self.network: Any = load_onnx(folder / "encoder.onnx") if (folder / "encoder.onnx").exists() else None
 

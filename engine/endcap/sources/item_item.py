@@ -41,8 +41,8 @@ def neighbour_scores(histories: Histories, weights: Weights, fade: float, power:
 class Neighbours:
     """Item-to-item weights: for `/next-item` those of what follows what, else of what is liked together."""
 
-    def __init__(self, folder: Path, routes: dict[str, dict[str, float]]) -> None:
-        self._routes = routes
+    def __init__(self, folder: Path, tasks: dict[str, dict[str, float]]) -> None:
+        self._routes = routes = {t: {"fade": v["decay"], "power": v["power"]} for t, v in tasks.items()}
         self._weights = {
             task: Weights(*(mapped(folder / f"{task}-{part}.npy") for part in Weights._fields)) for task in routes
         }

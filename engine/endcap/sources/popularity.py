@@ -103,7 +103,7 @@ class Popular:
 class Trending:
     """Counts that fade within days. The release's are taken as of when it was made, and live events add to them."""
 
-    def __init__(self, folder: Path, since: float, as_of: float) -> None:
+    def __init__(self, folder: Path, half_life: float, since: float, as_of: float) -> None:
         counts = np.array(mapped(folder / "scores.npy"), np.float64)
         highest = float(counts.max())
         self._trained, self._live = Counts((counts / (highest or 1)).astype(np.float32)), Counts(counts, highest)

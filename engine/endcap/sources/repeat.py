@@ -14,8 +14,8 @@ REPEAT_HALF_LIFE_DAYS, REPEAT_HALF_LIFE_STEPS = 90, 20
 class Repeat:
     """The user's own items, by how often and how lately they were liked."""
 
-    def __init__(self, folder: Path, timed: bool) -> None:
-        self._timed = timed
+    def __init__(self, folder: Path, half_life: float, unit: str) -> None:
+        self._timed = unit == "days"
 
     def score_batch(self, histories: Histories, shares: Mapping[str, float]) -> SparseScores:
         if self._timed:

@@ -11,10 +11,10 @@ import torch
 
 import shop
 from endcap.catalogue.catalogue import Catalogue, write_catalogue
-from endcap.manifest import Manifest, SourceEntry
+from endcap.manifest import Manifest, RankerSpec, SourceEntry
 from endcap.pipeline.rank import rank
 from endcap.pipeline.request import LiveHistory, Options, Query
-from endcap.ranker.features import RankerSpec
+from endcap.ranker.features import FEATURES
 from endcap.release.release import Release
 from endcap.release.repository import LocalRepository
 from endcap_models.export import Export
@@ -140,18 +140,22 @@ def test_changing_the_held_out_events_changes_no_feature(tmp_path, monkeypatch):
     def examples(dataset, folder):
         validation = rehearsal_of(dataset, folder, "allow")
         split = validation.split
-        validation.add("repeat", SourceEntry(kind="repeat", serving={"timed": True}), folder)
+        validation.add(
+            "repeat", SourceEntry(serving={"source_type": "repeat", "half_life": 90, "unit": "days"}), folder
+        )
         problem = ease.positive_together(split.train, len(dataset.item_ids))
         ease.write_weights(folder, "recommend", *ease.solve(problem, [10.0]))
         validation.add(
             "neighbours",
-            SourceEntry(kind="neighbours", serving={"routes": {"recommend": {"fade": 0.9, "power": 0.5}}}),
+            SourceEntry(serving={"source_type": "item_item", "tasks": {"recommend": {"decay": 0.9, "power": 0.5}}}),
             folder,
         )
         validation.add_neural("spectral", spectral.fit_spectral(split).validated)
         numbers = np.arange(len(split.questions["recommend"]))
         names = ["neighbours", "repeat", "spectral"]
-        return examples_of(validation, "recommend", RankerSpec(names, names, True, True), numbers)
+        return examples_of(
+            validation, "recommend", RankerSpec(sources=names, retrievers=names, features=FEATURES), numbers
+        )
 
     before, after = examples(dataset, tmp_path / "before"), examples(altered, tmp_path / "after")
     assert torch.equal(before.features, after.features)

@@ -14,7 +14,7 @@ from rich.progress import Progress
 from endcap.catalogue.catalogue import Catalogue, write_catalogue
 from endcap.errors import InputError
 from endcap.events.changes import CHANGES, Changes
-from endcap.manifest import Manifest, SourceEntry
+from endcap.manifest import ContentServing, Manifest, RankerServing, RepeatServing, SourceEntry
 from endcap.pipeline.request import TaskName
 from endcap.release.repository import new_release_id
 from endcap_models.registry import MODELS
@@ -83,23 +83,21 @@ def build_release(
 
     if rankers := {task: each.ranker for task, each in selections.items() if each.ranker}:
         write_rankers(folder / "sources/auto", rankers, split)
-        sources["auto"] = SourceEntry(
-            kind="ranker", serving={task: each.blend._asdict() for task, each in rankers.items()}
-        )
+        sources["auto"] = SourceEntry(serving=RankerServing(tasks={task: each.blend for task, each in rankers.items()}))
     manifest = Manifest(
         id=new_release_id(),
         created=now,
         seed=config.seed,
-        order=dataset.ordering,
+        ordering=dataset.ordering,
         last_event=dataset.last_event,
         event_types=list(dataset.event_types),
         liked_from=dataset.liked_from,
-        usual_strength=dataset.median_weight,
+        median_weight=dataset.median_weight,
         seen=split.seen,
         attributes=attributes,
         items_saved=min(items_saved, now),
         sources={name: _scored(entry, name, selections) for name, entry in sources.items()},
-        defaults=_defaults(sources, personal, selections),
+        fallback_chains=_defaults(sources, personal, selections),
         gains={task: each.gains() for task, each in selections.items()},
         columns=dataset.columns,
         summary=dataset.summary,
@@ -112,10 +110,14 @@ def _free_sources(folder: Path, dataset: Dataset, config: TrainConfig, now: floa
     sources = {
         "popular": write_popular(folder / "sources/popular", dataset),
         "trending": write_trending(folder / "sources/trending", dataset, now),
-        "repeat": SourceEntry(kind="repeat", serving={"timed": dataset.ordering == "timestamp"}),
+        "repeat": SourceEntry(
+            serving=RepeatServing(half_life=90, unit="days")
+            if dataset.ordering == "timestamp"
+            else RepeatServing(half_life=20, unit="baskets")
+        ),
     }
     if (folder / "likeness").exists():
-        sources["content"] = SourceEntry(kind="content")
+        sources["content"] = SourceEntry(serving=ContentServing(window=100, decay=0.97))
     elif "content" in config.named:
         raise InputError("content needs items with attributes. Give a catalogue with --items.")
     return sources

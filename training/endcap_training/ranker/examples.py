@@ -7,8 +7,11 @@ import torch
 from torch import Tensor
 
 from endcap.arrays import Ints
+from endcap.manifest import RankerSpec
 from endcap.pipeline.request import TaskName
-from endcap.ranker.features import PROPOSALS, RankerSpec, candidates_of, features_of, proposals
+from endcap.ranker.candidates import MIN_DEPTH, merge_candidates, retrieval_depths
+from endcap.ranker.features import compute_features
+from endcap.ranker.inputs import FeatureInputs
 from endcap_training.validation.sources import ValidationSources
 
 
@@ -26,16 +29,30 @@ class Examples:
 
 def examples_of(validation: ValidationSources, task: TaskName, blend: RankerSpec, numbers: Ints) -> Examples:
     """The candidates are the sources' own proposals: no right answer is slipped in among them."""
-    questions, asked, parts = validation.split.questions[task], proposals(blend.proposers, PROPOSALS), []
+    questions, asked, parts = (
+        validation.split.questions[task],
+        retrieval_depths(blend.retrievers, MIN_DEPTH).items(),
+        [],
+    )
     width = sum(depth for _, depth in asked)
     for batch in questions.batches(validation.catalogue, numbers):
         scores = {
             name: validation.sources[name].score_batch(batch.histories, {}) for name in (*blend.sources, "popular")
         }
-        found = candidates_of(scores[name].top_k(depth, batch.eligible) for name, depth in asked)
+        found = merge_candidates(scores[name].top_k(depth, batch.eligible) for name, depth in asked)
         found = np.pad(found, ((0, 0), (0, width - found.shape[1])), constant_values=-1)
-        parts.append((found, features_of(batch.histories, blend, scores.__getitem__, found, validation.item_features)))
+        parts.append(
+            (
+                found,
+                compute_features(
+                    blend.features,
+                    FeatureInputs(
+                        batch.histories, found, [scores[name] for name in blend.sources], validation.item_features
+                    ),
+                ),
+            )
+        )
     candidates, features = (np.concatenate(each, axis=-2) for each in zip(*parts, strict=True))
-    used = slice(max(PROPOSALS, np.count_nonzero(candidates >= 0, axis=1).max()))
+    used = slice(max(MIN_DEPTH, np.count_nonzero(candidates >= 0, axis=1).max()))
     targets = np.where(candidates < 0, -1, questions.answered_by(numbers, candidates)).astype(np.float32)
     return Examples(torch.from_numpy(features[..., used]), candidates[:, used], torch.from_numpy(targets[:, used]))

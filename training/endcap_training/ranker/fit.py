@@ -8,8 +8,10 @@ import numpy as np
 import torch
 
 from endcap.arrays import Ints
+from endcap.manifest import RankerSpec
 from endcap.pipeline.request import TaskName
-from endcap.ranker.features import CANDIDATES, RankerSpec
+from endcap.ranker.candidates import CANDIDATES
+from endcap.ranker.features import usable_features
 from endcap_models.ranker import RankerNetwork
 from endcap_training.neural.onnx_export import export_onnx
 from endcap_training.ranker.examples import examples_of
@@ -37,18 +39,20 @@ def fit_ranker(validation: ValidationSources, task: TaskName) -> FittedRanker | 
     sources = by_cost(validation.sources.keys() - ({"popular"} if repeats else {"popular", "repeat"}))
     if not sources:  # a model without early stopping has learnt the held-out events, and takes no part
         return None
-    blend = RankerSpec(sources, sources, repeats, split.dataset.ordering == "timestamp")
+    blend = RankerSpec(
+        sources=sources, retrievers=sources, features=usable_features(repeats, split.dataset.ordering == "timestamp")
+    )
     some = numbers[:: 1 + len(numbers) // SAMPLE]
     sample = examples_of(validation, task, blend, some)
     if (sample.targets > 0).sum() < MIN_ANSWERS:
         return None
     torch.manual_seed(split.seed)
     sources = select_sources(sample, sources)
-    blend = blend._replace(sources=sources, proposers=sources)
+    blend = blend.model_copy(update={"sources": sources, "retrievers": sources})
     sample = examples_of(validation, task, blend, some)
     lists = sample.lists(RankerNetwork.fitted(sample.features, sample.targets)(sample.features), 2 * K)
     tops = {name: validation.lists(task, name, CANDIDATES // 2, some) for name in (*sources, "popular")}
-    blend = blend._replace(proposers=needed_proposers(lists, tops))
+    blend = blend.model_copy(update={"retrievers": needed_proposers(lists, tops)})
 
     examples = examples_of(validation, task, blend, numbers)
     folds = torch.from_numpy(np.unique(questions.actors, return_inverse=True)[1] % FOLDS)

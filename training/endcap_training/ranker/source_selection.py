@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from endcap.arrays import Ints
-from endcap.ranker.features import PROPOSALS, proposals
+from endcap.ranker.candidates import MIN_DEPTH, retrieval_depths
 from endcap_models.ranker import linear_loss
 from endcap_training.ranker.examples import Examples
 
@@ -54,7 +54,7 @@ def needed_proposers(lists: Ints, tops: Mapping[str, Ints]) -> list[str]:
     weights = (lists >= 0) / np.log2(np.arange(lists.shape[1]) + 2)
 
     def covered(names: list[str]) -> float:
-        proposed = np.hstack([tops[name][:, :depth] for name, depth in proposals(names, PROPOSALS)])
+        proposed = np.hstack([tops[name][:, :depth] for name, depth in retrieval_depths(names, MIN_DEPTH).items()])
         return float(np.average((lists[:, :, None] == proposed[:, None]).any(axis=2), weights=weights))
 
     kept = [name for name in tops if name != "popular"]

@@ -21,7 +21,7 @@ def _compared(gain: Gain, baseline: str) -> str:
 def verdict(manifest: Manifest) -> Iterator[str]:
     for task, path in PATHS.items():
         model = manifest.defaults[task][0]
-        blend = f" ({', '.join(manifest.sources[model].serving[task]['sources'])})" if model == "auto" else ""
+        blend = f" ({', '.join(manifest.rankers[task].sources)})" if model == "auto" else ""
         compared = [_compared(gain, BASELINES[name]) for name, gain in manifest.gains.get(task, {}).items()]
         yield f"{path} answers from {model}{blend}" + (f": {', and '.join(compared)}." if compared else ".")
     if not manifest.gains:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from endcap.manifest import SourceEntry
+from endcap.manifest import HistoryWeighting, ItemItemServing, SourceEntry
 from endcap.pipeline.request import TaskName
 from endcap.sources.item_item import neighbour_scores
 from endcap_training.data.sequences import Sequences
@@ -44,10 +44,11 @@ def write_neighbours(folder: Path, validation: ValidationSources, seconds: float
             penalty, fade = _rehearsed(validation, task, penalties, fades, rough)
         (weights,) = ease.solve(_problem(task, split.sequences, items), [penalty], rough=rough)
         ease.write_weights(folder, task, weights)
-        serving[task], settings[task] = {"fade": fade, "power": POWERS[task]}, {"penalty": penalty, "fade": fade}
-    entry = SourceEntry(
-        kind="neighbours", serving={"routes": serving}, settings=settings, seconds=time.monotonic() - started
-    )
+        serving[task], settings[task] = (
+            HistoryWeighting(decay=fade, power=POWERS[task]),
+            {"penalty": penalty, "fade": fade},
+        )
+    entry = SourceEntry(serving=ItemItemServing(tasks=serving), settings=settings, seconds=time.monotonic() - started)
     if split.questions:
         validation.add("neighbours", entry, validation.folder / "neighbours")
     return entry

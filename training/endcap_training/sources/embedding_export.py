@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from endcap.arrays import Floats, Ints
-from endcap.manifest import SourceEntry
+from endcap.manifest import EmbeddingServing, SourceEntry
 from endcap.retrieval.index import EXACT_ITEMS, TRIALS, ItemIndex
 from endcap_models.export import Export
 from endcap_training.data.dataset import Dataset, Events
@@ -77,9 +77,8 @@ def write_neural(folder: Path, dataset: Dataset, fitted: Fitted) -> SourceEntry:
     point = next(
         (point for point in fitted.curve[::-1] if "score" in point), fitted.curve[-1] if fitted.curve else None
     )
-    serving = {"window": export.window, "shares": export.shares}
+    serving = EmbeddingServing(window=export.window, component_slices=export.shares)
     return SourceEntry(
-        kind="neural",
         serving=serving,
         settings=fitted.settings,
         seconds=fitted.seconds,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from endcap.manifest import SourceEntry
+from endcap.manifest import PopularServing, SourceEntry, TrendingServing
 from endcap.release.interactions import came_live
 from endcap.sources.popularity import TREND_HALF_LIFE
 from endcap_training.data.dataset import Dataset
@@ -22,7 +22,7 @@ def write_popular(folder: Path, dataset: Dataset) -> SourceEntry:
     folder.mkdir(parents=True)
     np.save(folder / "scores.npy", (counts / (counts.max() or 1)).astype(np.float32))
     settings = {"half_life_days": half_life / 86400} if dataset.ordering == "timestamp" else {}
-    return SourceEntry(kind="popular", settings=settings)
+    return SourceEntry(serving=PopularServing(), settings=settings)
 
 
 def write_trending(folder: Path, dataset: Dataset, now: float) -> SourceEntry:
@@ -34,4 +34,6 @@ def write_trending(folder: Path, dataset: Dataset, now: float) -> SourceEntry:
         counts = counts / (2 * counts.max() or 1) + faded_counts(dataset, TREND_HALF_LIFE, dataset.last_event)
     folder.mkdir(parents=True)
     np.save(folder / "scores.npy", counts.astype(np.float32))
-    return SourceEntry(kind="trending", serving={"since": min(dataset.last_event, now), "as_of": now})
+    return SourceEntry(
+        serving=TrendingServing(half_life=TREND_HALF_LIFE, since=min(dataset.last_event, now), as_of=now)
+    )

@@ -51,7 +51,9 @@ class ValidationSources:
         return item_features_of(self.split, self.split.train).table
 
     def add(self, name: str, entry: SourceEntry, folder: Path) -> None:
-        self.sources[name] = KINDS[entry.kind](folder, **entry.serving)
+        self.sources[name] = KINDS[entry.serving.source_type](
+            folder, **entry.serving.model_dump(exclude={"source_type"})
+        )
 
     def add_neural(self, name: str, model: Export) -> None:
         asked = np.unique(np.concatenate([questions.actors for questions in self.split.questions.values()]))

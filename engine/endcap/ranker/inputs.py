@@ -1,0 +1,76 @@
+"""What the ranker's features are computed from, and the work that several of them share."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from endcap.arrays import Bools, Floats, Ints
+from endcap.histories import Histories
+from endcap.sources.base import Scores
+
+
+class OwnItems:
+    """The positives of a batch, in a group for each query and item."""
+
+    def __init__(self, histories: Histories, candidates: Ints) -> None:
+        items = histories.events["item"][histories.positive_places]
+        pairs = histories.positive.rows << 32 | items
+        self._order = pairs.argsort()
+        pairs = pairs[self._order]
+        self._starts = np.flatnonzero(np.diff(pairs, prepend=-1))
+        self.counts: Ints = np.diff(self._starts, append=len(pairs))
+
+        groups = np.append(pairs[self._starts], 1 << 62)  # the last one ends every search
+        asked = np.arange(len(candidates))[:, None] << 32 | candidates
+        found = groups.searchsorted(asked)
+        self._group_of_candidate = np.where(groups[found] == asked, found, -1)
+
+    def highest(self, values: np.ndarray) -> Floats:
+        """From a value for each positive to one for each group."""
+        return np.maximum.reduceat(values[self._order], self._starts)
+
+    def lowest(self, values: np.ndarray) -> Floats:
+        return np.minimum.reduceat(values[self._order], self._starts)
+
+    def by_candidate(self, values: Floats) -> Floats:
+        """From a value for each group to [queries, candidates], with 0 where the query never had the candidate."""
+        return np.concatenate((values, (0,))).take(self._group_of_candidate)
+
+
+class FeatureInputs:
+    """A batch of queries with their `candidates` [queries, n], which are padded with -1.
+
+    `scores` are those of the ranker's sources. `item_features` [items + 1, columns] come from training.
+    """
+
+    def __init__(self, histories: Histories, candidates: Ints, scores: Sequence[Scores], item_features: Floats) -> None:
+        self.histories = histories
+        self.candidates = candidates
+        self.item_features = item_features
+        self.history_lengths: Ints = np.bincount(histories.positive.rows, minlength=len(histories))
+        # These three are [sources, queries, candidates].
+        raw_scores = np.array([each.score_items(candidates) for each in scores])
+        self.has_scores: Bools = (raw_scores > -np.inf) & (candidates >= 0)
+        self.z_scores = _standardise(raw_scores, self.has_scores)
+
+    @cached_property
+    def own_items(self) -> OwnItems:
+        return OwnItems(self.histories, self.candidates)
+
+    @cached_property
+    def days_ago(self) -> Floats:
+        """For each positive."""
+        return self.histories.days_ago[self.histories.positive_places]
+
+
+def _standardise(scores: Floats, known: Bools) -> Floats:
+    """Along the last axis, among the `known`. The others become 0."""
+    weights = known / np.maximum(known.sum(axis=2, keepdims=True, dtype=np.float32), 1)
+    scores = np.where(known, scores, np.float32(0))
+    mean = np.vecdot(scores, weights)[..., None]
+    centred = (scores - mean) * known
+    deviation = np.sqrt(np.vecdot(centred * centred, weights))[..., None]
+    # The share of the mean keeps rounding errors among equal scores from being blown up.
+    z_scores: Floats = centred / (deviation + 0.01 * np.abs(mean) + 1e-30)
+    return z_scores
