@@ -10,7 +10,7 @@ from endcap.errors import InputError
 from endcap_cli import options
 
 if TYPE_CHECKING:
-    from endcap.release.repository import LocalRepository
+    from endcap.release.repository import ReleaseRepository
 
 
 def releases(
@@ -39,7 +39,7 @@ def releases(
     _show(repository, as_json)
 
 
-def _show(repository: "LocalRepository", as_json: bool) -> None:
+def _show(repository: "ReleaseRepository", as_json: bool) -> None:
     current, manifests = repository.current(), repository.releases()
     if as_json:
         rows = [

@@ -11,7 +11,7 @@ from endcap.events.changes import Change
 from endcap.pipeline.rank import rank
 from endcap.pipeline.request import LiveHistory, Options, Query
 from endcap.release.release import Release
-from endcap.release.repository import LocalRepository
+from endcap.release.repository import ReleaseRepository
 
 log = logging.getLogger("endcap")
 
@@ -27,7 +27,7 @@ class Refusal(NamedTuple):
 class Reloader:
     """The current one, and any that are asked for by id."""
 
-    def __init__(self, repository: LocalRepository, by_id: Iterable[str] = ()) -> None:
+    def __init__(self, repository: ReleaseRepository, by_id: Iterable[str] = ()) -> None:
         self._repository = repository
         self.changes = repository.saved_changes()
         self.current = self._updated(self._open(repository.require_current()))
@@ -57,7 +57,7 @@ class Reloader:
         else:
             if not self._in_reach:
                 log.warning("The releases are in reach again")
-            self._next_look, self._in_reach = time.monotonic() + self._repository.look_every, True
+            self._next_look, self._in_reach = time.monotonic() + self._repository.poll_seconds, True
 
     async def _swap(self) -> None:
         """The home is asked in a thread, since it may be slow or frozen."""

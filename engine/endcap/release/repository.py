@@ -1,66 +1,79 @@
-"""The folder that holds the releases, and says which one is current."""
+"""Where the releases and the archive are kept, and which release is current.
+
+The layout is the same in a folder and in a bucket: `releases/ID/…`, `archive/…`, and `current`, which holds an id.
+"""
 
 import fcntl
 import os
 import secrets
 import shutil
 import time
+from abc import abstractmethod
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any, Protocol
 
 from endcap.errors import InputError, ReleaseError
 from endcap.events.changes import CHANGES, Changes
 from endcap.manifest import MANIFEST, Manifest
 from endcap.release.checksums import verify, write_checksums
 
+CURRENT = "current"
+
 
 def new_release_id() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
 
 
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    os.fsync(descriptor)
-    os.close(descriptor)
+class ReleaseRepository(Protocol):
+    """An implementation gives the abstract methods, which only move files. The rules for releases follow them."""
 
+    path: Path  # on this host: the repository itself, or a cache of it
+    store_folder: Path | None  # for the embedded store, if the repository can hold one
+    poll_seconds: float  # the least time between a worker's looks at `current`
 
-class LocalRepository:
-    """On a local or shared file system. `S3Repository` overrides what a bucket does otherwise."""
+    @abstractmethod
+    def read(self, name: str) -> bytes:
+        """Raises `FileNotFoundError` for a file that isn't there."""
 
-    look_every = 0.0  # the least seconds between a worker's looks at `current`
+    @abstractmethod
+    def put(self, file: Path, name: str) -> None:
+        """Move a file from within `path` into place, whole and durably."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.store_folder: Path | None = path  # for the embedded store
+    @abstractmethod
+    def delete(self, name: str) -> None:
+        """Delete a file, if it is there."""
 
-    def __str__(self) -> str:
-        return str(self.path)
+    @abstractmethod
+    def locked(self) -> AbstractContextManager[None]:
+        """Held by whatever makes or deletes releases, or changes the archive."""
 
+    @abstractmethod
+    def archive(self) -> Path:
+        """Where the archive can be read, while `locked`. It is changed with `put` and `delete`."""
+
+    @abstractmethod
     def folder(self, release_id: str) -> Path:
         """Where a release's files can be mapped from."""
-        return self.path / "releases" / release_id
 
+    @abstractmethod
     def needs_only(self, release_ids: Collection[str]) -> None:
         """This process is done with the folders of all other releases."""
 
-    def archive(self) -> Path:
-        """Where the archive can be read, while `locked`. It is changed with `put`."""
-        (folder := self.path / "archive").mkdir(exist_ok=True)
-        return folder
+    @abstractmethod
+    def _release_ids(self) -> set[str]: ...
 
-    def read(self, name: str) -> bytes:
-        return (self.path / name).read_bytes()
+    @abstractmethod
+    def _add_release(self, draft: Path, release_id: str) -> None: ...
 
-    def put(self, file: Path, name: str) -> None:
-        """Move a file from within `path` into place, whole and durably."""
-        _flush(file)
-        _flush(file.replace(self.path / name).parent)
+    @abstractmethod
+    def _delete_release(self, release_id: str) -> None: ...
 
     def current(self) -> str | None:
         with suppress(FileNotFoundError):
-            return self.read("current").decode().strip()
+            return self.read(CURRENT).decode().strip()
         return None
 
     def require_current(self) -> str:
@@ -68,13 +81,17 @@ class LocalRepository:
             return release_id
         raise ReleaseError(f"There is no release in {self}. Run `endcap train` first, or set --dir.")
 
+    def read_release_file(self, release_id: str, name: str) -> bytes:
+        """One file, without fetching the whole release."""
+        return self.read(f"releases/{release_id}/{name}")
+
     def manifest(self, release_id: str) -> Manifest:
-        return Manifest.of(release_id, lambda: self.read(f"releases/{release_id}/{MANIFEST}"))
+        return Manifest.of(release_id, lambda: self.read_release_file(release_id, MANIFEST))
 
     def releases(self) -> list[Manifest]:
         """The readable ones, oldest first."""
         manifests = []
-        for release_id in self._ids():
+        for release_id in self._release_ids():
             with suppress(ReleaseError):
                 manifests.append(self.manifest(release_id))
         return sorted(manifests, key=lambda manifest: (manifest.created, manifest.id))
@@ -83,21 +100,8 @@ class LocalRepository:
         """The newest release's, whichever is current, so that a rollback revives no sold-out item or erased user."""
         for manifest in reversed(self.releases()):
             with suppress(OSError, ValueError):
-                return Changes.of(self.read(f"releases/{manifest.id}/{CHANGES}"))
+                return Changes.of(self.read_release_file(manifest.id, CHANGES))
         return Changes()
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Held by whatever makes or deletes releases. The system frees it however the process ends."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        with (self.path / ".lock").open("w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise ReleaseError(f"Another training is running in {self}.") from None
-            for abandoned in self.path.glob("releases/.draft-*"):
-                shutil.rmtree(abandoned)
-            yield
 
     @contextmanager
     def drafting(self) -> Iterator[Path]:
@@ -110,20 +114,20 @@ class LocalRepository:
             yield draft
 
     def publish(self, draft: Path, manifest: Manifest) -> None:
-        """Move a draft among the releases and, unless it is held back, make it current. It may be sealed already."""
+        """Move a draft among the releases and, unless it is held back, make it current."""
         if manifest.checksums:
             manifest.write(draft)
         else:
             write_checksums(draft, manifest)
-        self._add(draft, manifest.id)
+        self._add_release(draft, manifest.id)
         if not manifest.held_back:
-            self._point_at(manifest.id)
+            self._make_current(manifest.id)
 
     def use(self, release_id: str) -> None:
-        if release_id not in self._ids():
+        if release_id not in self._release_ids():
             raise ReleaseError(f"There is no release {release_id} in {self}. `endcap releases list` shows them.")
         verify(self.folder(release_id))
-        self._point_at(release_id)
+        self._make_current(release_id)
 
     def rollback(self) -> str:
         """Go back to the release that was made before the current one, passing over those that were held back."""
@@ -138,32 +142,96 @@ class LocalRepository:
     def prune(self, keep: int, spare: Collection[str] = ()) -> None:
         """Delete all but the newest `keep` that went live, the very newest, the current one and `spare`."""
         releases = self.releases()
-        live = [manifest for manifest in releases if not manifest.held_back][-keep:]
-        kept = {self.current(), *spare, *(manifest.id for manifest in (*live, *releases[-1:]))}
+        went_live = [manifest for manifest in releases if not manifest.held_back]
+        newest = [*went_live[-keep:], *releases[-1:]]
+        kept = {self.current(), *spare, *(manifest.id for manifest in newest)}
         for manifest in releases:
             if manifest.id not in kept:
-                self._delete(manifest.id)
+                self._delete_release(manifest.id)
 
-    def _ids(self) -> set[str]:
+    def _make_current(self, release_id: str) -> None:
+        pointer = self.path / f".{CURRENT}-{secrets.token_hex(4)}"
+        pointer.write_text(release_id + "\n")
+        try:
+            self.put(pointer, CURRENT)
+        finally:
+            pointer.unlink(missing_ok=True)
+
+
+@contextmanager
+def host_lock(path: Path, repository_name: str) -> Iterator[None]:
+    """Lock a repository's `path` against this host's other processes. The system frees it however the process ends."""
+    path.mkdir(parents=True, exist_ok=True)
+    with (path / ".lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ReleaseError(f"Another training is running in {repository_name}.") from None
+        for abandoned in path.glob("releases/.draft-*"):
+            shutil.rmtree(abandoned)
+        yield
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    os.fsync(descriptor)
+    os.close(descriptor)
+
+
+class LocalRepository(ReleaseRepository):
+    """A folder on a local or shared file system."""
+
+    poll_seconds = 0.0
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.store_folder = path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def read(self, name: str) -> bytes:
+        return (self.path / name).read_bytes()
+
+    def put(self, file: Path, name: str) -> None:
+        _flush(file)
+        placed = file.replace(self.path / name)
+        _flush(placed.parent)
+
+    def delete(self, name: str) -> None:
+        (self.path / name).unlink(missing_ok=True)
+
+    def locked(self) -> AbstractContextManager[None]:
+        return host_lock(self.path, str(self))
+
+    def archive(self) -> Path:
+        folder = self.path / "archive"
+        folder.mkdir(exist_ok=True)
+        return folder
+
+    def folder(self, release_id: str) -> Path:
+        return self.path / "releases" / release_id
+
+    def needs_only(self, release_ids: Collection[str]) -> None:
+        """There are no copies to delete."""
+
+    def _release_ids(self) -> set[str]:
         return {folder.name for folder in self.path.glob("releases/[!.]*")}
 
-    def _add(self, draft: Path, release_id: str) -> None:
+    def _add_release(self, draft: Path, release_id: str) -> None:
         for path in (*draft.rglob("*"), draft):
             _flush(path)
-        _flush(draft.rename(self.folder(release_id)).parent)
+        placed = draft.rename(self.folder(release_id))
+        _flush(placed.parent)
 
-    def _delete(self, release_id: str) -> None:
+    def _delete_release(self, release_id: str) -> None:
         shutil.rmtree(self.folder(release_id))
 
-    def _point_at(self, release_id: str) -> None:
-        pointer = self.path / f".current-{secrets.token_hex(4)}"
-        pointer.write_text(release_id + "\n")
-        self.put(pointer, "current")
 
-
-def open_repository(location: str | Path) -> LocalRepository:
+def open_repository(location: str | Path) -> Any:
     """What `--dir` names."""
-    if (text := str(location)).startswith("s3://"):
+    text = str(location)
+    if text.startswith("s3://"):
         from endcap.release.s3.repository import S3Repository
 
         return S3Repository(text)

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from endcap.errors import NotFoundError, ReleaseError
 from endcap.manifest import REPORT, AttributeType, Manifest, Seen
-from endcap.release.repository import LocalRepository
+from endcap.release.repository import ReleaseRepository
 from endcap_service.access import Role
 from endcap_service.api import API, Reply, Text
 from endcap_service.parameters import Id
@@ -55,21 +55,21 @@ def _summary(manifest: Manifest) -> Reply:
     }
 
 
-def _listing(repository: LocalRepository) -> Reply:
+def _listing(repository: ReleaseRepository) -> Reply:
     return {
         "current": repository.current(),
         "releases": [_summary(manifest) for manifest in reversed(repository.releases())],
     }
 
 
-def _known(repository: LocalRepository, release_id: str) -> str:
+def _known(repository: ReleaseRepository, release_id: str) -> str:
     """Only an id that is listed may become part of a path."""
     if release_id not in {manifest.id for manifest in repository.releases()}:
         raise NotFoundError(f"There is no release {release_id!r}.")
     return release_id
 
 
-def _report(repository: LocalRepository, release_id: str) -> bytes:
+def _report(repository: ReleaseRepository, release_id: str) -> bytes:
     try:
         return repository.read(f"releases/{_known(repository, release_id)}/{REPORT}")
     except FileNotFoundError:

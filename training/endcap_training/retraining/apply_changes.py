@@ -11,12 +11,12 @@ from endcap.catalogue.catalogue import outranks
 from endcap.catalogue.columns import as_type, column_type, type_of
 from endcap.events.changes import ERASED, Changes
 from endcap.events.event import MAX_SECONDS_AHEAD, session_actor, user_actor
-from endcap.release.repository import LocalRepository
+from endcap.release.repository import ReleaseRepository
 from endcap.stores.base import Store
 from endcap_training.data.dataset import Dataset
 
 
-async def known_changes(repository: LocalRepository, store: Store) -> Changes:
+async def known_changes(repository: ReleaseRepository, store: Store) -> Changes:
     changes, stamp = repository.saved_changes(), 0
     while page := await store.changes(stamp):
         changes.merge(page)

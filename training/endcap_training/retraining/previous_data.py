@@ -9,7 +9,7 @@ from endcap.arrays import mapped, offsets_of
 from endcap.catalogue.catalogue import Catalogue
 from endcap.catalogue.columns import as_type
 from endcap.release.checksums import verify
-from endcap.release.repository import LocalRepository
+from endcap.release.repository import ReleaseRepository
 from endcap.vocabulary import Vocabulary
 from endcap_training.data.dataset import Dataset, Events
 
@@ -28,7 +28,7 @@ def write_history(folder: Path, dataset: Dataset) -> None:
         np.save(folder / f"related-{relation}.npy", links)
 
 
-def released_dataset(repository: LocalRepository) -> Dataset:
+def released_dataset(repository: ReleaseRepository) -> Dataset:
     """What the current release was trained on."""
     manifest = verify(folder := repository.folder(repository.require_current()))
     history, catalogue = folder / "history", Catalogue(folder, manifest.attributes)

@@ -1,4 +1,4 @@
-"""A `LocalRepository` in a bucket."""
+"""A `ReleaseRepository` in a bucket."""
 
 import os
 import shutil
@@ -10,24 +10,27 @@ from xxhash import xxh3_64_hexdigest
 
 from endcap.errors import ReleaseError
 from endcap.manifest import MANIFEST
-from endcap.release.repository import LocalRepository
+from endcap.release.repository import CURRENT, ReleaseRepository, host_lock
 from endcap.release.s3.bucket import Bucket
 from endcap.release.s3.copies import Copies
 from endcap.release.s3.lease import Lease
 
+# A worker that is told to stop waits for its last look at `current`.
+CURRENT_TIMEOUT = 5
 
-class S3Repository(LocalRepository):
+
+class S3Repository(ReleaseRepository):
     """A bucket can't rename a folder, so a release is there once its manifest is: written last, and deleted first.
 
     `path` is this host's cache, which is laid out as the bucket is.
     """
 
-    look_every = 1.0
+    poll_seconds = 1.0
 
     def __init__(self, url: str) -> None:
         self._bucket = Bucket(url)
         caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "endcap")
-        super().__init__(caches / xxh3_64_hexdigest(self._bucket.url.encode()))
+        self.path = caches / xxh3_64_hexdigest(self._bucket.url.encode())
         self.path.mkdir(0o700, parents=True, exist_ok=True)
         self.store_folder = None
         self._copies = Copies(self.path / "releases")
@@ -35,6 +38,39 @@ class S3Repository(LocalRepository):
 
     def __str__(self) -> str:
         return self._bucket.url
+
+    def read(self, name: str) -> bytes:
+        return self._bucket.read(name, CURRENT_TIMEOUT if name == CURRENT else None)
+
+    def put(self, file: Path, name: str) -> None:
+        self._check_lease()
+        self._bucket.upload(file, name)
+        file.replace(self.path / name)
+
+    def delete(self, name: str) -> None:
+        self._check_lease()
+        self._bucket.delete(name)
+        (self.path / name).unlink(missing_ok=True)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with host_lock(self.path, str(self)), Lease(self._bucket) as self._lease:
+            try:
+                shutil.rmtree(self.path / "archive", ignore_errors=True)
+                begun = {name.partition("/")[0] for name in self._bucket.names("releases")}
+                for abandoned in begun - self._release_ids():
+                    self._delete_release(abandoned)
+                yield
+            finally:
+                self._lease = None
+                shutil.rmtree(self.path / "archive", ignore_errors=True)
+
+    def archive(self) -> Path:
+        """Fetched anew for each training, so that no host keeps events that another has erased."""
+        folder = self.path / "archive"
+        folder.mkdir(exist_ok=True)
+        self._bucket.download("archive", folder)
+        return folder
 
     def folder(self, release_id: str) -> Path:
         if "/" in release_id or release_id.startswith("."):
@@ -44,52 +80,25 @@ class S3Repository(LocalRepository):
     def needs_only(self, release_ids: Collection[str]) -> None:
         self._copies.hold_only(release_ids)
 
-    def archive(self) -> Path:
-        """Fetched anew for each training, so that no host keeps events that another has erased."""
-        self._bucket.download("archive", folder := super().archive())
-        return folder
-
-    def read(self, name: str) -> bytes:
-        # A worker that is told to stop waits for its last look at `current`.
-        return self._bucket.read(name, 5 if name == "current" else None)
-
-    def put(self, file: Path, name: str) -> None:
-        self._changing().upload(file, name)
-        file.replace(self.path / name)
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        with super().locked(), Lease(self._bucket) as self._lease:
-            try:
-                shutil.rmtree(self.path / "archive", ignore_errors=True)
-                for abandoned in {name.partition("/")[0] for name in self._bucket.names("releases")} - self._ids():
-                    self._delete(abandoned)
-                yield
-            finally:
-                self._lease = None
-                shutil.rmtree(self.path / "archive", ignore_errors=True)
-
-    def _changing(self) -> Bucket:
+    def _check_lease(self) -> None:
         if self._lease:
             self._lease.check()
-        return self._bucket
 
-    def _ids(self) -> set[str]:
+    def _release_ids(self) -> set[str]:
         names = (name.partition("/") for name in self._bucket.names("releases"))
         return {release_id for release_id, _, rest in names if rest == MANIFEST}
 
-    def _add(self, draft: Path, release_id: str) -> None:
+    def _add_release(self, draft: Path, release_id: str) -> None:
         for file in draft.rglob("*"):
             if file.is_file() and file != draft / MANIFEST:
                 self._bucket.upload(file, f"releases/{release_id}/{file.relative_to(draft).as_posix()}")
-        self._changing().upload(draft / MANIFEST, f"releases/{release_id}/{MANIFEST}")
+        self._check_lease()
+        self._bucket.upload(draft / MANIFEST, f"releases/{release_id}/{MANIFEST}")
         self._copies.hold(release_id, draft.rename)
         self._copies.hold_only([release_id])
 
-    def _delete(self, release_id: str) -> None:
-        bucket = self._changing()
-        for name in sorted(bucket.names(f"releases/{release_id}"), key=lambda name: name != MANIFEST):
-            bucket.delete(f"releases/{release_id}/{name}")
-
-    def _point_at(self, release_id: str) -> None:
-        self._changing().write("current", f"{release_id}\n".encode())
+    def _delete_release(self, release_id: str) -> None:
+        self._check_lease()
+        names = self._bucket.names(f"releases/{release_id}")
+        for name in sorted(names, key=lambda name: name != MANIFEST):
+            self._bucket.delete(f"releases/{release_id}/{name}")
