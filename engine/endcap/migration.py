@@ -13,10 +13,12 @@ RENAMED = {"order": "ordering", "usual_strength": "median_weight", "defaults": "
 def migrate_format_1(old: Json) -> Json:
     manifest = {RENAMED.get(name, name): value for name, value in old.items()}
     manifest["format"] = 2
-    manifest["sources"] = {
-        name: entry | {"serving": _serving(entry["kind"], entry["serving"])} for name, entry in old["sources"].items()
-    }
+    manifest["sources"] = {name: _source(**entry) for name, entry in old["sources"].items()}
     return manifest
+
+
+def _source(kind: str, serving: Json, **unchanged: Any) -> Json:
+    return unchanged | {"serving": _serving(kind, serving)}
 
 
 def _serving(kind: str, old: Json) -> Json:

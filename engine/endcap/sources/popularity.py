@@ -127,4 +127,4 @@ class Trending:
 
     def score_batch(self, histories: Histories, shares: Mapping[str, float]) -> SharedScores:
         # The log is followed for that route alone, and workers must agree.
-        return SharedScores(self._live if histories.task == "trending" else self._trained, len(histories))
+        return SharedScores(self._live if histories.live_counts else self._trained, len(histories))

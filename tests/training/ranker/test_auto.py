@@ -154,7 +154,7 @@ def test_changing_the_held_out_events_changes_no_feature(tmp_path, monkeypatch):
         numbers = np.arange(len(split.questions["recommend"]))
         names = ["neighbours", "repeat", "spectral"]
         return examples_of(
-            validation, "recommend", RankerSpec(sources=names, retrievers=names, features=FEATURES), numbers
+            validation, "recommend", RankerSpec(sources=names, retrievers=names, features=[*FEATURES]), numbers
         )
 
     before, after = examples(dataset, tmp_path / "before"), examples(altered, tmp_path / "after")
