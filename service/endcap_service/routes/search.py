@@ -6,12 +6,13 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from endcap.catalogue.item_changes import Item
 from endcap.catalogue.search import search
 from endcap.errors import InputError
+from endcap.live.items import describe_item
 from endcap_service.access import Role
 from endcap_service.api import API, Reply
 from endcap_service.parameters import MAX_ID, K
-from endcap_service.routes.items import Item, described
 from endcap_service.routes.lists import IN_QUERY
 from endcap_service.service import Service
 
@@ -47,7 +48,7 @@ def add_routes(api: API, service: Service) -> None:
             catalogue = await recommender.catalogue()
             changes = list(recommender.changes.latest.values())
             items = await asyncio.to_thread(search, catalogue, changes, parameters.q, parameters.k)
-        return {"items": [described(catalogue, item) for item in items]}
+        return {"items": [dict(describe_item(catalogue, item)) for item in items]}
 
     @api.endpoint("GET", "/users", Role.ADMIN, SomeUsers)
     async def sample_users(parameters: Annotated[Few, IN_QUERY]) -> Reply:

@@ -24,11 +24,11 @@ class Bucket:
                 "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
             )
         self.url = url.rstrip("/")
-        self._files = S3FileSystem(config_kwargs=PATIENCE, use_listings_cache=False)
-        self._files.retries = ATTEMPTS
+        self.filesystem = S3FileSystem(config_kwargs=PATIENCE, use_listings_cache=False)
+        self.filesystem.retries = ATTEMPTS
 
     @contextmanager
-    def _reached(self, *passed_on: type[OSError]) -> Iterator[None]:
+    def reached(self, *passed_on: type[OSError]) -> Iterator[None]:
         try:
             yield
         except passed_on:
@@ -37,19 +37,19 @@ class Bucket:
             raise StoreError(f"Can't use {self.url}: {str(error) or type(error).__name__}") from error
 
     def read(self, name: str, seconds: float | None = None) -> bytes:
-        with self._reached(FileNotFoundError):
+        with self.reached(FileNotFoundError):
             # In one request, rather than after asking for the size.
-            return bytes(self._files.cat_file(f"{self.url}/{name}", max_concurrency=1, timeout=seconds))
+            return bytes(self.filesystem.cat_file(f"{self.url}/{name}", max_concurrency=1, timeout=seconds))
 
     def write(self, name: str, content: bytes) -> None:
-        with self._reached():
-            self._files.pipe_file(f"{self.url}/{name}", content)
+        with self.reached():
+            self.filesystem.pipe_file(f"{self.url}/{name}", content)
 
     def create(self, name: str, content: bytes) -> bool:
         """Write an object unless it exists, and say whether it now has this content."""
         try:
-            with self._reached():
-                self._files.pipe_file(f"{self.url}/{name}", content, mode="create")
+            with self.reached():
+                self.filesystem.pipe_file(f"{self.url}/{name}", content, mode="create")
         except StoreError:
             # Servers differ in how they refuse, and an attempt whose answer was lost may have made it.
             with suppress(FileNotFoundError):
@@ -60,22 +60,24 @@ class Bucket:
     def names(self, folder: str) -> list[str]:
         """Of the objects at any depth in a folder, from there on."""
         root = f"{self.url}/{folder}/".removeprefix("s3://")
-        with self._reached(), suppress(FileNotFoundError):
-            return [key.removeprefix(root) for key in self._files.find(root) if key.startswith(root) and key[-1] != "/"]
+        with self.reached(), suppress(FileNotFoundError):
+            return [
+                key.removeprefix(root) for key in self.filesystem.find(root) if key.startswith(root) and key[-1] != "/"
+            ]
         return []
 
     def upload(self, path: Path, name: str) -> None:
-        with self._reached():
-            self._files.put_file(str(path), f"{self.url}/{name}")
+        with self.reached():
+            self.filesystem.put_file(str(path), f"{self.url}/{name}")
 
     def download(self, folder: str, to: Path) -> None:
         for name in self.names(folder):
             if name.startswith("/") or ".." in name.split("/"):  # not Endcap's, and it would land outside
                 continue
-            with self._reached():
+            with self.reached():
                 (to / name).parent.mkdir(parents=True, exist_ok=True)
-                self._files.get_file(f"{self.url}/{folder}/{name}", str(to / name))
+                self.filesystem.get_file(f"{self.url}/{folder}/{name}", str(to / name))
 
     def delete(self, name: str) -> None:
-        with self._reached():
-            self._files.rm_file(f"{self.url}/{name}")
+        with self.reached():
+            self.filesystem.rm_file(f"{self.url}/{name}")
