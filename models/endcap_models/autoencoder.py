@@ -1,7 +1,7 @@
 """A denoising autoencoder with a multinomial likelihood, after Mult-DAE (Liang et al., WWW 2018).
 
-Departures from the paper: it is asked only for the items that were hidden from it, as it is when it serves; it is told
-the length of the history; and its hidden layer is a residual one.
+Departures from the paper: it predicts only the items that were masked from its input, as it does when it serves; it is
+told the length of the history; and its hidden layer is a residual one.
 """
 
 from collections.abc import Sequence
@@ -12,19 +12,19 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
-from endcap_models.base import Config, Model, Share
+from endcap_models.base import Config, Model, Rate
 from endcap_models.common.dropout import Dropout
-from endcap_models.common.losses import MASKED
+from endcap_models.common.losses import MASKED_LOGIT
 from endcap_models.export import Export
-from endcap_models.interactions import Interactions, shuffled
+from endcap_models.interactions import Interactions, shuffled_batches
 
 
 class AutoencoderConfig(Config, frozen=True):
     recipe: Literal["default"] = "default"
     batch_size: PositiveInt = 128
     hidden_size: PositiveInt = 128
-    hidden_items: Share = 0.6  # of a history
-    dropout: Share = 0.3
+    hidden_items: Rate = 0.6  # the share of a history that is masked from the input, and predicted
+    dropout: Rate = 0.3
     weight_decay: NonNegativeFloat = 3.0
     patience: PositiveInt = 12  # its gains are slow
 
@@ -32,30 +32,38 @@ class AutoencoderConfig(Config, frozen=True):
 class Encoder(nn.Module):
     def __init__(self, config: AutoencoderConfig) -> None:
         super().__init__()
-        width, size = config.embedding_size, config.hidden_size
         self.dropout = Dropout(config.dropout)
-        self.layers = nn.Sequential(nn.Linear(width + 1, size), nn.GELU(), self.dropout, nn.Linear(size, width))
+        self.layers = nn.Sequential(
+            nn.Linear(config.embedding_size + 1, config.hidden_size),
+            nn.GELU(),
+            self.dropout,
+            nn.Linear(config.hidden_size, config.embedding_size),
+        )
 
     def forward(self, user: Tensor) -> Tensor:
-        """[batch, width + 1]. The last input is the root of the history's length; the last output meets the bias."""
-        taste = self.dropout(F.layer_norm(user[:, :-1], (user.shape[1] - 1,)))
-        length = 2 * user[:, -1:].clamp(min=1).log() - 4
-        return F.pad(0.3 * taste + self.layers(torch.cat([taste, length], 1)), (0, 1), value=1.0)
+        """[batch, width + 1]. The last input is √(history length). The last output is 1, to pick up an item's bias."""
+        profile = self.dropout(F.layer_norm(user[:, :-1], (user.shape[1] - 1,)))
+        log_length = 2 * user[:, -1:].clamp(min=1).log() - 4
+        query = 0.3 * profile + self.layers(torch.cat([profile, log_length], 1))
+        return F.pad(query, (0, 1), value=1.0)
 
 
 class Autoencoder(Model):
     config_class = AutoencoderConfig
     config: AutoencoderConfig
 
-    def __init__(self, config: AutoencoderConfig, log: Interactions) -> None:
-        super().__init__(config, log)
-        self.inputs, self.outputs = (nn.Parameter(0.05 * torch.randn(log.items, config.embedding_size)) for _ in "io")
-        popularity = (log.counts + 0.5).log()[:, None]
-        self.bias, self.encoder = nn.Parameter(popularity - popularity.mean()), Encoder(config)
+    def __init__(self, config: AutoencoderConfig, interactions: Interactions) -> None:
+        super().__init__(config, interactions)
+        self.inputs = nn.Parameter(0.05 * torch.randn(interactions.items, config.embedding_size))
+        self.outputs = nn.Parameter(0.05 * torch.randn(interactions.items, config.embedding_size))
+        popularity = (interactions.counts + 0.5).log()[:, None]
+        self.bias = nn.Parameter(popularity - popularity.mean())
+        self.encoder = Encoder(config)
 
     @classmethod
-    def defaults(cls, log: Interactions) -> dict[str, Any]:
-        return {"weight_decay": round(min(2800 / len(log.active), 3), 3)}  # the same shrinking each epoch
+    def defaults(cls, interactions: Interactions) -> dict[str, Any]:
+        # More users make more steps an epoch, so this shrinks the weights by the same factor each epoch.
+        return {"weight_decay": round(min(2800 / len(interactions.active_users), 3), 3)}
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
         weights = [weight for weight in self.parameters() if weight is not self.bias]
@@ -63,21 +71,24 @@ class Autoencoder(Model):
         return [torch.optim.AdamW(groups, self.config.learning_rate, weight_decay=self.config.weight_decay, fused=True)]
 
     def batches(self) -> Sequence[Tensor]:
-        return shuffled(self.log.active, self.config.batch_size)
+        return shuffled_batches(self.interactions.active_users, self.config.batch_size)
 
     def loss(self, batch: Tensor) -> Tensor:
-        rows, items = self.log.positive.of(batch)
-        hidden = torch.rand(len(rows), device=rows.device) < self.config.hidden_items
-        shown = torch.bincount(rows[~hidden], minlength=len(batch))
-        taste = F.embedding_bag(items[~hidden], self.inputs, shown.cumsum(0) - shown, mode="sum")
-        whole = self.log.positive.lengths[batch, None].sqrt()
-        logits = torch.addmm(self.bias.T, self.encoder(torch.cat([taste, whole], 1))[:, :-1], self.outputs.T)
-        logits[rows[~hidden], items[~hidden]] = MASKED
-        # A user with n hidden items weighs √n, as in the other models.
-        weights = (self.log.positive.lengths[batch] - shown)[rows[hidden]].rsqrt()
-        return -(weights @ logits.log_softmax(1)[rows[hidden], items[hidden]]) / weights.sum().clamp(min=1)
+        rows, items = self.interactions.positive.take(batch)
+        lengths = self.interactions.positive.lengths[batch]
+        masked = torch.rand(len(rows), device=rows.device) < self.config.hidden_items
+        input_lengths = torch.bincount(rows[~masked], minlength=len(batch))
+        profile = F.embedding_bag(items[~masked], self.inputs, input_lengths.cumsum(0) - input_lengths, mode="sum")
+        queries = self.encoder(torch.cat([profile, lengths[:, None].sqrt()], 1))
+        logits = torch.addmm(self.bias.T, queries[:, :-1], self.outputs.T)
+        logits[rows[~masked], items[~masked]] = MASKED_LOGIT
+        # A user with n masked items weighs √n, as in the other models.
+        weights = (lengths - input_lengths)[rows[masked]].rsqrt()
+        log_likelihoods = logits.log_softmax(1)[rows[masked], items[masked]]
+        return -(weights @ log_likelihoods) / weights.sum().clamp(min=1)
 
     def export(self) -> Export:
-        fold = F.pad(self.inputs, (0, 1), value=1.0)
-        users = fold.new_zeros(self.log.users, fold.shape[1])
-        return Export(torch.cat([self.outputs, self.bias], 1), users, fold, self.encoder)
+        # Folding in divides a sum of n vectors by √n, so a last column of ones gives the encoder √n.
+        fold_in_vectors = F.pad(self.inputs, (0, 1), value=1.0)
+        users = fold_in_vectors.new_zeros(self.interactions.users, fold_in_vectors.shape[1])
+        return Export(torch.cat([self.outputs, self.bias], 1), users, fold_in_vectors, self.encoder)

@@ -12,69 +12,71 @@ from endcap_models.export import Export
 from endcap_models.interactions import Interactions
 
 TaskName = Literal["recommend", "next_item"]
-Share = Annotated[float, Field(ge=0, lt=1)]
+Rate = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Config(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     recipe: str = "default"
     embedding_size: PositiveInt = 64
     batch_size: PositiveInt = 1024
-    softmax_size: PositiveInt = 8192  # a larger catalogue is sampled
-    core_items: PositiveInt = 100_000  # of a larger log, the model learns from a core of this many items,
-    core_events: PositiveInt = 3_000_000  # and of the users with about this many events
+    softmax_size: PositiveInt = 8192  # about how many negatives are sampled; a smaller catalogue is taken whole
+    core_items: PositiveInt = 100_000  # the most items that get vectors of their own; see `head_items`
+    core_events: PositiveInt = 3_000_000  # about the most events that are learnt from
     learning_rate: PositiveFloat = 0.01
-    warm_up: PositiveInt = 20  # steps
+    warm_up: PositiveInt = 20  # steps over which the learning rate rises
     weight_decay: NonNegativeFloat = 0.0
     clip: PositiveFloat | None = None  # the largest norm of a gradient
     epochs: PositiveInt = 200  # at most
     early_stopping: bool = True  # without it nothing is held out, and every epoch is run
-    patience: PositiveInt = 3  # validations without a gain
+    patience: PositiveInt = 3  # validations without a gain before training stops
     min_epochs: NonNegativeInt = 0  # patience doesn't run out during these
 
 
 class SearchStep(NamedTuple):
-    """A change to a setting that may suit a log better than the default."""
+    """A step of the hyperparameter search: multiply a setting by a factor, and again while the score rises."""
 
     setting: str
     factor: float
-    most: int  # times in a row
+    max_repeats: int
 
 
 class Model(nn.Module, ABC):
     config_class: ClassVar[type[Config]]
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # published settings, by name
-    time_share: ClassVar[int] = 1  # of a budget; the model that is usually best for a route has 2
+    time_share: ClassVar[int] = 1  # its weight when a budget is divided; a task's usual best model has 2
     search_steps: ClassVar[Sequence[SearchStep]] = ()
     task: ClassVar[TaskName] = "recommend"  # whose validation score decides when to stop
 
-    def __init__(self, config: Config, log: Interactions) -> None:
+    def __init__(self, config: Config, interactions: Interactions) -> None:
         super().__init__()
         self.config = config
-        self.epoch = 0  # kept up by the training loop
-        self.set_data(log)
+        self.epoch = 0  # set by the training loop
+        self.set_data(interactions)
 
     @classmethod
-    def configure(cls, log: Interactions, settings: Mapping[str, Any]) -> Config:
-        """The caller's settings, over those of their recipe, over those that suit the data."""
+    def configure(cls, interactions: Interactions, settings: Mapping[str, Any]) -> Config:
+        """The caller's settings override their recipe's, which override the defaults for this data."""
         recipe = cls.recipes.get(str(settings.get("recipe")), {})
-        return cls.config_class(**{**cls.defaults(log), **recipe, **settings})
+        return cls.config_class(**{**cls.defaults(interactions), **recipe, **settings})
 
     @classmethod
     @abstractmethod
-    def defaults(cls, log: Interactions) -> dict[str, Any]:
-        """The settings that depend on the data."""
+    def defaults(cls, interactions: Interactions) -> dict[str, Any]:
+        """The settings that depend on the data. A small change in the data must make a small change in them."""
 
-    def set_data(self, log: Interactions) -> None:
-        """Learn from this log from now on, keeping the weights. Its users and items are those of the last one."""
-        self.log = log
+    def set_data(self, interactions: Interactions) -> None:
+        """Learn from these interactions from now on, keeping the weights. The users and items must be the same."""
+        self.interactions = interactions
 
-    def schedule(self) -> float:
-        """The share of the learning rate to use in this epoch."""
+    def learning_rate_factor(self) -> float:
+        """What the learning rate is multiplied by in this epoch."""
         return 1.0
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
-        rate, decay = self.config.learning_rate, self.config.weight_decay
-        return [torch.optim.AdamW(self.parameters(), rate, weight_decay=decay, fused=True)]
+        config = self.config
+        return [
+            torch.optim.AdamW(self.parameters(), config.learning_rate, weight_decay=config.weight_decay, fused=True)
+        ]
 
     @abstractmethod
     def batches(self) -> Sequence[Tensor]:

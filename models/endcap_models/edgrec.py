@@ -7,25 +7,25 @@ edges, side features, the recent-interest gate, propensity weights, and the alig
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from endcap_models.base import Config, Model, Share
+from endcap_models.base import Config, Model, Rate
 from endcap_models.common import disentangle
-from endcap_models.common.defaults import temperature_for, users_a_batch
+from endcap_models.common.defaults import default_temperature, graph_batch_size
 from endcap_models.common.dropout import Dropout
 from endcap_models.common.graph import Edges, Graph
-from endcap_models.common.losses import softmax_loss
-from endcap_models.common.sampling import bpr, pool_negatives, uniform_negatives
+from endcap_models.common.losses import bpr, softmax_loss
+from endcap_models.common.sampling import pool_negatives, uniform_negatives
 from endcap_models.export import Export
-from endcap_models.interactions import Interactions, shuffled
+from endcap_models.interactions import Interactions, shuffled_batches
 
 HIDDEN_SIZE = 64
-PAIRS_BESIDE_SOFTMAX = 4096
+MAX_AUXILIARY_PAIRS = 4096  # beside a softmax, the pairwise losses take a sample of the batch's positives
 
 
 class EDGRecConfig(Config, frozen=True):
@@ -33,29 +33,29 @@ class EDGRecConfig(Config, frozen=True):
     layers: tuple[PositiveInt, PositiveInt] = (2, 3)  # interest, conformity
     learning_rate: PositiveFloat = 0.03
     shared_items: bool = True  # one item table for both branches
-    dropout: Share = 0.1
+    dropout: Rate = 0.1
     fan_out: tuple[PositiveInt, ...] = ()  # neighbours drawn at each hop; none is the full graph
     fusion: Literal["cosine", "dot"] = "cosine"
     mixing: Literal["learned", "fixed"] = "learned"
-    prior: tuple[PositiveFloat, NonNegativeFloat, NonNegativeFloat] = (0.5, 0.3, 0.2)  # 0 turns a score off
-    floor: float = Field(0.2, ge=0, le=1 / 3)  # at the source's 0.05, interest took all but the floors
+    prior: tuple[PositiveFloat, NonNegativeFloat, NonNegativeFloat] = (0.5, 0.3, 0.2)  # the first mix; 0 turns one off
+    floor: float = Field(0.2, ge=0, le=1 / 3)  # each score's least weight; at 0.05 interest takes all the rest
     loss: Literal["softmax", "bpr"] = "softmax"
     temperature: PositiveFloat = 0.2
     recency: NonNegativeFloat = 0.6
     popularity: NonNegativeFloat = 0.12  # a served conformity score grows with the item's count to this power
     negatives: PositiveInt = 1  # for each pair
     sampling: Literal["pools", "uniform"] = "pools"
-    margin: NonNegativeFloat = 40  # how many more fans make an item far more popular
+    margin: NonNegativeFloat = 40  # how many more users make an item far more popular
     branch_weight: NonNegativeFloat = 0.3
     independence_weight: NonNegativeFloat = 0.005
     popularity_weight: NonNegativeFloat = 0.02
     contrastive_weight: NonNegativeFloat = 0.0
     ramp_epochs: NonNegativeInt = 20  # over which the independence and popularity weights rise
-    fade: float = Field(1.0, gt=0, le=1)  # of the margin and the branch weight, each epoch
+    fade: float = Field(1.0, gt=0, le=1)  # each epoch multiplies the margin and the branch weight by this
     cosine_schedule: bool = False  # starts after `min_epochs`
 
     @model_validator(mode="after")
-    def softmax_needs_every_item(self) -> Self:
+    def check_fan_out(self) -> Self:
         if self.fan_out and self.loss == "softmax":
             raise ValueError('fan_out needs loss = "bpr"')
         return self
@@ -108,6 +108,18 @@ DICE = PAIRWISE | {
 }
 
 
+class Triples(NamedTuple):
+    nodes: Tensor  # [3, rows] the user, the positive and the negative
+    negative_is_popular: Tensor  # [rows] whether the negative has far more users than the positive
+
+
+class LossWeights(NamedTuple):
+    branch: float
+    independence: float
+    popularity: float
+    contrastive: float
+
+
 def perceptron(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, HIDDEN_SIZE), nn.SiLU(), nn.Linear(HIDDEN_SIZE, outputs))
 
@@ -115,28 +127,26 @@ def perceptron(inputs: int, outputs: int) -> nn.Sequential:
 class Mixer(nn.Module):
     """Turns a user's two vectors, side by side, into the query `[w₁·interest; w₂·conformity; w₃]`."""
 
-    prior: Tensor
-
     def __init__(self, config: EDGRecConfig) -> None:
         super().__init__()
         self.config = config
-        self.register_buffer("prior", torch.tensor(config.prior) / sum(config.prior))
+        self.mix_prior = nn.Buffer(torch.tensor(config.prior) / sum(config.prior))
         self.layers = perceptron(2 * config.embedding_size, 3)
 
-    def fused(self, vectors: Tensor) -> Tensor:
-        """[rows, 2, width]"""
+    def normalise(self, vectors: Tensor) -> Tensor:
+        """[rows, 2, width] at unit length, if the branches are scored by cosine."""
         return F.normalize(vectors, dim=2) if self.config.fusion == "cosine" else vectors
 
     def weights(self, user: Tensor) -> Tensor:
         if self.config.mixing == "fixed":
-            return self.prior.expand(user.shape[0], 3)
-        floors = (self.prior > 0) * self.config.floor
-        mix: Tensor = self.layers(user).softmax(1) * self.prior
-        return mix / mix.sum(1, keepdim=True) * (1 - floors.sum()) + floors
+            return self.mix_prior.expand(user.shape[0], 3)
+        min_weights = (self.mix_prior > 0) * self.config.floor
+        mix: Tensor = self.layers(user).softmax(1) * self.mix_prior
+        return mix / mix.sum(1, keepdim=True) * (1 - min_weights.sum()) + min_weights
 
     def forward(self, user: Tensor) -> Tensor:
         weights = self.weights(user)
-        branches = self.fused(torch.unflatten(user, 1, (2, -1))) * weights[:, :2, None]
+        branches = self.normalise(torch.unflatten(user, 1, (2, -1))) * weights[:, :2, None]
         return torch.cat([branches.flatten(1), weights[:, 2:]], 1)
 
 
@@ -145,125 +155,154 @@ class EDGRec(Model):
     config: EDGRecConfig
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {"compact": COMPACT, "tuned": TUNED, "dice": DICE}
 
-    def __init__(self, config: EDGRecConfig, log: Interactions) -> None:
-        super().__init__(config, log)
+    def __init__(self, config: EDGRecConfig, interactions: Interactions) -> None:
+        super().__init__(config, interactions)
 
         def tables(count: int, rows: int) -> nn.ParameterList:
             return nn.ParameterList(
                 nn.init.xavier_uniform_(torch.empty(rows, config.embedding_size)) for _ in range(count)
             )
 
-        self.users, self.items = tables(2, log.users), tables(1 if config.shared_items else 2, log.items)
-        self.mixer, self.context_layers, self.dropout = Mixer(config), perceptron(2, 1), Dropout(config.dropout)
+        self.users = tables(2, interactions.users)
+        self.items = tables(1 if config.shared_items else 2, interactions.items)
+        self.mixer = Mixer(config)
+        self.context_layers = perceptron(2, 1)
+        self.dropout = Dropout(config.dropout)
 
     @classmethod
-    def defaults(cls, log: Interactions) -> dict[str, Any]:
-        return {"batch_size": users_a_batch(log), "temperature": round(0.85 * temperature_for(log), 3)}
+    def defaults(cls, interactions: Interactions) -> dict[str, Any]:
+        return {
+            "batch_size": graph_batch_size(interactions),
+            "temperature": round(0.85 * default_temperature(interactions), 3),
+        }
 
-    def set_data(self, log: Interactions) -> None:
-        super().set_data(log)
-        self.graph, self.weights = Graph.of(log), log.faded(self.config.recency)
-        self.popularity = log.counts.log1p() / log.counts.max().log1p()
+    def set_data(self, interactions: Interactions) -> None:
+        super().set_data(interactions)
+        self.graph = Graph.build(interactions)
+        self.pair_weights = interactions.recency_weights(self.config.recency)
+        self.popularity = interactions.counts.log1p() / interactions.counts.max().log1p()
 
-    def tables(self) -> list[tuple[Tensor, int]]:
+    def branch_inputs(self) -> list[tuple[Tensor, int]]:
         """Each branch's layer 0 and depth."""
-        nodes = torch.cat([self.users[0], self.items[0]]), torch.cat([self.users[1], self.items[-1]])
-        return list(zip(nodes, self.config.layers, strict=True))
+        interest = torch.cat([self.users[0], self.items[0]])
+        conformity = torch.cat([self.users[1], self.items[-1]])
+        return list(zip((interest, conformity), self.config.layers, strict=True))
 
     def branches(self, edges: Edges) -> Tensor:
         """[nodes, 2, width] the interest and conformity vectors."""
-        return torch.stack([edges.propagate(nodes, layers, self.dropout) for nodes, layers in self.tables()], 1)
+        return torch.stack([edges.propagate(nodes, layers, self.dropout) for nodes, layers in self.branch_inputs()], 1)
 
     def context(self) -> Tensor:
         """[items] the context score before its tanh."""
-        inputs = torch.stack([self.popularity, self.log.freshness], 1)
+        inputs = torch.stack([self.popularity, self.interactions.freshness], 1)
         return torch.where(inputs.any(1), self.context_layers(inputs)[:, 0], 0)
 
-    def joined(self, branches: Tensor, context: Tensor) -> Tensor:
-        """The item vectors that a query is multiplied with."""
-        return torch.cat([self.mixer.fused(branches).flatten(1), context.tanh()[:, None]], 1)
+    def item_vectors(self, branches: Tensor, context: Tensor) -> Tensor:
+        """[items, 2 * width + 1] what a query is multiplied with."""
+        return torch.cat([self.mixer.normalise(branches).flatten(1), context.tanh()[:, None]], 1)
 
-    def schedule(self) -> float:
+    def learning_rate_factor(self) -> float:
         config = self.config
-        done = max(self.epoch - config.min_epochs, 0) / max(config.epochs - config.min_epochs, 1)
-        return (1 + math.cos(math.pi * min(done, 1))) / 2 if config.cosine_schedule else 1.0
+        if not config.cosine_schedule:
+            return 1.0
+        progress = max(self.epoch - config.min_epochs, 0) / max(config.epochs - config.min_epochs, 1)
+        return (1 + math.cos(math.pi * min(progress, 1))) / 2
 
-    def loss_weights(self) -> dict[str, float]:
+    def loss_weights(self) -> LossWeights:
         config = self.config
         ramp = min(self.epoch / config.ramp_epochs, 1) if config.ramp_epochs else 1
-        return {
-            "branch": config.branch_weight * config.fade**self.epoch,
-            "independence": config.independence_weight * ramp,
-            "popularity": config.popularity_weight * ramp,
-            "contrastive": config.contrastive_weight,
-        }
+        return LossWeights(
+            branch=config.branch_weight * config.fade**self.epoch,
+            independence=config.independence_weight * ramp,
+            popularity=config.popularity_weight * ramp,
+            contrastive=config.contrastive_weight,
+        )
 
     def batches(self) -> Sequence[Tensor]:
         """Users for the softmax, and pairs for BPR."""
-        log, config = self.log, self.config
-        rows = log.active if config.loss == "softmax" else torch.arange(len(log.pairs), device=log.device)
-        return shuffled(rows, config.batch_size)
+        interactions = self.interactions
+        if self.config.loss == "softmax":
+            return shuffled_batches(interactions.active_users, self.config.batch_size)
+        pairs = torch.arange(len(interactions.pairs), device=interactions.device)
+        return shuffled_batches(pairs, self.config.batch_size)
 
-    def triples(self, pairs: Tensor) -> tuple[Tensor, Tensor]:
-        """The [3, rows] nodes of user, positive and negative, and whether the negative is far more popular."""
-        config, log = self.config, self.log
-        pairs, margin = pairs.repeat(config.negatives), config.margin * config.fade**self.epoch
-        user, positive = log.positive.rows[pairs], log.positive.values[pairs]
-        pooled = config.sampling == "pools"
-        negative = pool_negatives(log, user, positive, margin) if pooled else uniform_negatives(log, user)
-        outsold = log.counts[negative] > log.counts[positive] + margin
-        return torch.stack([user, log.users + positive, log.users + negative]), outsold
+    def sample_triples(self, pairs: Tensor) -> Triples:
+        config = self.config
+        interactions = self.interactions
+        pairs = pairs.repeat(config.negatives)
+        margin = config.margin * config.fade**self.epoch
+        user = interactions.positive.rows[pairs]
+        positive = interactions.positive.values[pairs]
+        if config.sampling == "pools":
+            negative = pool_negatives(interactions, user, positive, margin)
+        else:
+            negative = uniform_negatives(interactions, user)
+        nodes = torch.stack([user, interactions.users + positive, interactions.users + negative])
+        return Triples(nodes, interactions.counts[negative] > interactions.counts[positive] + margin)
 
     def loss(self, batch: Tensor) -> Tensor:
-        config, log = self.config, self.log
-        pairs = batch
+        config = self.config
+        interactions = self.interactions
         if config.loss == "softmax":
-            rows, wanted = log.positive.entries(batch)
-            pairs = shuffled(wanted, PAIRS_BESIDE_SOFTMAX)[0]
-        triples, outsold = self.triples(pairs)
-        branches = self.branches(self.graph.sample(triples.flatten(), config.fan_out) if config.fan_out else self.graph)
+            users = batch
+            rows, pairs = interactions.positive.entries(users)
+            triples = self.sample_triples(shuffled_batches(pairs, MAX_AUXILIARY_PAIRS)[0])
+        else:
+            triples = self.sample_triples(batch)
+            users = triples.nodes[0]
+        edges = self.graph.sample(triples.nodes.flatten(), config.fan_out) if config.fan_out else self.graph
+        branches = self.branches(edges)
         context = self.context()
-        items = self.joined(branches[log.users :], context)
-        users = batch if config.loss == "softmax" else triples[0]
+        items = self.item_vectors(branches[interactions.users :], context)
         queries = self.mixer(branches.index_select(0, users).flatten(1)) / config.temperature
         if config.loss == "softmax":
-            targets, weights = log.positive.values[wanted], self.weights[wanted]
-            ranking = softmax_loss(queries, items, rows, targets, log.counts, config.softmax_size, weights)
+            targets = interactions.positive.values[pairs]
+            weights = self.pair_weights[pairs]
+            ranking = softmax_loss(queries, items, rows, targets, interactions.counts, config.softmax_size, weights)
         else:
-            ranking = bpr(*(queries * F.embedding(triples[1:] - log.users, items)).sum(2)).mean()
-        return ranking + self.side_losses(branches, context, triples, outsold)
+            positive, negative = (queries * F.embedding(triples.nodes[1:] - interactions.users, items)).sum(2)
+            ranking = bpr(positive, negative).mean()
+        return ranking + self.auxiliary_loss(branches, context, triples)
 
-    def side_losses(self, branches: Tensor, context: Tensor, triples: Tensor, outsold: Tensor) -> Tensor:
-        weights, items = self.loss_weights(), triples[1] - self.log.users
-        user, positive, negative = branches.index_select(0, triples.flatten()).chunk(3)
-        interest, conformity = zip((user * positive).sum(2).T, (user * negative).sum(2).T, strict=True)
-        loss = weights["branch"] * (
-            disentangle.interest_loss(*interest, outsold) + disentangle.conformity_loss(*conformity, outsold)
-        )
-        loss += weights["popularity"] * F.mse_loss(context.index_select(0, items), self.popularity[items])
-        if weights["independence"]:
-            for nodes in triples[0], triples[1:]:
-                sample = branches.index_select(0, shuffled(torch.unique(nodes), disentangle.CORRELATED_ROWS)[0])
-                loss += weights["independence"] * disentangle.distance_correlation(*sample.unbind(1))
-        if weights["contrastive"]:
-            first = slice(disentangle.CONTRASTED_ROWS)
-            user, positive, items, popularity = (
-                user[first],
-                positive[first],
-                items[first],
-                self.popularity[items[first]],
-            )
-            niche = (-popularity).exp()
-            loss += weights["contrastive"] * (
-                disentangle.contrastive_loss(user[:, 0], positive[:, 0], items != items[:, None], niche)
-                + disentangle.contrastive_loss(user[:, 1], positive[:, 1], popularity > popularity[:, None], 1 - niche)
-            )
+    def auxiliary_loss(self, branches: Tensor, context: Tensor, triples: Triples) -> Tensor:
+        """The losses that give each of the three scores its meaning."""
+        weights = self.loss_weights()
+        user, positive, negative = branches.index_select(0, triples.nodes.flatten()).chunk(3)
+        positive_scores = (user * positive).sum(2).T
+        negative_scores = (user * negative).sum(2).T
+        interest = disentangle.interest_loss(positive_scores[0], negative_scores[0], triples.negative_is_popular)
+        conformity = disentangle.conformity_loss(positive_scores[1], negative_scores[1], triples.negative_is_popular)
+        loss = weights.branch * (interest + conformity)
+        items = triples.nodes[1] - self.interactions.users
+        loss += weights.popularity * F.mse_loss(context.index_select(0, items), self.popularity[items])
+        if weights.independence:
+            for nodes in triples.nodes[0], triples.nodes[1:]:
+                sample = shuffled_batches(torch.unique(nodes), disentangle.MAX_CORRELATION_ROWS)[0]
+                correlation = disentangle.distance_correlation(*branches.index_select(0, sample).unbind(1))
+                loss += weights.independence * correlation
+        if weights.contrastive:
+            first = slice(disentangle.MAX_CONTRASTIVE_ROWS)
+            loss += weights.contrastive * self.contrastive_loss(user[first], positive[first], items[first])
         return loss
 
+    def contrastive_loss(self, user: Tensor, positive: Tensor, items: Tensor) -> Tensor:
+        """Rare items count most for interest. Popular ones count for conformity, against those more popular still."""
+        popularity = self.popularity[items]
+        rarity = (-popularity).exp()
+        other_item = items != items[:, None]
+        more_popular = popularity > popularity[:, None]
+        interest = disentangle.contrastive_loss(user[:, 0], positive[:, 0], other_item, rarity)
+        conformity = disentangle.contrastive_loss(user[:, 1], positive[:, 1], more_popular, 1 - rarity)
+        return interest + conformity
+
     def export(self) -> Export:
-        width, counts = self.config.embedding_size, self.log.counts.float()
-        items = self.joined(self.branches(self.graph)[self.log.users :], self.context())
-        items[:, width:-1] *= (counts / counts[self.log.item].mean())[:, None] ** self.config.popularity
-        users, fold = zip(*(self.graph.fold_in_tables(nodes, layers) for nodes, layers in self.tables()), strict=True)
-        shares = {"conformity": (width, 2 * width), "context": (2 * width, 2 * width + 1)}
-        return Export(items, torch.cat(users, 1), torch.cat(fold, 1), self.mixer, shares=shares)
+        interactions = self.interactions
+        width = self.config.embedding_size
+        items = self.item_vectors(self.branches(self.graph)[interactions.users :], self.context())
+        counts = interactions.counts.float()
+        relative_counts = counts / counts[interactions.item].mean()
+        items[:, width:-1] *= relative_counts[:, None] ** self.config.popularity
+        tables = [self.graph.fold_in_tables(nodes, layers) for nodes, layers in self.branch_inputs()]
+        users, fold_in_vectors = zip(*tables, strict=True)
+        slices = {"conformity": (width, 2 * width), "context": (2 * width, 2 * width + 1)}
+        return Export(items, torch.cat(users, 1), torch.cat(fold_in_vectors, 1), self.mixer, component_slices=slices)

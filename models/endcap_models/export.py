@@ -12,27 +12,57 @@ from endcap_models.common.head_items import Head, ProxyEncoder
 class Export:
     """The query is the user vector or, where there is a network, its output.
 
-    A user who liked n items has the vector `users[user] + Σ weight·fold[item] / √n`. The sum covers the distinct items
-    that they liked in training, each with weight 1, and their live events. Unknown users have zeros for `users[user]`.
+    A user's history is folded in: with n positives, the user vector is
+    `users[user] + Σ weight·fold_in_vectors[item] / √n`. The sum covers their distinct positives in training, each with
+    weight 1, and their live events. Unknown users have zeros for `users[user]`.
 
     The network is exported to ONNX. Its `forward` takes `user` [batch, width] if there are `users`, then `history`
-    [batch, length] if there is a `window`. A history holds the last liked items, oldest first, as item number + 1,
+    [batch, length] if there is a `window`. A history holds the last positives, oldest first, as item index + 1,
     padded on the left with 0. Its length is 1 to `window`, and a row may be all padding.
     """
 
     items: Tensor  # [items, query width]
     users: Tensor | None = None  # [actors, width]
-    fold: Tensor | None = None  # [items, width]
+    fold_in_vectors: Tensor | None = None  # [items, width]
     network: nn.Module | None = None
     window: int = 0
-    shares: dict[str, tuple[int, int]] = field(default_factory=dict)  # query slices that a request may turn down
-    core: Head | None = None  # if there is one, the tables have only its rows until they are written
+    # The start and end, within the query, of each component of the score that a request may turn down.
+    component_slices: dict[str, tuple[int, int]] = field(default_factory=dict)
+    head: Head | None = None  # if there is one, the tables have only its rows until they are written
 
-    def finished(self, core: Head | None) -> Self:
-        """On the CPU and without gradients. `core` is the part of the log that the model learnt from, if not all."""
-        items, core = self.items.detach().cpu(), core and core.cpu()
-        users, fold = (None if table is None else table.detach().cpu() for table in (self.users, self.fold))
+    def for_serving(self, head: Head | None) -> Self:
+        """On the CPU and without gradients. `head` is the part of the data that the model learnt from, if not all."""
+        items = self.items.detach().cpu()
+        head = head and head.cpu()
         network = self.network and self.network.cpu().eval().requires_grad_(False)
-        if core and network and self.window:
-            network = ProxyEncoder(network, core.proxy_items(items))
-        return replace(self, items=items, users=users, fold=fold, network=network, core=core)
+        if head and network and self.window:
+            network = ProxyEncoder(network, head.proxy_items(items))
+        return replace(
+            self,
+            items=items,
+            users=_detach(self.users),
+            fold_in_vectors=_detach(self.fold_in_vectors),
+            network=network,
+            head=head,
+        )
+
+    # TEMPORARY
+    finished = for_serving
+
+    @property
+    def fold(self) -> Tensor | None:
+        return self.fold_in_vectors
+
+    @property
+    def shares(self) -> dict[str, tuple[int, int]]:
+        return self.component_slices
+
+    @property
+    def core(self) -> Head | None:
+        return self.head
+
+    # END
+
+
+def _detach(table: Tensor | None) -> Tensor | None:
+    return None if table is None else table.detach().cpu()

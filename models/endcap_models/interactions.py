@@ -1,5 +1,6 @@
-"""What a model learns from: numbered events as tensors, on the device that it trains on."""
+"""What a model learns from: the positive events as tensors of indices, on the device that it trains on."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,25 +11,32 @@ TOP_RATING = 5.0
 
 
 def spans(starts: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-    """Lay the ranges `start, ..., start + length - 1` end to end. Returns each entry's range, and its value."""
-    which = torch.repeat_interleave(lengths)
-    shift = starts - (lengths.cumsum(0) - lengths)
-    return which, torch.arange(len(which), device=which.device) + shift[which]
+    """Concatenate the ranges `start, ..., start + length - 1`. Returns each entry's range number, and its value."""
+    ranges = torch.repeat_interleave(lengths)
+    shifts = starts - (lengths.cumsum(0) - lengths)
+    return ranges, torch.arange(len(ranges), device=ranges.device) + shifts[ranges]
 
 
-def below(limits: Tensor) -> Tensor:
-    """A random whole number from 0 up to each limit, exclusive."""
+def random_below(limits: Tensor) -> Tensor:
+    """A random integer from 0 up to each limit, exclusive."""
     return torch.randint_like(limits, 2**62) % limits
 
 
-def shuffled(values: Tensor, size: int) -> tuple[Tensor, ...]:
-    """The rows in random order, in even batches of at most `size`."""
-    return values[torch.randperm(len(values), device=values.device)].tensor_split(-(-len(values) // size))
+def shuffled_batches(rows: Tensor, max_size: int) -> tuple[Tensor, ...]:
+    """The rows in random order, in batches of even size."""
+    order = torch.randperm(len(rows), device=rows.device)
+    return rows[order].tensor_split(math.ceil(len(rows) / max_size))
+
+
+def find_sorted(keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    """Each value's index among the sorted keys, of which there is at least one, and whether it is there."""
+    indices = torch.searchsorted(keys, values).clamp(max=len(keys) - 1)
+    return indices, keys[indices] == values
 
 
 @dataclass(frozen=True)
 class Ragged:
-    """A list of numbers for each row, laid end to end."""
+    """A list of numbers for each row, concatenated."""
 
     values: Tensor  # [entries]
     lengths: Tensor  # [rows]
@@ -43,34 +51,39 @@ class Ragged:
         return torch.repeat_interleave(self.lengths)
 
     def entries(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """Every entry of these rows: its row's place in `rows`, and its own place in `values`."""
+        """Every entry of these rows: its row's index in `rows`, and its own index in `values`."""
         return spans(self.starts[rows], self.lengths[rows])
 
-    def of(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+    def take(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Like `entries`, with the values themselves."""
-        which, entries = self.entries(rows)
-        return which, self.values[entries]
+        row_indices, entries = self.entries(rows)
+        return row_indices, self.values[entries]
 
     def draw(self, rows: Tensor) -> Tensor:
-        """The place in `values` of one random entry of each of these rows, none of which is empty."""
-        return self.starts[rows] + below(self.lengths[rows])
+        """The index in `values` of one random entry of each of these rows, none of which is empty."""
+        return self.starts[rows] + random_below(self.lengths[rows])
+
+    # TEMPORARY
+    of = take
+    # END
 
 
 @dataclass(frozen=True)
 class Interactions:
-    """One row a liked event, sorted by user and then by step.
+    """One row for each positive event, sorted by user and then by basket.
 
-    A step is what a user did at once: one event, or all the lines of an order. Its rows are a set, in no order.
+    A basket is what a user did at once: one event, or all the lines of an order. Its rows are a set, in no order.
+    A pair is a user and an item, as the one number `user * items + item`.
     """
 
     users: int
     items: int
-    ordered: bool  # if not, each user's steps are in random order
+    ordered: bool  # if not, each user's baskets are in random order
     user: Tensor  # [events]
     item: Tensor  # [events]
-    basket: Tensor  # [events], numbered from 0 through the whole log
+    basket: Tensor  # [events], numbered from 0 through all users
     rating: Tensor  # [events] scaled so that the highest is TOP_RATING, or NaN
-    disliked: Tensor  # each `user * items + item` that was rated and not liked, sorted
+    disliked: Tensor  # the pairs that were rated too low to be positive, sorted
     disliked_rating: Tensor
     freshness: Tensor  # [items] the time of each item's last event, from 0 to 1; 0 where unknown
     components: Tensor  # [items, values] whether each item has each of the common attribute values
@@ -85,13 +98,13 @@ class Interactions:
         return Ragged(self.item, torch.bincount(self.user, minlength=self.users))
 
     @cached_property
-    def steps(self) -> Ragged:
-        """Each step's items."""
+    def baskets(self) -> Ragged:
+        """Each basket's items."""
         return Ragged(self.item, torch.bincount(self.basket))
 
     @cached_property
     def pairs(self) -> Tensor:
-        """Each distinct `user * items + item`, sorted."""
+        """The distinct positive pairs, sorted."""
         pairs: Tensor = torch.unique(self.user * self.items + self.item)
         return pairs
 
@@ -101,31 +114,38 @@ class Interactions:
         return Ragged(self.pairs % self.items, torch.bincount(self.pairs // self.items, minlength=self.users))
 
     @cached_property
-    def active(self) -> Tensor:
-        """The users who liked anything."""
+    def active_users(self) -> Tensor:
+        """The users who have a positive."""
         return self.positive.lengths.nonzero()[:, 0]
 
     @cached_property
     def counts(self) -> Tensor:
-        """How many users liked each item."""
+        """[items] how many users have each item as a positive."""
         return torch.bincount(self.positive.values, minlength=self.items)
 
     @cached_property
-    def last_step(self) -> Tensor:
-        """[events] the last step of each event's user."""
-        return self.basket[(self.histories.starts + self.histories.lengths)[self.user] - 1]
+    def last_basket(self) -> Tensor:
+        """[events] the last basket of each event's user."""
+        last_events = self.histories.starts + self.histories.lengths - 1
+        return self.basket[last_events[self.user]]
 
-    def likes(self, users: Tensor, items: Tensor) -> Tensor:
-        return find(self.pairs, users * self.items + items)[1]
+    def is_positive(self, users: Tensor, items: Tensor) -> Tensor:
+        _, found = find_sorted(self.pairs, users * self.items + items)
+        return found
 
-    def faded(self, recency: float) -> Tensor:
-        """[pairs] a weight for each pair: the sum over its events of `(1 + later steps) ** -recency`."""
-        weights = torch.pow(1.0 + self.last_step - self.basket, -recency if self.ordered else 0)
-        pair = find(self.pairs, self.user * self.items + self.item)[0]
-        return weights.new_zeros(len(self.pairs)).index_add_(0, pair, weights)
+    def recency_weights(self, recency: float) -> Tensor:
+        """[pairs] a weight for each pair: the sum over its events of `(1 + later baskets) ** -recency`."""
+        weights = torch.pow(1.0 + self.last_basket - self.basket, -recency if self.ordered else 0)
+        pair_indices, _ = find_sorted(self.pairs, self.user * self.items + self.item)
+        return weights.new_zeros(len(self.pairs)).index_add_(0, pair_indices, weights)
 
+    # TEMPORARY
+    @property
+    def steps(self) -> Ragged:
+        return self.baskets
 
-def find(keys: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
-    """Where each wanted value is among the sorted keys, of which there is at least one, and whether it is there."""
-    places = torch.searchsorted(keys, wanted).clamp(max=len(keys) - 1)
-    return places, keys[places] == wanted
+    @property
+    def active(self) -> Tensor:
+        return self.active_users
+
+    # END

@@ -78,8 +78,8 @@ def test_ewarp_matches_a_worked_example_row_by_row():
 
 def test_a_disliked_negative_keeps_its_rating():
     model = model_of("acf", log_of([[0, 1], [2]], ratings={(0, 0): 10, (0, 1): 2, (1, 2): 8}), recipe="ewarp")
-    assert model.ratings_of(torch.tensor([0, 0, 1]), torch.tensor([1, 2, 1])).tolist() == [1, 3, 3]
-    assert model.log.rating.tolist() == [5, 4]
+    assert model.negative_ratings(torch.tensor([0, 0, 1]), torch.tensor([1, 2, 1])).tolist() == [1, 3, 3]
+    assert model.interactions.rating.tolist() == [5, 4]
 
 
 @pytest.mark.parametrize("recipe", ACF.recipes)

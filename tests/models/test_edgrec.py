@@ -13,7 +13,7 @@ TOY = [[0, 1], [1, 2, 3], [3], [0, 3]]
 
 
 def scores_by_definition(model):
-    log, branches = model.log, model.branches(model.graph)
+    log, branches = model.interactions, model.branches(model.graph)
     users, items = branches[: log.users], branches[log.users :]
     cosines = F.cosine_similarity(users[:, None], items[None], dim=3)
     weights = model.mixer.weights(users.flatten(1))
@@ -42,7 +42,7 @@ def test_interest_is_one_layer_deep_and_conformity_two():
 def test_the_score_folds_into_one_inner_product(trained):
     export = trained.export()
     assert export.items.shape[1] == 129
-    folded = export.network(user_vectors(export, trained.log)) @ export.items.T
+    folded = export.network(user_vectors(export, trained.interactions)) @ export.items.T
     assert_close(folded, scores_by_definition(trained), atol=1e-5, rtol=0)
 
 
@@ -56,7 +56,7 @@ def test_the_mix_sums_to_one_keeps_its_floor_and_varies_by_user(trained):
     weights = trained.mixer.weights(100 * torch.randn(50, 128))
     assert_close(weights.sum(1), torch.ones(50))
     assert weights.min() >= 0.05
-    assert trained.mixer.weights(user_vectors(trained.export(), trained.log)).std(0).min() > 0
+    assert trained.mixer.weights(user_vectors(trained.export(), trained.interactions)).std(0).min() > 0
 
 
 @pytest.mark.parametrize(("prior", "wanted"), [((0.5, 0.3, 0.2), (0.475, 0.305, 0.22)), ((3, 1, 0), (0.725, 0.275, 0))])
@@ -70,7 +70,7 @@ def test_a_silent_mixer_gives_the_floored_prior(prior, wanted):
 def test_an_items_length_counts_for_nothing_and_its_context_is_the_same_for_all():
     model = model_of("edgrec", log_of(TOY, items=5), mixing="fixed", popularity=0)
     users, items = model.branches(model.graph).split([4, 5])
-    assert_close(model.joined(3 * items, model.context()), model.joined(items, model.context()))
+    assert_close(model.item_vectors(3 * items, model.context()), model.item_vectors(items, model.context()))
     context = model.mixer(users.flatten(1))[:, -1:] * model.export().items[:, -1]
     assert_close(context, context[:1].expand(4, 5))
     assert (model.context() != 0).tolist() == [True] * 4 + [False]
@@ -78,23 +78,23 @@ def test_an_items_length_counts_for_nothing_and_its_context_is_the_same_for_all(
 
 def test_passing_over_a_hit_shows_interest_and_raises_the_hits_conformity():
     positive, negative = torch.zeros(2, 2, requires_grad=True)
-    outsold = torch.tensor([True, False])
-    (conformity,) = torch.autograd.grad(disentangle.conformity_loss(positive, negative, outsold), negative)
-    (interest,) = torch.autograd.grad(disentangle.interest_loss(positive, negative, outsold), negative)
+    negative_is_popular = torch.tensor([True, False])
+    (conformity,) = torch.autograd.grad(disentangle.conformity_loss(positive, negative, negative_is_popular), negative)
+    (interest,) = torch.autograd.grad(disentangle.interest_loss(positive, negative, negative_is_popular), negative)
     assert conformity.tolist() == [-0.5, 0.5]
     assert interest.tolist() == [0.5, 0]
 
 
 def test_negatives_come_from_the_pools():
     torch.manual_seed(0)
-    log = log_of([list(range(user, 200)) for user in range(200)] + [[0, 100, 190]])  # item n has about n fans
+    log = log_of([list(range(user, 200)) for user in range(200)] + [[0, 100, 190]])  # item n has about n users
     users = torch.full((500,), 200)
     for positive, high_share in [(0, 1), (100, 0.5), (190, 0)]:
         negatives = pool_negatives(log, users, torch.full((500,), positive), margin=40)
         high, low = log.counts[negatives] > log.counts[positive] + 40, log.counts[negatives] < log.counts[positive] / 2
         assert (high | low).all()
         assert high.float().mean() == pytest.approx(high_share, abs=0.07)
-        assert not log.likes(users, negatives).any()
+        assert not log.is_positive(users, negatives).any()
 
 
 def test_with_both_pools_empty_any_other_item_is_a_negative():
@@ -110,9 +110,9 @@ def test_distance_correlation_tells_a_copy_from_noise():
     assert disentangle.distance_correlation(points, torch.randn(500, 2)) < 0.2
 
 
-def test_the_contrastive_loss_counts_only_the_marked_rivals():
-    rivals = torch.tensor([[False, True], [False, False]])
-    loss = disentangle.contrastive_loss(torch.eye(2), torch.eye(2), rivals, torch.tensor([1.0, 3.0]))
+def test_the_contrastive_loss_counts_only_the_marked_negatives():
+    negatives = torch.tensor([[False, True], [False, False]])
+    loss = disentangle.contrastive_loss(torch.eye(2), torch.eye(2), negatives, torch.tensor([1.0, 3.0]))
     assert loss == pytest.approx(np.log1p(np.exp(-5)) / 4, rel=1e-3)
 
 
@@ -121,8 +121,8 @@ def test_weights_ramp_up_for_20_epochs_and_the_rate_falls_after_30(epoch, ramp, 
     model = model_of("edgrec", log_of(TOY), recipe="compact")
     model.epoch = epoch
     weights = model.loss_weights()
-    assert (weights["independence"], weights["popularity"]) == pytest.approx((0.005 * ramp, 0.02 * ramp))
-    assert model.schedule() == pytest.approx(rate)
+    assert (weights.independence, weights.popularity) == pytest.approx((0.005 * ramp, 0.02 * ramp))
+    assert model.learning_rate_factor() == pytest.approx(rate)
 
 
 @pytest.mark.parametrize("recipe", ["default", "compact"])
@@ -134,15 +134,15 @@ def test_conformity_follows_popularity_more_than_interest_does(recipe):
     assert conformity > interest + 0.05
 
 
-def test_turning_the_shares_down_gives_less_popular_items():
+def test_turning_the_components_down_gives_less_popular_items():
     trained = model_of("edgrec", tastes_and_hits(), steps=60)
     export = trained.export()
-    queries = export.network(user_vectors(export, trained.log)).detach()
+    queries = export.network(user_vectors(export, trained.interactions)).detach()
     popularity = []
     for name in ("context", "conformity", None):
-        popularity.append(trained.log.counts[(queries @ export.items.T).topk(5).indices].float().mean())
+        popularity.append(trained.interactions.counts[(queries @ export.items.T).topk(5).indices].float().mean())
         if name:
-            queries[:, slice(*export.shares[name])] = 0
+            queries[:, slice(*export.component_slices[name])] = 0
     assert popularity[0] > popularity[1] > popularity[2]
 
 

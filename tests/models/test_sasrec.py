@@ -18,9 +18,9 @@ def test_padding_changes_nothing_and_alone_gives_no_nan(encoder):
     assert encoder(torch.zeros(2, 4, dtype=torch.long)).isfinite().all()
 
 
-def test_a_block_is_multi_head_attention_within_its_reach():
+def test_a_block_is_multi_head_attention_within_its_window():
     torch.manual_seed(0)
-    block, states = sasrec.Block(sasrec.SASRecConfig(), reach=3).eval(), torch.randn(2, 5, 64)
+    block, states = sasrec.Block(sasrec.SASRecConfig(), attention_window=3).eval(), torch.randn(2, 5, 64)
     normed = block.attention_norm(states)
     heads = (layer(normed).view(2, 5, 2, 32).transpose(1, 2) for layer in (block.query, block.key, block.value))
     bias = torch.full((2, 5, 5), -torch.inf)
@@ -28,18 +28,18 @@ def test_a_block_is_multi_head_attention_within_its_reach():
         bias.diagonal(-distance, 1, 2)[:] = block.distance_bias[:, distance, None]
     attended = torch.nn.functional.scaled_dot_product_attention(*heads, bias).transpose(1, 2).flatten(2)
     expected = states + block.output(attended)
-    expected += block.feed(block.feed_norm(expected))
-    for wanted in (5, 2):
-        assert_close(block(states, torch.zeros(2, 1, 1, 5), wanted), expected[:, -wanted:])
+    expected += block.feed_forward(block.feed_forward_norm(expected))
+    for outputs in (5, 2):
+        assert_close(block(states, torch.zeros(2, 1, 1, 5), outputs), expected[:, -outputs:])
 
 
 @pytest.mark.parametrize(("layers", "reach"), [(1, 2), (2, 16), (2, 2), (3, 2), (3, 1)])
 def test_a_packed_position_sees_only_its_own_users_past_as_in_serving(layers, reach):
     encoder = sasrec.Encoder(sasrec.SASRecConfig(layers=layers, reach=reach), items=9).eval()
     packed, users = torch.tensor([[5, 6, 7, 3, 9, 4, 1, 2]]), torch.tensor([[0, 0, 0, 1, 1, 1, 1, 1]])
-    states = encoder.encode(packed, users[:, :, None] == users[:, None], wanted=8)
-    live_histories = [packed[0, : end + 1][users[0, : end + 1] == user] for end, user in enumerate(users[0])]
-    served = encoder(torch.nn.utils.rnn.pad_sequence(live_histories, batch_first=True, padding_side="left"))
+    states = encoder.encode(packed, users[:, :, None] == users[:, None], outputs=8)
+    histories = [packed[0, : end + 1][users[0, : end + 1] == user] for end, user in enumerate(users[0])]
+    served = encoder(torch.nn.utils.rnn.pad_sequence(histories, batch_first=True, padding_side="left"))
     assert_close(states[0], served)
 
 
@@ -51,7 +51,7 @@ def test_an_order_predicts_the_next_one_and_never_itself(monkeypatch):
     model.loss(batch)
     ((queries, _, rows, targets, *_),) = calls
     assert sorted(zip(rows.tolist(), targets.tolist(), strict=True)) == [(0, 3), (0, 4), (1, 5)]
-    assert_close(queries[0], model.encoder(model.log.item[None, :3] + 1)[0], atol=0.1, rtol=0)
+    assert_close(queries[0], model.encoder(model.interactions.item[None, :3] + 1)[0], atol=0.1, rtol=0)
 
 
 def test_a_batch_inside_one_long_order_teaches_nothing():

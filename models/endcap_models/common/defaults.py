@@ -1,29 +1,32 @@
-"""What the models that take a softmax over cosines share."""
+"""The formulas by which several models' defaults follow the data."""
 
 import math
-
-import torch.nn.functional as F
-from torch import Tensor
 
 from endcap_models.interactions import Interactions
 
 
-def catalogue_scale(log: Interactions) -> float:
-    """0 for a catalogue of up to 3,000 liked items, rising evenly with its logarithm to 1 at 40,000 and beyond."""
-    return min(max(math.log(int(log.counts.count_nonzero()) / 3_000) / math.log(40_000 / 3_000), 0), 1)
+def log_ramp(value: float, low: float, high: float) -> float:
+    """0 up to `low` and 1 from `high`, rising evenly with the value's logarithm between them.
+
+    Defaults that were tuned on two kinds of data are blended by it, so that no shop sees them jump as it grows.
+    """
+    return min(max(math.log(value / low) / math.log(high / low), 0), 1)
 
 
-def temperature_for(log: Interactions) -> float:
-    """To single out one item among more, the logits need a wider range."""
-    return round(0.2 - 0.08 * catalogue_scale(log), 3)
+def catalogue_scale(interactions: Interactions) -> float:
+    """From 0 for a small catalogue to 1 for a large one, counting the items that have a positive."""
+    return log_ramp(int(interactions.counts.count_nonzero()), 3_000, 40_000)
 
 
-def users_a_batch(log: Interactions) -> int:
-    """Each batch costs a propagation over the whole graph, so an epoch has few, unless the softmax would dwarf it."""
-    affordable = max(4096, 150 * len(log.pairs) // log.items)
-    return max(min(len(log.active) // 10, affordable), 256)
+def default_temperature(interactions: Interactions) -> float:
+    """To single out one item among more, a softmax over cosines needs a wider range of logits."""
+    return round(0.2 - 0.08 * catalogue_scale(interactions), 3)
 
 
-def directions(items: Tensor, counts: Tensor, popularity: float) -> Tensor:
-    """Unit vectors, scaled by `counts ** popularity`, since a rare item's direction is fitted to too few users."""
-    return F.normalize(items) * counts[:, None] ** popularity
+def graph_batch_size(interactions: Interactions) -> int:
+    """Users a batch. Each batch costs a propagation over the whole graph, so an epoch has about ten.
+
+    Batches are smaller where the softmax over so many users would cost far more than the propagation.
+    """
+    affordable = max(4096, 150 * len(interactions.pairs) // interactions.items)
+    return max(min(len(interactions.active_users) // 10, affordable), 256)

@@ -13,14 +13,14 @@ from endcap_models.interactions import Interactions, Ragged
 
 @dataclass(frozen=True)
 class Edges:
-    neighbours: Ragged  # whom each node hears from
+    neighbours: Ragged  # of each node
     weights: Tensor  # [edges]
 
-    def spread(self, nodes: Tensor) -> Tensor:
+    def propagate_once(self, nodes: Tensor) -> Tensor:
         """One layer: the weighted sum of each node's neighbours."""
         # Three times as fast as a CSR product, and ten times as fast as a COO one.
-        edges = self.neighbours
-        return F.embedding_bag(edges.values, nodes, edges.starts, mode="sum", per_sample_weights=self.weights)
+        neighbours = self.neighbours
+        return F.embedding_bag(neighbours.values, nodes, neighbours.starts, mode="sum", per_sample_weights=self.weights)
 
     def propagate(
         self, nodes: Tensor, layers: int, dropout: Callable[[Tensor], Tensor] = lambda layer: layer
@@ -28,7 +28,7 @@ class Edges:
         """The mean of layers 0 to `layers`."""
         total = nodes
         for _ in range(layers):
-            nodes = dropout(self.spread(nodes))
+            nodes = dropout(self.propagate_once(nodes))
             total = total + nodes
         return total / (layers + 1)
 
@@ -41,38 +41,42 @@ class Graph(Edges):
     scale: Tensor  # [nodes] the diagonal of `D^-½`
 
     @classmethod
-    def of(cls, log: Interactions) -> Self:
-        positive = log.positive
-        fans = positive.rows[positive.values.argsort(stable=True)]
-        neighbours = Ragged(torch.cat([positive.values + log.users, fans]), torch.cat([positive.lengths, log.counts]))
+    def build(cls, interactions: Interactions) -> Self:
+        positive = interactions.positive
+        users_by_item = positive.rows[positive.values.argsort(stable=True)]
+        neighbours = Ragged(
+            values=torch.cat([positive.values + interactions.users, users_by_item]),
+            lengths=torch.cat([positive.lengths, interactions.counts]),
+        )
         scale = neighbours.lengths.clamp(min=1).rsqrt()
-        return cls(neighbours, scale[neighbours.rows] * scale[neighbours.values], log.users, scale)
+        return cls(neighbours, scale[neighbours.rows] * scale[neighbours.values], interactions.users, scale)
 
-    def spread(self, nodes: Tensor) -> Tensor:
-        layer: Tensor = _Symmetric.apply(nodes, super().spread)  # type: ignore[no-untyped-call]
+    def propagate_once(self, nodes: Tensor) -> Tensor:
+        layer: Tensor = _SymmetricProduct.apply(nodes, super().propagate_once)  # type: ignore[no-untyped-call]
         return layer
 
     def fold_in_tables(self, nodes: Tensor, layers: int) -> tuple[Tensor, Tensor]:
-        """The `users` and `fold` of an `Export` whose user vectors equal those of `propagate`."""
-        fold = self.propagate(nodes, layers - 1) * layers * self.scale[:, None]
-        return nodes[: self.users] / (layers + 1), fold[self.users :] / (layers + 1)
+        """The `users` and `fold_in_vectors` of an `Export` whose user vectors equal those of `propagate`."""
+        messages = self.propagate(nodes, layers - 1) * layers * self.scale[:, None]
+        return nodes[: self.users] / (layers + 1), messages[self.users :] / (layers + 1)
 
     def sample(self, seeds: Tensor, fan_out: Sequence[int]) -> Edges:
         """Each seed draws `fan_out[0]` neighbours, each newly reached node `fan_out[1]`, and so on."""
-        edges = self.neighbours
+        neighbours = self.neighbours
         kept = torch.zeros_like(self.weights, dtype=torch.bool)
-        waiting, frontier = edges.lengths > 0, seeds
+        unvisited = neighbours.lengths > 0
+        frontier = seeds
         for draws in fan_out:
-            frontier = torch.unique(frontier[waiting[frontier]])
-            waiting[frontier] = False
-            drawn = edges.draw(frontier.repeat(draws))
+            frontier = torch.unique(frontier[unvisited[frontier]])
+            unvisited[frontier] = False
+            drawn = neighbours.draw(frontier.repeat(draws))
             kept[drawn] = True
-            frontier = edges.values[drawn]
-        lengths = torch.bincount(edges.rows[kept], minlength=len(edges.lengths))
-        return Edges(Ragged(edges.values[kept], lengths), self.weights[kept])
+            frontier = neighbours.values[drawn]
+        lengths = torch.bincount(neighbours.rows[kept], minlength=len(neighbours.lengths))
+        return Edges(Ragged(neighbours.values[kept], lengths), self.weights[kept])
 
 
-class _Symmetric(torch.autograd.Function):
+class _SymmetricProduct(torch.autograd.Function):
     """A product with a symmetric matrix, whose backward pass is the same product."""
 
     @staticmethod

@@ -1,13 +1,19 @@
-"""Cross-entropy over the catalogue, or over a sample of a large one."""
+"""The ranking losses: BPR, and cross-entropy over the catalogue or a sample of a large one."""
 
 from functools import cache
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-MASKED = -1e4  # a logit for what attention mustn't see; finite, so that a row of nothing else gives no NaN
-LOGITS_AT_ONCE = 2**20  # on a CPU, a block of this size stays in the cache between its three products
+MASKED_LOGIT = -1e4  # for what a softmax mustn't see; finite, so that a row of nothing else gives no NaN
+LOGITS_PER_BLOCK = 2**20  # on a CPU, a block of this size stays in the cache between its three products
+
+
+def bpr(higher: Tensor, lower: Tensor) -> Tensor:
+    """Bayesian personalised ranking: `-log σ(higher - lower)` for each pair of scores."""
+    return F.softplus(lower - higher)
 
 
 @cache
@@ -20,16 +26,26 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-def sample_catalogue(targets: Tensor, counts: Tensor, size: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Choose the targets and about `size` more items, half of them by popularity and half uniformly.
+def scaled_unit_vectors(items: Tensor, counts: Tensor, popularity_exponent: float) -> Tensor:
+    """The item vectors to serve after a softmax over cosines.
 
-    Returns the chosen items, the targets' places among them, and the term to add to each item's logit so that it
-    stands in for those left out. A catalogue of up to `size` items is chosen whole.
+    A rare item's direction is fitted to few users, so its vector is made shorter than a popular item's.
     """
-    chance = (size / 2 * (counts / counts.sum() + 1 / len(counts))).clamp(max=1)
-    chance[targets if len(counts) > size else slice(None)] = 1
-    chosen = torch.rand_like(chance) < chance
-    return chosen.nonzero()[:, 0], chosen.cumsum(0)[targets] - 1, -chance[chosen].log()
+    return F.normalize(items) * counts[:, None] ** popularity_exponent
+
+
+def sample_catalogue(targets: Tensor, counts: Tensor, negatives: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Choose the targets and about `negatives` more items, half of them by popularity and half uniformly.
+
+    Returns the chosen items, the targets' indices among them, and each item's log-Q correction: the term to add to its
+    logit so that it makes up for those left out. A catalogue of up to `negatives` items is chosen whole.
+    """
+    probability = (negatives / 2 * (counts / counts.sum() + 1 / len(counts))).clamp(max=1)
+    if len(counts) <= negatives:
+        probability.fill_(1)
+    probability[targets] = 1
+    chosen = torch.rand_like(probability) < probability
+    return chosen.nonzero()[:, 0], chosen.cumsum(0)[targets] - 1, -probability[chosen].log()
 
 
 def softmax_loss(
@@ -38,23 +54,25 @@ def softmax_loss(
     rows: Tensor,
     targets: Tensor,
     counts: Tensor,
-    size: int,
+    sampled_negatives: int,
     weights: Tensor | None = None,
-    prior: float = 0.0,
+    logit_adjustment: float = 0.0,
 ) -> Tensor:
-    """A weighted mean of `-log softmax(queries @ items.T)[row, target]`, over a sample of about `size` of the items.
+    """A weighted mean of `-log softmax(queries @ items.T)[row, target]`, over a sample of the items.
 
     `rows` is sorted. A row of n targets weighs √n, so that no heavy user or large order speaks for everyone, and
-    `weights` shares that out among them. Each logit also gains `prior * log(count)`, which leaves the vectors that much
-    less popularity to learn.
+    `weights` divides that among them. Each logit also gains `logit_adjustment * log(count)`, which leaves the vectors
+    that much less popularity to learn.
     """
-    weights = queries.new_ones(len(rows)) if weights is None else weights
-    totals = torch.bincount(rows, minlength=len(queries)).sqrt()
-    shares = weights / torch.zeros_like(totals).index_add_(0, rows, weights)[rows]
-    chosen, targets, bias = sample_catalogue(targets, counts, size)
-    bias += prior * counts[chosen].clamp(min=1).log()
-    arguments = queries, items.index_select(0, chosen), bias, rows, targets, shares, totals / totals.sum()
-    loss: Tensor = _SoftmaxLoss.apply(*arguments)  # type: ignore[no-untyped-call]
+    if weights is None:
+        weights = queries.new_ones(len(rows))
+    row_weights = torch.bincount(rows, minlength=len(queries)).sqrt()
+    target_weights = weights / torch.zeros_like(row_weights).index_add_(0, rows, weights)[rows]
+    chosen, targets, bias = sample_catalogue(targets, counts, sampled_negatives)
+    bias += logit_adjustment * counts[chosen].clamp(min=1).log()
+    loss: Tensor = _SoftmaxLoss.apply(  # type: ignore[no-untyped-call]
+        queries, items.index_select(0, chosen), bias, rows, targets, target_weights, row_weights / row_weights.sum()
+    )
     return loss
 
 
@@ -69,27 +87,35 @@ class _SoftmaxLoss(torch.autograd.Function):
         bias: Tensor,
         rows: Tensor,
         targets: Tensor,
-        shares: Tensor,
-        totals: Tensor,
+        target_weights: Tensor,
+        row_weights: Tensor,
     ) -> Tensor:
+        query_gradient = torch.empty_like(queries)
+        item_gradient = torch.zeros_like(items)
+        likelihoods = torch.empty_like(target_weights)
         dtype = fast_dtype(queries.device)
-        weighted = (queries * totals[:, None]).to(dtype)
-        query_gradient, item_gradient = torch.empty_like(queries), torch.zeros_like(items)
-        queries, items, bias = queries.to(dtype), items.to(dtype), bias.to(dtype)
-        likelihoods = torch.empty_like(shares)
-        height = max(256, LOGITS_AT_ONCE * (64 if queries.is_cuda else 1) // len(items))
-        bounds = torch.searchsorted(rows, torch.arange(0, len(queries) + height, height, device=rows.device)).tolist()
-        for number, top in enumerate(range(0, len(queries), height)):
-            block, inside = slice(top, top + height), slice(bounds[number], bounds[number + 1])
-            cells = rows[inside] - top, targets[inside]
-            error = torch.addmm(bias, queries[block], items.T).softmax(1)
-            likelihoods[inside] = error[cells]
-            error.index_put_(cells, -shares[inside].to(dtype), accumulate=True)
-            query_gradient[block] = error @ items
-            item_gradient += (weighted[block].T @ error).T
-        ctx.save_for_backward(query_gradient * totals[:, None], item_gradient)
-        return -(totals[rows] * shares * likelihoods.clamp(min=1e-30).log()).sum()
+        weighted_queries = (queries * row_weights[:, None]).to(dtype)
+        queries = queries.to(dtype)
+        items = items.to(dtype)
+        bias = bias.to(dtype)
+
+        block_rows = max(256, LOGITS_PER_BLOCK * (64 if queries.is_cuda else 1) // len(items))
+        block_starts = torch.arange(0, len(queries) + block_rows, block_rows, device=rows.device)
+        target_starts = torch.searchsorted(rows, block_starts).tolist()
+        for number, start in enumerate(range(0, len(queries), block_rows)):
+            block = slice(start, start + block_rows)
+            block_targets = slice(target_starts[number], target_starts[number + 1])
+            cells = rows[block_targets] - start, targets[block_targets]
+            # The gradient with respect to the logits is the softmax, less each target's weight.
+            logit_gradient = torch.addmm(bias, queries[block], items.T).softmax(1)
+            likelihoods[block_targets] = logit_gradient[cells]
+            logit_gradient.index_put_(cells, -target_weights[block_targets].to(dtype), accumulate=True)
+            query_gradient[block] = logit_gradient @ items
+            item_gradient += (weighted_queries[block].T @ logit_gradient).T
+        ctx.save_for_backward(query_gradient * row_weights[:, None], item_gradient)
+        return -(row_weights[rows] * target_weights * likelihoods.clamp(min=1e-30).log()).sum()
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        return *(saved * gradients[0] for saved in ctx.saved_tensors), *[None] * 5
+        query_gradient, item_gradient = ctx.saved_tensors
+        return query_gradient * gradients[0], item_gradient * gradients[0], None, None, None, None, None

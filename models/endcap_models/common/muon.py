@@ -9,17 +9,19 @@ from torch import Tensor
 from endcap_models.common.losses import fast_dtype
 
 MOMENTUM = 0.95
-ADAM_SIZE = 0.2  # the usual root mean square of an Adam update, so that both can share a learning rate
+ADAM_UPDATE_RMS = 0.2  # the usual root mean square of an Adam update; matching it lets both share a learning rate
 
 
-def orthogonalised(matrices: Tensor) -> Tensor:
+def orthogonalise(matrices: Tensor) -> Tensor:
     """Five Newton-Schulz steps, which take every singular value of [count, rows, columns] to about 1."""
     if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalised(matrices.mT).mT
-    matrices = (matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)).to(fast_dtype(matrices.device))
+        return orthogonalise(matrices.mT).mT
+    norms = matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    matrices = (matrices / norms).to(fast_dtype(matrices.device))
     for _ in range(5):
         gram = matrices @ matrices.mT
-        matrices = matrices.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), matrices, beta=3.4445)
+        polynomial = gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315)
+        matrices = matrices.baddbmm(polynomial, matrices, beta=3.4445)
     return matrices
 
 
@@ -28,7 +30,8 @@ class Muon(torch.optim.Optimizer):
 
     def __init__(self, matrices: Iterable[Tensor], lr: float, weight_decay: float) -> None:
         """Matrices of one shape make a group and are worked on at once: a call costs more than a small product."""
-        groups = [{"params": list(alike)} for _, alike in groupby(sorted(matrices, key=Tensor.size), Tensor.size)]
+        by_shape = groupby(sorted(matrices, key=Tensor.size), Tensor.size)
+        groups = [{"params": list(group)} for _, group in by_shape]
         super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
 
     @torch.no_grad()
@@ -36,7 +39,9 @@ class Muon(torch.optim.Optimizer):
         for group in self.param_groups:
             matrices = group["params"]
             gradients = torch.stack([matrix.grad for matrix in matrices])
-            momentum = group.setdefault("momentum", torch.zeros_like(gradients)).lerp_(gradients, 1 - MOMENTUM)
-            for matrix, update in zip(matrices, orthogonalised(gradients.lerp(momentum, MOMENTUM)), strict=True):
+            momentum = group.setdefault("momentum", torch.zeros_like(gradients))
+            momentum.lerp_(gradients, 1 - MOMENTUM)
+            updates = orthogonalise(gradients.lerp(momentum, MOMENTUM))
+            for matrix, update in zip(matrices, updates, strict=True):
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                matrix.sub_(update, alpha=group["lr"] * ADAM_SIZE * max(matrix.shape) ** 0.5)
+                matrix.sub_(update, alpha=group["lr"] * ADAM_UPDATE_RMS * max(matrix.shape) ** 0.5)

@@ -8,7 +8,7 @@ from endcap.pipeline.rank import rank
 from endcap.pipeline.request import LiveHistory, Options, Query
 from endcap.release.release import Release
 from endcap.release.repository import LocalRepository
-from endcap_models.common.head_items import OUTSIDE, Head
+from endcap_models.common.head_items import TAIL_SCALE, Head
 from endcap_models.registry import MODELS
 from endcap_training.config import TrainConfig
 from endcap_training.jobs.train import train
@@ -18,26 +18,26 @@ from logs import dataset_of, fitted, log_of, tastes
 TOY = [[1, 0, 2, 4], [3, 4], [2, 1, 4], [1, 2, 5], [6]]
 
 
-def test_a_small_log_has_no_core():
-    assert Head.of(log_of(TOY), items=7, events=13) is None
+def test_a_small_log_has_no_head():
+    assert Head.select(log_of(TOY), max_items=7, max_events=13) is None
 
 
-def test_the_core_is_the_most_liked_items_and_the_busiest_users():
+def test_the_head_is_the_most_popular_items_and_the_busiest_users():
     log = log_of(TOY)
-    part = Head.of(log, items=3, events=5).within(log)
+    part = Head.select(log, max_items=3, max_events=5).restrict(log)
     assert (part.users, part.items) == (3, 3)
     assert part.user.tolist() == [0, 0, 0, 1, 1, 1]
     assert part.item.tolist() == [0, 1, 2, 1, 0, 2]
     assert part.basket.tolist() == list(range(6))
 
 
-def test_an_outsider_takes_after_what_its_own_users_liked_around_it():
-    core = Head.of(log_of(TOY), items=3, events=5)
+def test_a_tail_item_gets_the_mean_of_its_neighbours_in_histories():
+    head = Head.select(log_of(TOY), max_items=3, max_events=5)
     wanted = torch.tensor([[1, 1, 1], [1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1], [1, 1, 0], [0, 0, 0.0]])
-    wanted[[0, 3, 5]] *= OUTSIDE / torch.tensor([[3], [1], [2]])
-    assert_close(core.widened(torch.eye(3)), wanted)
+    wanted[[0, 3, 5]] *= TAIL_SCALE / torch.tensor([[3], [1], [2]])
+    assert_close(head.expand(torch.eye(3)), wanted)
     between = torch.tensor([[1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])
-    assert core.proxy_items(between)[[0, 1, 2, 3, 4, 6]].tolist() == [1, 0, 1, 2, 2, -1]
+    assert head.proxy_items(between)[[0, 1, 2, 3, 4, 6]].tolist() == [1, 0, 1, 2, 2, -1]
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def release(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_every_model_serves_the_users_and_items_outside_its_core(release, name):
+def test_every_model_serves_the_users_and_items_outside_its_head(release, name):
     def shelves(queries):
         answers = rank(release, queries, [LiveHistory()] * len(queries))
         assert {entry["source"] for answer in answers for entry in answer.items} == {name}
@@ -65,11 +65,11 @@ def test_every_model_serves_the_users_and_items_outside_its_core(release, name):
     assert np.mean(guests == rarest[:, None] // 20) > 0.9
 
 
-def test_an_item_first_liked_in_the_held_out_events_takes_after_its_neighbours_in_the_end():
+def test_an_item_first_seen_in_the_held_out_events_gets_its_neighbours_after_the_refit():
     histories = tastes(users=400)
     histories[0][-1] = 80
     result = fitted("lightgcn", dataset_of(histories, "timestamp"), core_items=79, epochs=1)
-    before, after = (each.core.widened(each.items)[80] for each in (result.validated, result.export))
-    rows = result.export.core.item_rows[histories[0][-3:-1]]
+    before, after = (each.head.expand(each.items)[80] for each in (result.validated, result.export))
+    rows = result.export.head.item_rows[histories[0][-3:-1]]
     assert not before.any()
-    assert_close(after, OUTSIDE * result.export.items[rows].mean(0))
+    assert_close(after, TAIL_SCALE * result.export.items[rows].mean(0))

@@ -10,7 +10,7 @@ from endcap_models.common.dropout import Dropout
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 3e-2)])
 def test_loss_and_gradients_are_those_of_plain_cross_entropy(monkeypatch, dtype, tolerance):
     monkeypatch.setattr(losses, "fast_dtype", lambda device: dtype)
-    monkeypatch.setattr(losses, "LOGITS_AT_ONCE", 1)
+    monkeypatch.setattr(losses, "LOGITS_PER_BLOCK", 1)
     torch.manual_seed(0)
     queries, items = (torch.randn(rows, 8).mul(0.7).requires_grad_() for rows in (600, 30))
     rows, targets, weights = torch.randint(600, (2000,)).sort().values, torch.randint(30, (2000,)), torch.rand(2000)
@@ -20,7 +20,7 @@ def test_loss_and_gradients_are_those_of_plain_cross_entropy(monkeypatch, dtype,
     sizes = torch.tensor([mine.sum() ** 0.5 for mine in own])
     plain = torch.stack([each[mine] @ weights[mine] / weights[mine].sum() for mine in own]) @ sizes / sizes.sum()
 
-    fast = losses.softmax_loss(queries, items, rows, targets, counts, 30, weights, prior=0.5)
+    fast = losses.softmax_loss(queries, items, rows, targets, counts, 30, weights, logit_adjustment=0.5)
 
     assert fast.item() == pytest.approx(plain.item(), rel=tolerance)
     for got, wanted in zip(*(torch.autograd.grad(3 * loss, [queries, items]) for loss in (fast, plain)), strict=True):

@@ -20,7 +20,7 @@ from logs import log_of, model_of, tastes
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
 
 
-def meeting(size):
+def rendezvous(size):
     """What torchrun would set, but for the rank."""
     place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
     return environment(TORCHELASTIC_RUN_ID="test", WORLD_SIZE=str(size), **place, **LOOPBACK)
@@ -42,21 +42,21 @@ def test_torchrun_publishes_one_release_as_good_as_one_process_does(tmp_path):
 
 
 def test_gradients_are_the_mean_of_the_ranks_and_a_lost_rank_stops_the_training():
-    variables = meeting(2)
+    variables = rendezvous(2)
     variables["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[2]), *sys.path])
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with (
-        subprocess.Popen([sys.executable, __file__], env=variables | {"RANK": "1"}) as helper,
-        subprocess.Popen([sys.executable, __file__], env=variables | {"RANK": "0"}, text=True, **pipes) as leader,
+        subprocess.Popen([sys.executable, __file__], env=variables | {"RANK": "1"}) as worker,
+        subprocess.Popen([sys.executable, __file__], env=variables | {"RANK": "0"}, text=True, **pipes) as rank_zero,
     ):
         try:
-            agreed = leader.stdout.readline().split()
+            agreed = rank_zero.stdout.readline().split()
         finally:
-            helper.kill()
-        helper.wait()
-        _, errors = leader.communicate("\n", timeout=60)
+            worker.kill()
+        worker.wait()
+        _, errors = rank_zero.communicate("\n", timeout=60)
     assert agreed == list(MODELS), errors
-    assert leader.returncode == 1
+    assert rank_zero.returncode == 1
     assert "Error: Rank 0 stops" in errors
     assert "Traceback" not in errors
 
@@ -65,11 +65,11 @@ def test_gradients_are_the_mean_of_the_ranks_and_a_lost_rank_stops_the_training(
 def test_no_thread_of_the_group_is_left_to_abort_the_exit():
     script = """
 import pathlib, torch
-from endcap_training import team
-with distributed.leading():
+from endcap_training.neural import distributed
+with distributed.on_rank_zero():
     torch.optim.SGD([torch.ones(1)])
 print([path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm") if "gloo" in path.read_text()])"""
-    variables = meeting(1) | {"RANK": "0"}
+    variables = rendezvous(1) | {"RANK": "0"}
     assert subprocess.check_output([sys.executable, "-c", script], env=variables, text=True, timeout=60) == "[]\n"
 
 
@@ -78,16 +78,16 @@ def gradient(model, batch, state):
     return torch.autograd.grad(model.train().loss(batch), list(model.parameters()), materialize_grads=True)
 
 
-def lead():
+def run_rank_zero():
     """The other rank was given no data, and starts from other weights."""
     for name in MODELS:
         model = model_of(name, log_of(tastes(length=6), items=80), batch_size=64)
         model.set_data(log_of(tastes(), items=80))
         torch.manual_seed(7)
-        distributed.share(model)
+        distributed.broadcast_model(model)
         model.epoch, batches = 3, model.batches()[:2]
         torch.manual_seed(8)
-        type(model)(model.config, model.log)  # draws what the other rank's model did
+        type(model)(model.config, model.interactions)  # draws what the other rank's model did
         theirs = gradient(model, batches[1], torch.get_rng_state())
         ours = gradient(model, batches[0], state := torch.manual_seed(0).get_state())
         torch.set_rng_state(state)
@@ -100,5 +100,5 @@ def lead():
 
 
 if __name__ == "__main__":
-    with distributed.leading():
-        lead()
+    with distributed.on_rank_zero():
+        run_rank_zero()

@@ -1,4 +1,4 @@
-"""The one training loop: learn until the validation score stalls, then finish on every event."""
+"""Trains a model: with early stopping on the training events, and then a short refit on every event."""
 
 import math
 import statistics
@@ -9,120 +9,144 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from endcap.errors import InputError
 from endcap_models.base import Model
 from endcap_models.export import Export
 from endcap_models.interactions import Interactions
 from endcap_training.neural import distributed
+from endcap_training.neural.gradient_descent import GradientDescent
 
-FINISH = 0.3  # the length of the finish, as a share of the steps before it
-GAIN = 1.002  # a smaller rise in the score is no reason to go on
-MIN_STEPS, MAX_STEPS = 20, 500  # between validations, which otherwise come once an epoch
+REFIT_SHARE = 0.3  # the length of the refit, as a share of the steps before it
+MIN_GAIN = 1.002  # the factor by which the score must rise to renew the patience
+# Validation comes once an epoch, within these bounds.
+MIN_STEPS_PER_VALIDATION = 20
+MAX_STEPS_PER_VALIDATION = 500
+FINISH = REFIT_SHARE  # TEMPORARY
 
 
 class Trainer:
     def __init__(self, model: Model, deadline: float, show: Callable[[float, str], None]) -> None:
         """`deadline` is on the clock of `time.monotonic`. `show` takes the share that is done, and a few words."""
-        self.model, self.deadline, self.show = model, deadline, show
+        self.model = model
+        self.deadline = deadline
+        self.show = show
         self.start = time.monotonic()
-        self.optimizers = model.optimizers()
-        # A step of n processes takes n batches, and so can be √n times as long for the same noise.
-        groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
-        self.rates = [(group, group["lr"] * distributed.size() ** 0.5) for group in groups]
-        self.weights = [weight.detach() for weight in model.parameters()]
-        self.epoch_steps = math.ceil(len(model.batches()) / distributed.size())
-        self.batches = endless_batches(model)
         self.steps = 0
-        self.losses: list[float] = []
-        self.curve: list[dict[str, float]] = []
+        self.epoch_steps = math.ceil(len(model.batches()) / distributed.world_size())
+        self.curve: list[dict[str, float]] = []  # the epoch, seconds and loss, and the score where there was one
+        self._descent = GradientDescent(type(model).__name__, model.optimizers(), model.config.clip)
+        self._weights = [weight.detach() for weight in model.parameters()]
+        self._batches = _endless_batches(model)
+        self._losses: list[float] = []  # since the curve's last point
 
-    def time_spent(self, since: float) -> float:
-        """The share of the time between `since` and the deadline that has passed."""
-        return (time.monotonic() - since) / (self.deadline - since) if since < self.deadline else 1.0
-
-    def step(self, rate: float = 1.0) -> None:
-        """Learn from one batch in each process, at this share of the learning rate."""
-        model, config = self.model, self.model.config
+    def step(self, rate_factor: float = 1.0) -> None:
+        """Learn from one batch in each process, at this multiple of the learning rate."""
+        model = self.model
         model.epoch = self.steps // self.epoch_steps
         self.steps += 1
-        for group, full in self.rates:
-            group["lr"] = full * rate * model.schedule() * min(self.steps / config.warm_up, 1)
-        self.losses.append(distributed.backward(model, list(islice(self.batches, distributed.size()))))
-        if not math.isfinite(self.losses[-1]):
-            raise InputError(f"The loss of {type(model).__name__} became {self.losses[-1]}. Lower its learning_rate.")
-        if config.clip:
-            torch.nn.utils.clip_grad_norm_(model.parameters(), config.clip)
-        for optimizer in self.optimizers:
-            optimizer.step()
-
-    def record(self, **figures: float) -> None:
-        point = {"epoch": self.steps / self.epoch_steps, "seconds": time.monotonic() - self.start}
-        self.curve.append(point | {"loss": statistics.fmean(self.losses)} | figures)
-        self.losses.clear()
+        processes = distributed.world_size()
+        loss = distributed.backward(model, list(islice(self._batches, processes)))
+        self._losses.append(loss)
+        warm_up = min(self.steps / model.config.warm_up, 1)
+        # A step of n processes takes n batches, and so can be √n times as long for the same noise.
+        self._descent.step(loss, processes**0.5 * rate_factor * model.learning_rate_factor() * warm_up)
 
     @torch.no_grad()
     def export(self) -> Export:
         return self.model.eval().export()
 
-    def swap(self, weights: list[Tensor]) -> list[Tensor]:
-        """Put these weights into the model, and return those that it had."""
-        before = copies(self.weights)
-        torch._foreach_copy_(self.weights, weights)
-        return before
-
     def fit_with_early_stopping(self, validate: Callable[[Export], float]) -> None:
-        """Train at the full rate until the score stalls, and keep the best weights."""
-        distributed.share(self.model)
+        """Train at the full learning rate until the score stalls, and keep the best weights."""
+        distributed.broadcast_model(self.model)
         config = self.model.config
-        interval = min(max(self.epoch_steps, MIN_STEPS), MAX_STEPS)
-        average = copies(self.weights)
-        best_score, best_step, best = -1.0, 0, average
-        mark, marked = -1.0, 0  # the last score that was a gain, and its step
-        done, note = 0.0, "starting"
-        while done < 1:
+        interval = min(max(self.epoch_steps, MIN_STEPS_PER_VALIDATION), MAX_STEPS_PER_VALIDATION)
+        average = _clone(self._weights)
+        best_weights = average
+        best_score = last_gain_score = -1.0
+        best_step = last_gain_step = 0
+        progress = 0.0
+        note = "starting"
+        while progress < 1:
             self.step()
             # An average over the latest tenth or so of the steps scores as if the rate had been lowered.
-            torch._foreach_lerp_(average, self.weights, 10 / (self.steps + 9))
-            done = max(self.steps / (config.epochs * self.epoch_steps), self.time_spent(self.start) * (1 + FINISH))
-            self.show(done / (1 + FINISH), note)
-            if self.steps % interval and done < 1:
+            for averaged, weight in zip(average, self._weights, strict=True):
+                averaged.lerp_(weight, 10 / (self.steps + 9))
+            epochs_spent = self.steps / (config.epochs * self.epoch_steps)
+            progress = max(epochs_spent, self._time_spent(self.start) * (1 + REFIT_SHARE))
+            self.show(progress / (1 + REFIT_SHARE), note)
+            if self.steps % interval and progress < 1:
                 continue
-            current = self.swap(average)
+
+            current = _clone(self._weights)
+            self._load(average)
             score = validate(self.export())
-            self.swap(current)
-            self.record(score=score)
+            self._load(current)
+            self._record(score=score)
             note = f"epoch {self.model.epoch + 1}, score {score:.4f}"
             if score >= best_score:
-                best_score, best_step, best = score, self.steps, copies(average)
-            if score > mark * GAIN:
-                mark, marked = score, self.steps
-            if self.steps - max(marked, config.min_epochs * self.epoch_steps) >= config.patience * interval:
+                best_score = score
+                best_step = self.steps
+                best_weights = _clone(average)
+            if score > last_gain_score * MIN_GAIN:
+                last_gain_score = score
+                last_gain_step = self.steps
+            waited = self.steps - max(last_gain_step, config.min_epochs * self.epoch_steps)
+            if waited >= config.patience * interval:
                 break
-        self.swap(best)
+        self._load(best_weights)
         self.steps = best_step
+
+    def refit(self, interactions: Interactions, steps: int) -> None:
+        """Go on from the present weights on these interactions, while the learning rate falls to zero."""
+        self.model.set_data(interactions)
+        self._batches = _endless_batches(self.model)
+        self.run(steps, decay=True)
 
     def run(self, steps: int, *, decay: bool, log: Interactions | None = None) -> None:
         """Take these steps, or as many as there is time for. With `decay` the rate falls to zero by the end."""
+        # TEMPORARY
         if log is not None:
-            self.model.set_data(log)
-            self.batches = endless_batches(self.model)
-        distributed.share(self.model)
-        since, before = time.monotonic(), self.steps
+            self.refit(log, steps)
+            return
+        # END
+        distributed.broadcast_model(self.model)
+        start = time.monotonic()
+        steps_before = self.steps
         for step in range(steps):
             # Rounded, or the clock would show in the first step's rate, and no two trainings would be the same.
-            if (done := max(step / steps, round(self.time_spent(since), 2))) >= 1 and self.steps:
+            progress = max(step / steps, round(self._time_spent(start), 2))
+            if progress >= 1 and self.steps:
                 break
-            self.step(1 - done if decay else 1)
-            self.show((before + done * steps) / (before + steps), f"epoch {self.model.epoch + 1}, on every event")
+            self.step(1 - progress if decay else 1)
+            overall = (steps_before + progress * steps) / (steps_before + steps)
+            self.show(overall, f"epoch {self.model.epoch + 1}, on every event")
             if self.steps % self.epoch_steps == 0:
-                self.record()
+                self._record()
+
+    def _time_spent(self, since: float) -> float:
+        """The share of the time between `since` and the deadline that has passed."""
+        if since >= self.deadline:
+            return 1.0
+        return (time.monotonic() - since) / (self.deadline - since)
+
+    def _record(self, **figures: float) -> None:
+        point = {
+            "epoch": self.steps / self.epoch_steps,
+            "seconds": time.monotonic() - self.start,
+            "loss": statistics.fmean(self._losses),
+        }
+        self.curve.append(point | figures)
+        self._losses.clear()
+
+    def _load(self, weights: list[Tensor]) -> None:
+        for own, weight in zip(self._weights, weights, strict=True):
+            own.copy_(weight)
 
 
-def endless_batches(model: Model) -> Iterator[Tensor]:
+def _endless_batches(model: Model) -> Iterator[Tensor]:
     """As a method, it would make a cycle that kept gigabytes of a finished training alive."""
     while True:
         yield from model.batches()
 
 
-def copies(weights: list[Tensor]) -> list[Tensor]:
+def _clone(weights: list[Tensor]) -> list[Tensor]:
     return [weight.clone() for weight in weights]

@@ -1,4 +1,4 @@
-"""Tries other values of a model's settings, each with a training of its own."""
+"""A greedy search over a model's settings, with a training for each trial."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -6,28 +6,31 @@ from collections.abc import Callable, Sequence
 from endcap_models.base import Config, SearchStep
 from endcap_training.neural.trainer import Trainer
 
-WORTH_A_MOVE = 1.003
-SPARE_TRIALS = 3  # another trial starts only if there is time for so many of the first
+MIN_GAIN = 1.003  # the factor by which a trial must beat the best score so far
+MIN_TRIALS_LEFT = 3  # a trial starts only if there is time for so many like the first
 
 
 def hill_climb(
-    explored: Callable[[Config], Trainer], config: Config, search_steps: Sequence[SearchStep], deadline: float
+    fit: Callable[[Config], Trainer], config: Config, search_steps: Sequence[SearchStep], deadline: float
 ) -> Trainer:
-    """Make each move for as long as it gains, and there is time."""
+    """Repeat each step for as long as it gains and there is time. A setting that has gained takes no other step."""
 
     def score(trainer: Trainer) -> float:
         return max(point["score"] for point in trainer.curve)
 
-    best, moved = explored(config), set()
-    seconds = time.monotonic() - best.start
-    for setting, factor, most in search_steps:
-        for _ in range(0 if setting in moved else most):
-            if time.monotonic() + SPARE_TRIALS * seconds > deadline:
+    best = fit(config)
+    trial_seconds = time.monotonic() - best.start
+    improved = set()
+    for setting, factor, max_repeats in search_steps:
+        if setting in improved:
+            continue
+        for _ in range(max_repeats):
+            if time.monotonic() + MIN_TRIALS_LEFT * trial_seconds > deadline:
                 return best
             value = round(getattr(best.model.config, setting) * factor, 3)
-            trial = explored(best.model.config.model_copy(update={setting: value}))
-            if score(trial) <= score(best) * WORTH_A_MOVE:
+            trial = fit(best.model.config.model_copy(update={setting: value}))
+            if score(trial) <= score(best) * MIN_GAIN:
                 break
             best = trial
-            moved.add(setting)
+            improved.add(setting)
     return best
