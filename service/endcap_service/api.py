@@ -1,140 +1,113 @@
-"""A FastAPI application whose own routes are dispatched ahead of its middleware and dependency machinery.
+"""The FastAPI application: its errors are problem documents, and its OpenAPI document says which key a route needs."""
 
-That machinery costs more than ranking does. A route is still declared once, in FastAPI's usual way: the same
-signature feeds the OpenAPI document and tells `Signature` what to validate.
-"""
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar, get_type_hints
 
-import logging
-import random
-import time
-from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple, TypeVar
-
-import orjson
-from fastapi import FastAPI
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse
+from fastapi.routing import APIRoute
 from pydantic import BaseModel
-from starlette.types import Receive, Scope, Send
+from starlette.convertors import PathConvertor, register_url_convertor
+from starlette.exceptions import HTTPException
 
 from endcap.errors import EndcapError
-from endcap_service.access import Authenticator, Role
-from endcap_service.arguments import Signature
-from endcap_service.metrics import RouteMetrics
-from endcap_service.problems import MEDIA_TYPE, HTTPError, Problem, rendered
+from endcap_service.access import Role, role_of
+from endcap_service.fast_routes import FastRoute, ListRoute
+from endcap_service.logs import new_request_id as new_request_id
+from endcap_service.parsing import parse_body
+from endcap_service.problems import MEDIA_TYPE, Problem, problem_response
 
-log = logging.getLogger("endcap")
-
-JSON = (b"content-type", b"application/json")
 PROBLEM = {"description": "A problem", "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}}
 NOT_HTTP = {"description": "Refused by the HTTP server, as a URL over 64 KB is", "content": {"text/plain": {}}}
-PUBLIC = frozenset({"/health", "/ready", "/docs", "/openapi.json"})
-
-Reply = dict[str, Any]
 
 
-class Text(NamedTuple):
-    """A reply that isn't JSON."""
-
-    media_type: str
-    body: bytes
+class AnyText(PathConvertor):
+    regex = "(?s:.*)"  # Starlette's own stops at a line break, which an id may hold
 
 
-Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Reply | Text]])
+register_url_convertor("path", AnyText())
 
 
-def new_request_id() -> str:
-    return random.getrandbits(64).to_bytes(8).hex()
+class _ParsedRequest(Request):
+    parsed_body: BaseModel
+
+    async def json(self) -> BaseModel:
+        return self.parsed_body
 
 
-class Endpoint:
-    def __init__(
-        self, handler: Callable[..., Awaitable[Reply | Text]], role: Role, route: str, lists: bool = False
-    ) -> None:
-        self.lists = lists  # whether it queues for the engine
-        self.handler, self.signature = handler, Signature(handler)
-        self.role, self.route, self.metrics = role, route, RouteMetrics(route)
+class StrictRoute(APIRoute):
+    """Parses the handler's `body` as the fast routes do. FastAPI alone would take `"no"` or `0` for false."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        model = get_type_hints(self.endpoint).get("body")
+
+        async def parse_and_handle(request: Request) -> Response:
+            request = _ParsedRequest(request.scope, request.receive)
+            request.parsed_body = parse_body(model, await request.body())  # type: ignore[arg-type]
+            return await handle(request)
+
+        return parse_and_handle if model else handle
 
 
-async def _no_route() -> Reply:
-    raise HTTPError(404, "There is no such route. /docs lists them.")
+async def _handle_error(_: Request, error: Exception) -> Response:
+    return problem_response(error)
 
 
 class API(FastAPI):
-    """Every path needs a key unless it is in `public`."""
+    def __init__(self, **options: Any) -> None:
+        errors = (EndcapError, RequestValidationError, HTTPException, Exception)
+        super().__init__(
+            openapi_url=None,  # routes/docs.py serves it
+            redirect_slashes=False,
+            responses={"400": NOT_HTTP, "4XX": PROBLEM, "503": PROBLEM},
+            generate_unique_id_function=lambda route: route.name,
+            exception_handlers=dict.fromkeys(errors, _handle_error),
+            **options,
+        )
+        self.router.route_class = StrictRoute
 
-    def __init__(self, gate: Authenticator, access_log: bool, admit_list: Callable[[], None], **options: Any) -> None:
-        super().__init__(redirect_slashes=False, redoc_url=None, swagger_ui_oauth2_redirect_url=None, **options)
-        self._gate, self._access_log, self._admit_list = gate, access_log, admit_list
-        self.public = set(PUBLIC)
-        self._nowhere = Endpoint(_no_route, Role.READ, "other")
-        self._endpoints: dict[str, dict[str, Endpoint]] = {}  # by the path up to its id, then by method
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        components = document.setdefault("components", {})
+        components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        components.setdefault("schemas", {})["Problem"] = Problem.model_json_schema()
+        for operations in document["paths"].values():
+            for operation in operations.values():
+                role = role_of(operation.get("tags", []))
+                operation["tags"] = [role.value]
+                if role is not Role.PUBLIC:
+                    operation["security"] = [{"key": []}]
+        return document
 
     def endpoint(
         self, method: str, path: str, role: Role, reply: type[BaseModel] | None
-    ) -> Callable[[Handler], Handler]:
+    ) -> Callable[["Handler"], "Handler"]:
+        route_class: type[APIRoute] = FastRoute if path == "/events" else StrictRoute
+        if reply and "degraded" in reply.model_fields:
+            route_class = ListRoute
+
         def register(handler: Handler) -> Handler:
-            lists = reply is not None and "degraded" in reply.model_fields
-            route = f"{method} {path.replace(':path', '')}"
-            self._endpoints.setdefault(path.partition("{")[0], {})[method] = Endpoint(handler, role, route, lists)
-            self.add_api_route(
+            self.router.add_api_route(
                 path,
                 handler,
                 methods=[method],
                 response_model=reply,
+                response_model_exclude_unset=True,
                 response_class=JSONResponse if reply else PlainTextResponse,
-                responses={"400": NOT_HTTP, "4XX": PROBLEM, "503": PROBLEM},
-                operation_id=handler.__name__,
-                tags=[f"{role.name.lower()} key"],
-                openapi_extra={"security": [{"key": []}]},
+                tags=[role],
+                route_class_override=route_class,
             )
             return handler
 
         return register
 
-    def openapi(self) -> dict[str, Any]:
-        document = super().openapi()
-        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-        document["components"]["schemas"]["Problem"] = Problem.model_json_schema()
-        return document
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            await super().__call__(scope, receive, send)
-            return
-        started, headers, path = time.perf_counter(), dict(scope["headers"]), scope["path"]
-        end = path.find("/", 1) + 1 or len(path)
-        methods = self._endpoints.get(path[:end], {})
-        endpoint = methods.get(scope["method"], self._nowhere)
-        status, fields, request_id, failure = 200, [JSON], None, None
-        try:
-            # The key is checked before anything else is told or read.
-            self._gate.check(headers, None if path in self.public else endpoint.role)
-            if endpoint is self._nowhere:
-                allowed = ["GET"] if path in self.public else list(methods)
-                if scope["method"] in allowed:
-                    await super().__call__(scope, receive, send)
-                    return
-                if allowed:
-                    raise HTTPError(405, f"This path takes {' or '.join(allowed)}.", {"allow": ", ".join(allowed)})
-                await endpoint.handler()
-            if endpoint.lists:
-                self._admit_list()
-            arguments = await endpoint.signature.arguments(path[end:], scope["query_string"], headers, receive)
-            reply = await endpoint.handler(**arguments)
-            if isinstance(reply, Text):
-                body, fields = reply.body, [(b"content-type", reply.media_type.encode())]
-            else:
-                body, request_id = orjson.dumps(reply), reply.get("request_id")
-        except Exception as error:
-            failure = None if isinstance(error, EndcapError) else error
-            status, known, body = rendered(error if isinstance(error, EndcapError) else HTTPError(500, "See the log."))
-            fields = list(known)
-            endpoint.metrics.errors[status // 100].unsaved += 1
-        request_id = request_id or new_request_id()
-        fields += (b"content-length", b"%d" % len(body)), (b"x-request-id", request_id.encode())
-        await send({"type": "http.response.start", "status": status, "headers": fields})
-        await send({"type": "http.response.body", "body": body})
-        endpoint.metrics.observe(seconds := time.perf_counter() - started)
-        if failure or self._access_log:
-            facts = {"request_id": request_id, "route": endpoint.route, "status": status, "ms": round(seconds * 1e3, 2)}
-            log.log(logging.ERROR if failure else logging.INFO, "request", exc_info=failure, extra={"fields": facts})
+Reply = dict[str, Any]
+Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
+
+
+class Text(Response):
+    def __init__(self, media_type: str, body: bytes) -> None:
+        super().__init__(body, media_type=media_type)

@@ -11,10 +11,22 @@ from fastapi.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
 from endcap.live.recommender import repeatedly
-from endcap_service import metrics
 from endcap_service.access import Authenticator, Role
-from endcap_service.api import API, Text
-from endcap_service.routes import console, events, experiments, item_sets, items, lists, releases, search, users
+from endcap_service.api import API
+from endcap_service.gateway import Gateway
+from endcap_service.routes import (
+    console,
+    docs,
+    events,
+    experiments,
+    item_sets,
+    items,
+    lists,
+    monitoring,
+    releases,
+    search,
+    users,
+)
 from endcap_service.service import Service
 from endcap_service.settings import Settings
 
@@ -38,34 +50,18 @@ def create_app(settings: Settings, keys: Mapping[Role, str]) -> ASGIApp:
         await service.experiments.save()
         await service.store.close()
 
-    api = API(
-        Authenticator(keys, settings.cors_origins),
-        settings.access_log,
-        service.reads.admit,
-        title="Endcap",
-        version=version("endcap"),
-        lifespan=lifespan,
-    )
-    for routes in (lists, item_sets, experiments, events, items, search, users, releases):
-        routes.add_routes(api, service)
-    console.add_routes(api)
+    api = API(title="Endcap", version=version("endcap"), lifespan=lifespan)
+    # The gateway tries the routes in this order, so the busiest come first.
+    for routes in (lists, item_sets, events, items, search, users, experiments, releases, monitoring):
+        if hasattr(routes, "create_router"):
+            api.include_router(routes.create_router(service))
+        else:
+            routes.add_routes(api, service)
+    api.include_router(console.router)
+    api.include_router(docs.router)
 
-    @api.endpoint("GET", "/metrics", Role.READ, None)
-    async def read_metrics() -> Text:
-        """Prometheus metrics, of all this service's workers."""
-        recommender = service.recommender
-        return Text(metrics.MEDIA_TYPE, metrics.exposition(recommender.release.manifest, recommender.store_is_up))
-
-    @api.get("/health", tags=["public"], operation_id="health")
-    async def health() -> dict[str, str]:
-        """The process is alive."""
-        return {"status": "ok"}
-
-    @api.get("/ready", tags=["public"], operation_id="ready")
-    async def ready() -> dict[str, str]:
-        """A release is loaded. The store isn't asked: lists are answered without it."""
-        return {"status": "ready", "release": service.recommender.release.id}
-
+    gateway = Gateway(api, Authenticator(keys, settings.cors_origins), service.reads.admit, settings.access_log)
     if not settings.cors_origins:
-        return api
-    return CORSMiddleware(api, settings.cors_origins, allow_methods=["*"], allow_headers=["authorization"])
+        return gateway
+    allowed_headers = ["authorization", "content-encoding"]
+    return CORSMiddleware(gateway, settings.cors_origins, allow_methods=["*"], allow_headers=allowed_headers)

@@ -47,7 +47,7 @@ class Batcher(Generic[Job, Result]):
 
     def _refuse_if_stale(self, queue: deque[Waiting[Job, Result]]) -> None:
         if time.monotonic() - queue[0][3] > LONGEST_WAIT:
-            SHED.unsaved += 1
+            SHED.pending += 1
             raise HTTPError(503, "The service is overloaded.")
 
     def submit(self, job: Job, cost: int = 1, group: Hashable = None) -> asyncio.Future[Result]:

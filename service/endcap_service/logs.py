@@ -1,10 +1,15 @@
 """Logs as one JSON object a line. They name routes, never URLs, so they hold no ids and no keys."""
 
 import logging
+import random
 from datetime import UTC, datetime
 from typing import Any
 
 import orjson
+
+
+def new_request_id() -> str:
+    return random.getrandbits(64).to_bytes(8).hex()
 
 
 class JSONFormatter(logging.Formatter):

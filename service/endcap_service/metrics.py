@@ -1,103 +1,117 @@
 """Prometheus metrics. Workers count in files of one folder, so whichever is scraped reports them all."""
 
+import math
 import time
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.utils import floatToGoString
 
 from endcap.errors import EndcapError
 from endcap.manifest import Manifest
 from endcap.pipeline.request import Result
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+LATENCY_BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, math.inf)  # seconds
+LATENCY_LABELS = [floatToGoString(bound) for bound in LATENCY_BOUNDS]  # type: ignore[no-untyped-call]
 
 
-_savers: list[Callable[[], None]] = []
+class BufferedCounter:
+    """Counts in memory until `flush`. Writing the shared files for each request took a tenth of its time."""
 
-
-def save() -> None:
-    """Write what was counted for single requests to the shared files. Doing so for each took a tenth of its time."""
-    for saver in _savers:
-        saver()
-
-
-class Count:
     def __init__(self, counter: Counter) -> None:
-        self._counter, self.unsaved = counter, 0
-        _savers.append(self._save)
-
-    def _save(self) -> None:
-        if self.unsaved:
-            self._counter.inc(self.unsaved)
-            self.unsaved = 0
+        self.counter = counter
+        self.pending = 0.0
+        _buffered_counters.append(self)
 
 
-class BulkHistogram(Histogram):
-    def observe_all(self, counts: Sequence[int], total: float) -> None:
-        """`counts` has one for each bucket."""
-        self._sum.inc(total)
-        for bucket, count in zip(self._buckets, counts, strict=True):
-            bucket.inc(count)
+_buffered_counters: list[BufferedCounter] = []
 
 
-REQUESTS = BulkHistogram("endcap_request_seconds", "Time to answer.", ["route"], buckets=SECONDS)
+def flush() -> None:
+    for buffered in _buffered_counters:
+        if buffered.pending:
+            buffered.counter.inc(buffered.pending)
+            buffered.pending = 0
+
+
+# A Histogram takes only one observation at a time. So latency is kept in counters, and made a histogram when scraped.
+LATENCY_PARTS_NAME = "endcap_request_parts"
+LATENCY_PARTS = Counter(LATENCY_PARTS_NAME, "Requests in each latency bucket, and their seconds.", ["route", "part"])
 ERRORS = Counter("endcap_errors", "Requests that got a problem document.", ["route", "status"])
 BATCHES = Histogram("endcap_batch_size", "Requests a batch.", ["kind"], buckets=(1, 2, 4, 8, 16, 32, 64, 256))
 LISTS = Counter("endcap_lists", "Lists answered.")
 FALLBACKS = Counter("endcap_fallback_lists", "Lists that the model left empty, or to bestsellers to start.")
 DEGRADED = Counter("endcap_degraded_lists", "Lists answered without the store.")
 STORE_ERRORS = Counter("endcap_store_errors", "Store calls that failed or were late.")
-SHED = Count(Counter("endcap_shed_requests", "Requests turned away because of overload."))
+SHED = BufferedCounter(Counter("endcap_shed_requests", "Requests turned away because of overload."))
 
 
 class RouteMetrics:
     """Every series is made at the start: growing a mapped file on a full disk would kill the worker."""
 
     def __init__(self, route: str) -> None:
-        self.errors = {hundreds: Count(ERRORS.labels(route, f"{hundreds}xx")) for hundreds in (4, 5)}
-        self._histogram = REQUESTS.labels(route)
-        self._counts, self._seconds = [0] * (len(SECONDS) + 1), 0.0
-        _savers.append(self._save)
+        self.route = route
+        self._buckets = [BufferedCounter(LATENCY_PARTS.labels(route, label)) for label in LATENCY_LABELS]
+        self._seconds = BufferedCounter(LATENCY_PARTS.labels(route, "sum"))
+        self._errors = {hundreds: BufferedCounter(ERRORS.labels(route, f"{hundreds}xx")) for hundreds in (4, 5)}
 
-    def observe(self, seconds: float) -> None:
-        self._counts[bisect_left(SECONDS, seconds)] += 1
-        self._seconds += seconds
-
-    def _save(self) -> None:
-        if self._seconds:
-            self._histogram.observe_all(self._counts, self._seconds)
-            self._counts, self._seconds = [0] * len(self._counts), 0.0
+    def observe(self, status: int, seconds: float) -> None:
+        self._buckets[bisect_left(LATENCY_BOUNDS, seconds)].pending += 1
+        self._seconds.pending += seconds
+        if status >= 400:
+            self._errors[status // 100].pending += 1
 
 
 def count_lists(results: Sequence[Result | EndcapError]) -> None:
-    answers = [answer for answer in results if isinstance(answer, Result)]
-    LISTS.inc(len(answers))
-    if fallbacks := sum(not items or items[0].get("source") == "popular" != model for items, model, _, _ in answers):
+    answered = [result for result in results if isinstance(result, Result)]
+    LISTS.inc(len(answered))
+    fallbacks = sum(map(_is_fallback, answered))
+    if fallbacks:
         FALLBACKS.inc(fallbacks)
-    if answers and answers[0].degraded:
-        DEGRADED.inc(len(answers))
+    if answered and answered[0].degraded:
+        DEGRADED.inc(len(answered))
 
 
-class _Worker:
-    """What the scraped worker knows by itself."""
+def _is_fallback(result: Result) -> bool:
+    if not result.items:
+        return True
+    return result.model != "popular" and result.items[0].get("source") == "popular"
+
+
+class Scrape:
+    """The counts of all workers, and the state of the one that was asked."""
 
     def __init__(self, manifest: Manifest, store_is_up: bool) -> None:
-        self._manifest, self._store_is_up = manifest, store_is_up
+        self._manifest = manifest
+        self._store_is_up = store_is_up
+
+    def render(self) -> bytes:
+        flush()
+        registry = CollectorRegistry()
+        registry.register(self)
+        return generate_latest(registry)
 
     def collect(self) -> Iterator[Metric]:
+        for family in MultiProcessCollector(None).collect():  # type: ignore[no-untyped-call]
+            yield _latency_histogram(family) if family.name == LATENCY_PARTS_NAME else family
         age = GaugeMetricFamily("endcap_release_age_seconds", "Since the release was trained.", labels=["release"])
         age.add_metric([self._manifest.id], time.time() - self._manifest.created)
         yield age
         yield GaugeMetricFamily("endcap_store_up", "Whether the store answers.", self._store_is_up)
 
 
-def exposition(manifest: Manifest, store_is_up: bool) -> bytes:
-    save()
-    registry = CollectorRegistry()
-    MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
-    registry.register(_Worker(manifest, store_is_up))
-    return generate_latest(registry)
+def _latency_histogram(counters: Metric) -> Metric:
+    parts_by_route: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for sample in counters.samples:
+        parts_by_route[sample.labels["route"]][sample.labels["part"]] = sample.value
+    histogram = HistogramMetricFamily("endcap_request_seconds", "Time to answer.", labels=["route"])
+    for route, parts in parts_by_route.items():
+        counts = accumulate(parts[label] for label in LATENCY_LABELS)
+        histogram.add_metric([route], list(zip(LATENCY_LABELS, counts, strict=True)), parts["sum"])
+    return histogram

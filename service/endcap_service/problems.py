@@ -1,17 +1,22 @@
 """Errors as RFC 9457 problem documents."""
 
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from http import HTTPStatus
+from typing import Any
 
+from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ValidationError
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
 
-from endcap.errors import EndcapError, InputError, NotFoundError, StoreError
+from endcap.errors import EndcapError, InputError, NotFoundError, ReleaseError, StoreError
 
 MEDIA_TYPE = "application/problem+json"
-STATUSES: dict[type[EndcapError], int] = {InputError: 422, NotFoundError: 404, StoreError: 503}
-SHOWN = 5
-
-Fields = tuple[tuple[bytes, bytes], ...]
+STATUSES: dict[type[EndcapError], int] = {InputError: 422, NotFoundError: 404, ReleaseError: 409, StoreError: 503}
+MAX_DETAIL_CHARACTERS = 2000
+MAX_MISTAKES_NAMED = 5
+MAX_MISTAKES_LISTED = 10_000  # pydantic can only list them all, which takes memory and time for each
 
 
 class Problem(BaseModel):
@@ -22,32 +27,57 @@ class Problem(BaseModel):
 
 
 class HTTPError(EndcapError):
-    def __init__(self, status: int, detail: str, headers: dict[str, str] | None = None) -> None:
+    def __init__(self, status: int, detail: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(detail)
-        self.status, self.headers = status, headers or {}
+        self.status = status
+        self.headers = headers or {}
 
 
-def rendered(error: EndcapError) -> tuple[int, Fields, bytes]:
-    """The status, the header fields and the document."""
-    status, headers = (error.status, error.headers) if isinstance(error, HTTPError) else (STATUSES[type(error)], {})
-    return status, *_rendered(status, str(error)[:2000], *headers.items())
+def problem_response(error: Exception) -> Response:
+    """The reply to a request that raised `error`. That of a bug tells the caller nothing about it."""
+    problem = _as_http_error(error)
+    headers = dict(problem.headers)
+    if problem.status == HTTPStatus.SERVICE_UNAVAILABLE:
+        headers["retry-after"] = "1"
+    document = _render(problem.status, str(problem)[:MAX_DETAIL_CHARACTERS])
+    return Response(document, problem.status, headers, MEDIA_TYPE)
+
+
+def _as_http_error(error: Exception) -> HTTPError:
+    if isinstance(error, HTTPError):
+        return error
+    if isinstance(error, HTTPException):
+        return HTTPError(error.status_code, str(error.detail), error.headers)
+    if isinstance(error, RequestValidationError):
+        # FastAPI starts each location with "query", "path" or "body".
+        mistakes = [{**mistake, "loc": mistake["loc"][1:]} for mistake in error.errors()]
+        return HTTPError(422, _describe(mistakes))
+    if isinstance(error, EndcapError):
+        status = next((status for error_type, status in STATUSES.items() if isinstance(error, error_type)), 500)
+        return HTTPError(status, str(error))
+    return HTTPError(500, "See the log.")
 
 
 @lru_cache(64)  # under overload, most replies are the same refusal
-def _rendered(status: int, detail: str, *extra: tuple[str, str]) -> tuple[Fields, bytes]:
-    headers = [("content-type", MEDIA_TYPE), *extra, *[("retry-after", "1")] * (status == 503)]
-    document = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
-    return tuple((name.encode(), value.encode()) for name, value in headers), document.model_dump_json().encode()
+def _render(status: int, detail: str) -> str:
+    return Problem(title=HTTPStatus(status).phrase, status=status, detail=detail).model_dump_json()
 
 
 def invalid(error: ValidationError) -> InputError:
     """Name the first few mistakes. The input is never echoed: it may be megabytes long."""
-    if error.error_count() > 10_000:
+    if error.error_count() > MAX_MISTAKES_LISTED:
         return InputError(f"The request has {error.error_count():,} mistakes; are its field names right?")
-    mistakes = []
-    for each in error.errors(include_url=False, include_context=False, include_input=False)[:SHOWN]:
-        where = ".".join(str(part)[:80] for part in each["loc"])
-        what = "Unknown parameter" if each["type"] == "extra_forbidden" else each["msg"].removeprefix("Value error, ")
-        mistakes.append(f"{where}: {what}" if where else what)
-    more = error.error_count() - SHOWN
-    return InputError("; ".join(mistakes) + (f"; and {more} more." if more > 0 else "."))
+    return InputError(_describe(error.errors(include_url=False, include_context=False, include_input=False)))
+
+
+def _describe(mistakes: Sequence[Mapping[str, Any]]) -> str:
+    sentences = []
+    for mistake in mistakes[:MAX_MISTAKES_NAMED]:
+        location = ".".join(str(part)[:80] for part in mistake["loc"])
+        message = mistake["msg"].removeprefix("Value error, ")
+        if mistake["type"] == "extra_forbidden":
+            message = "Unknown parameter"
+        sentences.append(f"{location}: {message}" if location else message)
+    if len(mistakes) > MAX_MISTAKES_NAMED:
+        sentences.append(f"and {len(mistakes) - MAX_MISTAKES_NAMED} more")
+    return "; ".join(sentences).removesuffix(".") + "."

@@ -13,8 +13,8 @@ from endcap.release.checksums import verify
 from endcap.release.repository import open_repository
 from endcap.stores import check_store
 from endcap_service import logs
-from endcap_service.access import LOOPBACK, keys_in
-from endcap_service.connection import Connection
+from endcap_service.access import LOOPBACK, read_keys
+from endcap_service.connection_limits import LimitedProtocol
 from endcap_service.settings import Settings
 
 HANDOVER = "ENDCAP_WORKER_SETTINGS"  # uvicorn starts a worker from an import path alone
@@ -24,11 +24,11 @@ def worker() -> ASGIApp:
     # Imported here, because prometheus-client looks for its folder as it is imported.
     from endcap_service.app import create_app
 
-    return create_app(Settings.model_validate_json(os.environ[HANDOVER]), keys_in(os.environ))
+    return create_app(Settings.model_validate_json(os.environ[HANDOVER]), read_keys(os.environ))
 
 
 def serve(settings: Settings, host: str, port: int, workers: int, listen_without_keys: bool) -> None:
-    if not (keys_in(os.environ) or listen_without_keys or host == "::1" or LOOPBACK.fullmatch(host.encode())):
+    if not (read_keys(os.environ) or listen_without_keys or host == "::1" or LOOPBACK.fullmatch(host.encode())):
         raise InputError(
             f"With no key set, anyone who can reach {host} could read and erase users. Set ENDCAP_READ_KEY, "
             "ENDCAP_WRITE_KEY and ENDCAP_ADMIN_KEY or, inside a container, pass --listen-without-keys."
@@ -59,7 +59,8 @@ def _run(host: str, port: int, workers: int) -> None:
         port=port,
         workers=workers,
         loop="uvloop",
-        http=Connection,
+        http=LimitedProtocol,
+        timeout_keep_alive=620,
         ws="none",
         log_config=logs.CONFIG,
         log_level="warning",

@@ -4,7 +4,7 @@ import math
 import time
 from contextlib import suppress
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from endcap.errors import EndcapError, StoreError
 from endcap.events.event import Event
@@ -14,10 +14,10 @@ from endcap.release.repository import open_repository
 from endcap.stores import open_store
 from endcap.stores.base import SERVED
 from endcap_service import metrics
-from endcap_service.api import Reply, new_request_id
 from endcap_service.batching import Batcher
 from endcap_service.cursors import START, next_cursor, shown_before
 from endcap_service.experiments import Experiments
+from endcap_service.logs import new_request_id
 from endcap_service.parameters import FilterParams, options_of, with_scenario
 from endcap_service.queues import Queues
 from endcap_service.settings import Settings
@@ -47,7 +47,7 @@ class Service:
 
     async def upkeep(self) -> None:
         """Save what was counted, and tell the store which releases it serves, for training to see."""
-        metrics.save()
+        metrics.flush()
         await self.experiments.save()
         if self.recommender.store_is_up and time.monotonic() > self._claimed_at + CLAIM_EVERY:
             self._claimed_at = time.monotonic()
@@ -58,7 +58,7 @@ class Service:
         """Call it first: it also fills in the scenario's parameters."""
         return options_of(task, parameters, filters + with_scenario(parameters, self.settings.scenarios))
 
-    async def page(self, query: Query, cursor: str | None = None) -> Reply:
+    async def page(self, query: Query, cursor: str | None = None) -> dict[str, Any]:
         if cursor is not None:
             if cursor != START:
                 self.recommender.require_store()

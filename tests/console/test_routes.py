@@ -83,7 +83,7 @@ def test_only_the_static_files_are_public(locked_service):
         return {locked_service.request(*call.split(), headers=headers).status_code for call in calls}
 
     for_admin = ["GET /releases", "GET /reports/older", "GET /users", "PUT /release", "POST /rollback"]
-    assert statuses("wrong", *(f"GET {path}" for path in FILES)) == {200}
+    assert statuses("wrong", "GET /", *(f"GET /console/{name}" for name in FILES)) == {200}
     assert statuses("wrong", "GET /search", "GET /release", "GET /console/%2E%2E/app.py", *for_admin) == {401}
     assert statuses("r-secret", "GET /search", "GET /release") == {200}
     assert statuses("r-secret", *for_admin) == {403}

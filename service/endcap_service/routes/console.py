@@ -2,35 +2,41 @@
 
 from pathlib import Path
 
-from starlette.requests import Request
-from starlette.responses import FileResponse
+from fastapi import APIRouter
+from fastapi.responses import FileResponse
 
-from endcap_service.api import API
+from endcap.errors import NotFoundError
+from endcap_service.access import Role
 
 FOLDER = Path(__file__).parent.parent / "console"
-FILES = {f"/console/{file.name}": file for file in FOLDER.iterdir()} | {"/": FOLDER / "index.html"}
+FILES = {file.name: file for file in FOLDER.iterdir()}
 
 NOTHING = "default-src 'none'; base-uri 'none'; form-action 'none'"
+SAME_ORIGIN_ONLY = f"{NOTHING}; script-src 'self'; connect-src 'self'; frame-ancestors 'none'"
 # With Trusted Types required and none allowed, the browser refuses to parse any string as HTML.
-PAGE = (
-    f"{NOTHING}; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; frame-src 'self'; "
-    "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+PAGE_POLICY = (
+    f"{SAME_ORIGIN_ONLY}; style-src 'self'; img-src 'self'; frame-src 'self'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'"
 )
 # A training report brings its own styles, which the page's policy would refuse.
-REPORT_FRAME = f"{NOTHING}; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'self'"
+REPORT_POLICY = f"{NOTHING}; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'self'"
+
+router = APIRouter(tags=[Role.PUBLIC], include_in_schema=False)
 
 
-async def _send(request: Request) -> FileResponse:
-    file = FILES[request.scope["path"]]
-    headers = {
-        "content-security-policy": REPORT_FRAME if file.name == "frame.html" else PAGE,
-        "x-content-type-options": "nosniff",
-        "cache-control": "no-cache",
-    }
+def send_file(file: Path | None, policy: str) -> FileResponse:
+    """`policy` is the page's Content Security Policy."""
+    if file is None:
+        raise NotFoundError("There is no such file.")
+    headers = {"content-security-policy": policy, "x-content-type-options": "nosniff", "cache-control": "no-cache"}
     return FileResponse(file, headers=headers)
 
 
-def add_routes(api: API) -> None:
-    for path in FILES:
-        api.public.add(path)
-        api.add_route(path, _send, include_in_schema=False)
+@router.get("/")
+async def read_console() -> FileResponse:
+    return send_file(FILES["index.html"], PAGE_POLICY)
+
+
+@router.get("/console/{name}")
+async def read_console_file(name: str) -> FileResponse:
+    return send_file(FILES.get(name), REPORT_POLICY if name == "frame.html" else PAGE_POLICY)

@@ -1,0 +1,141 @@
+"""What every request passes through, in this order: the key, the limits, the route's handler, metrics and the log."""
+
+import logging
+import re
+import time
+from collections.abc import Callable
+from typing import Any, get_origin
+from urllib.parse import unquote
+
+import orjson
+from fastapi import FastAPI, params
+from fastapi.dependencies.utils import get_flat_params
+from fastapi.routing import APIRoute, RouteContext, iter_route_contexts
+from starlette.types import Receive, Scope, Send
+
+from endcap.errors import EndcapError, InputError
+from endcap_service.access import Authenticator, Role, role_of
+from endcap_service.exchange import Exchange
+from endcap_service.fast_routes import FastRoute, ListRoute, Signature
+from endcap_service.metrics import RouteMetrics
+from endcap_service.parsing import parse_query
+from endcap_service.problems import HTTPError, problem_response
+
+log = logging.getLogger("endcap")
+
+JSON = (b"content-type", b"application/json")
+
+
+class Endpoint:
+    """What the gateway needs to know of one route."""
+
+    def __init__(self, route: RouteContext) -> None:
+        declared = route.original_route
+        self.pattern: re.Pattern[str] = route.path_regex
+        self.methods = set(route.methods or {"GET"})  # a mounted folder names none
+        self.metrics = RouteMetrics(f"{min(self.methods)} {route.path_format}")
+        if "GET" in self.methods:
+            self.methods.add("HEAD")
+        self.role = role_of(getattr(route, "tags", []))
+        self.handler: Any = route.endpoint
+        self.signature = Signature(declared.endpoint) if isinstance(declared, FastRoute) else None
+        self.is_list = isinstance(declared, ListRoute)
+        fields = get_flat_params(route.dependant) if isinstance(declared, APIRoute) else []
+        in_path = self.pattern.groupindex
+        types = {
+            field.alias: field.field_info.annotation
+            for field in fields
+            if field.name not in in_path and not isinstance(field.field_info, params.Header | params.Cookie)
+        }
+        self.parameters = types.keys()
+        self.repeatable = {name for name, hint in types.items() if get_origin(hint) in (tuple, list)}
+
+
+class Gateway:
+    """The ASGI application. It wraps `api`, which must have all its routes by now."""
+
+    def __init__(
+        self, api: FastAPI, authenticator: Authenticator, admit_list: Callable[[], None], access_log: bool
+    ) -> None:
+        self._api = api
+        self._authenticator = authenticator
+        self._admit_list = admit_list
+        self._access_log = access_log
+        self._endpoints = [Endpoint(route) for route in iter_route_contexts(api.routes)]
+        self._unrouted_metrics = RouteMetrics("other")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._api(scope, receive, send)
+            return
+        started = time.perf_counter()
+        if "\ufffd" in scope["path"]:
+            # Bytes that aren't UTF-8 were replaced, which could name another user. No id may hold a surrogate.
+            scope["path"] = unquote(scope["raw_path"], errors="surrogateescape")
+        exchange = Exchange(scope, receive, send)
+        endpoint, path_ids = self._match(scope["method"], scope["path"])
+        bug = None
+        try:
+            await self._answer(exchange, endpoint, path_ids)
+        except Exception as error:
+            if not isinstance(error, EndcapError):
+                bug = error
+            if not exchange.status:
+                await problem_response(error)(scope, receive, exchange.send)
+        seconds = time.perf_counter() - started
+        metrics = endpoint.metrics if endpoint else self._unrouted_metrics
+        metrics.observe(exchange.status, seconds)
+        if bug or self._access_log:
+            fields = {
+                "request_id": exchange.request_id,
+                "route": metrics.route,
+                "status": exchange.status,
+                "ms": round(seconds * 1e3, 2),
+            }
+            log.log(logging.ERROR if bug else logging.INFO, "request", exc_info=bug, extra={"fields": fields})
+        if exchange.has_unread_body:
+            await exchange.discard_body()
+
+    def _match(self, method: str, path: str) -> tuple[Endpoint | None, dict[str, str]]:
+        """The first route that fits, as in FastAPI, and the ids in its path."""
+        for endpoint in self._endpoints:
+            if method in endpoint.methods and (match := endpoint.pattern.match(path)):
+                return endpoint, match.groupdict()
+        return None, {}
+
+    async def _answer(self, exchange: Exchange, endpoint: Endpoint | None, path_ids: dict[str, str]) -> None:
+        scope = exchange.scope
+        if endpoint is None:
+            raise self._no_route(exchange)
+        self._authenticator.check(exchange.headers, endpoint.role)
+        if endpoint.is_list:
+            self._admit_list()
+        parameters = {}
+        if scope["query_string"] and endpoint.role is not Role.PUBLIC:  # probes and caches add parameters of their own
+            parameters = parse_query(scope["query_string"], endpoint.repeatable)
+        if exchange.has_unread_body:
+            await exchange.read_body()
+
+        if endpoint.signature:
+            reply = await endpoint.handler(**endpoint.signature.bind(path_ids, parameters, exchange.body))
+            exchange.request_id = reply.get("request_id")
+            body = orjson.dumps(reply)
+            headers = [JSON, (b"content-length", b"%d" % len(body))]
+            await exchange.send({"type": "http.response.start", "status": 200, "headers": headers})
+            await exchange.send({"type": "http.response.body", "body": body})
+            return
+        if unknown := parameters.keys() - endpoint.parameters:
+            raise InputError(f"{min(unknown)[:80]}: Unknown parameter.")
+        # Every body is JSON, whatever the client calls it: `curl --data` says that it is a form.
+        scope["headers"] = [JSON, *(field for field in scope["headers"] if field[0] != b"content-type")]
+        await self._api(scope, exchange.replay_body, exchange.send)
+
+    def _no_route(self, exchange: Exchange) -> HTTPError:
+        """Only a caller with a key learns which paths exist, apart from the public ones."""
+        others = [endpoint for endpoint in self._endpoints if endpoint.pattern.match(exchange.scope["path"])]
+        is_public = any(endpoint.role is Role.PUBLIC for endpoint in others)
+        self._authenticator.check(exchange.headers, Role.PUBLIC if is_public else Role.READ)
+        if not others:
+            return HTTPError(404, "There is no such route. /docs lists them.")
+        allowed = sorted({method for endpoint in others for method in endpoint.methods})
+        return HTTPError(405, f"This path takes {' or '.join(allowed)}.", {"allow": ", ".join(allowed)})
