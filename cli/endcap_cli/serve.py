@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from typer import Option
 
 from endcap.config import config_table
-from endcap.errors import InputError
+from endcap.errors import InputError, invalid
 from endcap_cli import options
 
 Host = Annotated[str, Option(envvar="ENDCAP_HOST", help="Any but loopback needs a key.")]
@@ -44,7 +44,6 @@ def serve(
     # One thread a worker. The libraries read these when they are imported.
     os.environ.update(dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"))
     from endcap_service import server
-    from endcap_service.problems import invalid
     from endcap_service.settings import Settings
 
     try:

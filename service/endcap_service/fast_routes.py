@@ -10,8 +10,8 @@ from typing import Annotated, Any, get_args, get_type_hints
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from endcap.errors import invalid
 from endcap_service.parsing import parse_body
-from endcap_service.problems import invalid
 
 Reply = Mapping[str, Any]  # sent as it is, without being checked against the route's `response_model`
 

@@ -8,9 +8,9 @@ from urllib.parse import unquote_plus
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from endcap.errors import InputError
+from endcap.errors import InputError, invalid
 from endcap_service.parameters import MAX_BATCH, MAX_RANKED
-from endcap_service.problems import HTTPError, invalid
+from endcap_service.problems import HTTPError
 
 MAX_BODY_BYTES = 8_000_000
 MAX_BODY_VALUES = 300_000

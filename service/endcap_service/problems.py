@@ -6,17 +6,17 @@ from http import HTTPStatus
 from typing import Any
 
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from endcap.errors import EndcapError, InputError, NotFoundError, ReleaseError, StoreError
+from endcap.errors import invalid as invalid
 
 MEDIA_TYPE = "application/problem+json"
 STATUSES: dict[type[EndcapError], int] = {InputError: 422, NotFoundError: 404, ReleaseError: 409, StoreError: 503}
 MAX_DETAIL_CHARACTERS = 2000
 MAX_MISTAKES_NAMED = 5
-MAX_MISTAKES_LISTED = 10_000  # pydantic can only list them all, which takes memory and time for each
 
 
 class Problem(BaseModel):
@@ -61,13 +61,6 @@ def _as_http_error(error: Exception) -> HTTPError:
 @lru_cache(64)  # under overload, most replies are the same refusal
 def _render(status: int, detail: str) -> str:
     return Problem(title=HTTPStatus(status).phrase, status=status, detail=detail).model_dump_json()
-
-
-def invalid(error: ValidationError) -> InputError:
-    """Name the first few mistakes. The input is never echoed: it may be megabytes long."""
-    if error.error_count() > MAX_MISTAKES_LISTED:
-        return InputError(f"The request has {error.error_count():,} mistakes; are its field names right?")
-    return InputError(_describe(error.errors(include_url=False, include_context=False, include_input=False)))
 
 
 def _describe(mistakes: Sequence[Mapping[str, Any]]) -> str:

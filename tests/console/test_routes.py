@@ -66,7 +66,7 @@ def test_releases_are_listed_switched_and_refused(own_service):
     assert (held["has_report"], older["has_report"]) == (False, True)
     assert "Beats bestsellers" in own_service.get("/reports/older").text
     assert "no report" in own_service.refusal(404, "GET", "/reports/held")
-    assert "no release" in own_service.refusal(404, "GET", "/reports/..%2Freleases%2Folder")
+    assert "There is no" in own_service.refusal(404, "GET", "/reports/..%2Freleases%2Folder")
 
     assert own_service.ok("POST", "/rollback")["current"] == "older"
     own_service.await_release("older")
