@@ -1,17 +1,38 @@
-"""ONNX graphs, each run on one thread."""
+"""Runs ONNX graphs, each on one thread. ONNX Runtime is imported here and nowhere else."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
 from endcap.arrays import Floats
 
 
+@contextmanager
+def _environment_variable(name: str, value: str) -> Iterator[None]:
+    previous = os.environ.get(name)
+    os.environ[name] = value
+    try:
+        yield
+    finally:
+        if previous is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = previous
+
+
+# Without this, ONNX Runtime stores a device id and sends usage events to Microsoft. It looks once, when it is imported.
+with _environment_variable("ORT_DISABLE_TELEMETRY", "1"):
+    import onnxruntime
+
+
 def load_onnx(path: Path, keep_memory: bool = True) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.intra_op_num_threads = 1
+    options.inter_op_num_threads = 1
     # Otherwise a memory plan is kept for every shape of batch that has ever come.
     options.enable_mem_pattern = False
     options.enable_cpu_mem_arena = keep_memory

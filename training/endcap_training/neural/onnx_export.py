@@ -1,10 +1,10 @@
-"""Torch networks as ONNX graphs."""
+"""Exports torch networks as ONNX graphs."""
 
-import contextlib
 import logging
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -18,21 +18,23 @@ OPSET = 20
 
 
 def export_onnx(
-    path: Path, network: nn.Module, trials: Sequence[Mapping[str, Tensor]], dynamic: Mapping[str, Sequence[str | None]]
+    path: Path,
+    network: nn.Module,
+    examples: Sequence[Mapping[str, Tensor]],
+    dynamic: Mapping[str, Sequence[str | None]],
 ) -> None:
-    """Export a network, and refuse the graph unless it agrees with the network on every trial input.
+    """Export a network, and refuse the graph unless it agrees with the network on every example input.
 
-    `dynamic` names the leading dimensions of each input that vary. The first trial is the example that is traced, and
-    none of those may be 1 in it, or the exporter freezes it.
+    `dynamic` names the leading dimensions of each input that vary. The first example is the one that is traced, and
+    none of those dimensions may be 1 in it, or the exporter freezes it.
     """
-    example = trials[0]
-    shapes = tuple({axis: label for axis, label in enumerate(dynamic[name]) if label} for name in example)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(sys.stderr):
+    traced = examples[0]
+    shapes = tuple({axis: label for axis, label in enumerate(dynamic[name]) if label} for name in traced)
+    with _quiet_exporter():
         program = torch.onnx.export(
             network.eval(),
-            tuple(example.values()),
-            input_names=list(example),
+            tuple(traced.values()),
+            input_names=list(traced),
             dynamic_shapes=shapes,
             opset_version=OPSET,
             verbose=False,
@@ -41,11 +43,27 @@ def export_onnx(
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # stack traces, with this machine's paths
         program.save(path, external_data=True)  # weights in a file of their own are mapped, so workers share them
+
     graph = load_onnx(path)
-    for trial in trials:
+    for example in examples:
         with torch.no_grad():
-            outputs = network(*trial.values())
-        answers = graph.run(None, {name: value.numpy() for name, value in trial.items()})
-        for expected, answer in zip([outputs] if isinstance(outputs, Tensor) else outputs, answers, strict=True):
-            if not np.allclose(answer, expected.numpy(), rtol=1e-3, atol=1e-3):
+            outputs = network(*example.values())
+        if isinstance(outputs, Tensor):
+            outputs = [outputs]
+        graph_outputs = graph.run(None, {name: value.numpy() for name, value in example.items()})
+        for expected, actual in zip(outputs, graph_outputs, strict=True):
+            if not np.allclose(actual, expected.numpy(), rtol=1e-3, atol=1e-3):
                 raise EndcapError(f"The ONNX graph of {path.parent.name} doesn't agree with the trained network.")
+
+
+@contextmanager
+def _quiet_exporter() -> Iterator[None]:
+    """The exporter logs, warns and prints about its own internals. Standard output may be meant for JSON alone."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr):
+            yield
+    finally:
+        logger.setLevel(level)
