@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -25,7 +26,9 @@ def check(
     from endcap_training.reading import read_dataset
 
     with Console(stderr=True).status("Reading"):
-        summary = read_dataset(events or [], items, related, reader).summary
+        summary = read_dataset(
+            list(map(Path, events or [])), Path(items) if items else None, Path(related) if related else None, reader
+        ).summary
     if as_json:
         print(json.dumps(summary, indent=2))
         return

@@ -45,7 +45,9 @@ def evaluate(
     from endcap_training.validation import holdout as holdouts
 
     config = plan_of(models, budget, seed, seen)
-    dataset = read_dataset(events or [], items, related, reader)
+    dataset = read_dataset(
+        list(map(Path, events or [])), Path(items) if items else None, Path(related) if related else None, reader
+    )
     for note in dataset.summary["notes"]:
         print(reading.printable(note), file=sys.stderr)
     parted = holdouts.with_test_file(dataset, test, reader) if test else holdouts.split(dataset, split, holdout, seed)

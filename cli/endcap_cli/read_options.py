@@ -3,7 +3,6 @@
 import functools
 import inspect
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import ValidationError
@@ -17,14 +16,34 @@ from endcap_training.reading.options import ReadOptions
 
 def _option(flag: str, metavar: str | None, help: str) -> Any:
     variable = "ENDCAP_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
-    return Option(flag, metavar=metavar, help=help, envvar=variable, show_envvar=False, rich_help_panel="Reading files")
+    # A default comes from endcap.toml, and may be a URL with a password.
+    return Option(
+        flag,
+        metavar=metavar,
+        help=help,
+        envvar=variable,
+        rich_help_panel="Reading files",
+        show_envvar=False,
+        show_default=False,
+    )
 
 
 EventFiles = Annotated[
-    list[Path] | None, Argument(metavar="EVENTS", help="Files, folders or globs: CSV, Parquet, JSON Lines, xlsx.")
+    list[str] | None,
+    Argument(
+        metavar="EVENTS",
+        help="Files, folders, globs, or s3://, https://, postgresql:// or mysql:// URLs.",
+        show_default=False,
+    ),
 ]
-Items = Annotated[Path | None, _option("--items", "FILE", "The catalogue.")]
-Related = Annotated[Path | None, _option("--related", "FILE", "Links between items.")]
+Items = Annotated[str | None, _option("--items", "FILE", "The catalogue.")]
+Related = Annotated[str | None, _option("--related", "FILE", "Links between items.")]
+Sql = Annotated[str | None, _option("--sql", "QUERY", "Read the rows of this query, over the files or the database.")]
+ItemsSql = Annotated[
+    str | None,
+    _option("--items-sql", "QUERY", "The same for the catalogue: over --items or, without it, the events' source."),
+]
+RelatedSql = Annotated[str | None, _option("--related-sql", "QUERY", "The same for the links between items.")]
 Column = Annotated[list[str] | None, _option("--column", "OURS=YOURS", "Name a column, as in item_id=StockCode.")]
 Header = Annotated[str | None, _option("--header", "A,B", "The columns of events files that have no header.")]
 ItemsHeader = Annotated[str | None, _option("--items-header", "A,B", "The same for the items file.")]
@@ -39,6 +58,9 @@ NonProducts = Annotated[str | None, _option("--non-products", "ID,ID", "Postage 
 
 
 def read_options(
+    sql: Sql = None,
+    items_sql: ItemsSql = None,
+    related_sql: RelatedSql = None,
     column: Column = None,
     header: Header = None,
     items_header: ItemsHeader = None,
@@ -51,6 +73,9 @@ def read_options(
 ) -> ReadOptions:
     """The command line laid over the `[read]` table of `endcap.toml`."""
     given: dict[str, object] = {
+        "sql": sql,
+        "items_sql": items_sql,
+        "related_sql": related_sql,
         "header": names(header),
         "items_header": names(items_header),
         "encoding": encoding,

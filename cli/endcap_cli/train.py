@@ -6,6 +6,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Option
@@ -63,7 +64,13 @@ def train(
 
     def once(repository: "LocalRepository") -> "Manifest":
         timed = replace(config, started=time.monotonic())
-        dataset, items_saved = read_inputs(repository, events or [], items, related, reader)
+        dataset, items_saved = read_inputs(
+            repository,
+            list(map(Path, events or [])),
+            Path(items) if items else None,
+            Path(related) if related else None,
+            reader,
+        )
         counts = dataset.summary
         read = f"Read {counts['events']:,} events of {counts['users']:,} users and {counts['items']:,} items."
         print(read, *map(reading.printable, counts["notes"]), sep="\n", file=sys.stderr)

@@ -14,6 +14,10 @@ class ReadOptions(BaseModel, frozen=True, extra="forbid"):
     # Our name -> the file's, or "" to ignore it. `items.item_id` and `related.item_id` speak of those files alone.
     columns: dict[str, str] = {}
     remembered_columns: dict[str, str] = {}  # the previous release's `Dataset.columns`
+    # Queries, which `endcap_training.inputs` runs before the reader starts.
+    sql: str | None = None
+    items_sql: str | None = None
+    related_sql: str | None = None
     header: tuple[str, ...] = ()  # names the columns of events files that have no header
     items_header: tuple[str, ...] = ()
     encoding: str | None = None
