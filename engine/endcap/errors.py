@@ -1,6 +1,7 @@
 """The failures that are reported to a user as a message, never as a traceback."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
@@ -38,10 +39,15 @@ def invalid(error: "ValidationError") -> InputError:
     """Name the first few mistakes. The input is never echoed: it may be megabytes long."""
     if error.error_count() > MAX_MISTAKES_READ:
         return InputError(f"The request has {error.error_count():,} mistakes; are its field names right?")
-    mistakes = []
-    for each in error.errors(include_url=False, include_context=False, include_input=False)[:MAX_MISTAKES_SHOWN]:
+    return InputError(describe_mistakes(error.errors(include_url=False, include_context=False, include_input=False)))
+
+
+def describe_mistakes(mistakes: Sequence[Mapping[str, Any]]) -> str:
+    """`mistakes` are as pydantic lists them."""
+    shown = []
+    for each in mistakes[:MAX_MISTAKES_SHOWN]:
         where = ".".join(str(part)[:80] for part in each["loc"])
         what = "Unknown parameter" if each["type"] == "extra_forbidden" else each["msg"].removeprefix("Value error, ")
-        mistakes.append(f"{where}: {what}" if where else what)
-    more = error.error_count() - MAX_MISTAKES_SHOWN
-    return InputError("; ".join(mistakes) + (f"; and {more} more." if more > 0 else "."))
+        shown.append(f"{where}: {what}" if where else what)
+    more = len(mistakes) - MAX_MISTAKES_SHOWN
+    return "; ".join(shown) + (f"; and {more} more." if more > 0 else ".")
