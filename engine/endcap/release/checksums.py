@@ -1,4 +1,4 @@
-"""A release is sealed with a checksum of each file, and verified before it is used."""
+"""A release's manifest has a checksum of each file, and they are verified before it is used."""
 
 import hashlib
 from collections.abc import Collection
@@ -35,6 +35,6 @@ def verify(folder: Path) -> Manifest:
 def write_checksums(folder: Path, manifest: Manifest) -> Manifest:
     """Write the manifest, with a checksum of every other file."""
     names = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()} - {MANIFEST}
-    sealed = manifest.model_copy(update={"checksums": _checksums(folder, sorted(names))})
-    sealed.write(folder)
-    return sealed
+    with_checksums = manifest.model_copy(update={"checksums": _checksums(folder, sorted(names))})
+    with_checksums.write(folder)
+    return with_checksums

@@ -12,13 +12,13 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Protocol
 
 from endcap.errors import InputError, ReleaseError
 from endcap.events.changes import CHANGES, Changes
 from endcap.manifest import MANIFEST, Manifest
 from endcap.release.checksums import verify, write_checksums
+from endcap.scratch import scratch_folder
 
 CURRENT = "current"
 
@@ -108,8 +108,8 @@ class ReleaseRepository(Protocol):
         """A hidden folder to write a release in. It is removed unless it gets published."""
         releases = self.path / "releases"
         releases.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".draft-", dir=releases) as scratch:
-            draft = Path(scratch, "release")
+        with scratch_folder(releases) as scratch:
+            draft = scratch / "release"
             draft.mkdir()
             yield draft
 
@@ -167,7 +167,7 @@ def host_lock(path: Path, repository_name: str) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise ReleaseError(f"Another training is running in {repository_name}.") from None
-        for abandoned in path.glob("releases/.draft-*"):
+        for abandoned in path.glob("releases/.draft-*"):  # as format 1 named them
             shutil.rmtree(abandoned)
         yield
 

@@ -132,7 +132,7 @@ def training(data_dir, *arguments, **options):
 def test_a_killed_training_leaves_nothing_and_two_never_collide(data_dir):
     before = LocalRepository(data_dir).current()
     with training(data_dir) as doomed:
-        eventually(lambda: list(data_dir.glob("releases/.draft-*")))
+        eventually(lambda: list(data_dir.glob("releases/.*/files/release")))
         doomed.send_signal(signal.SIGSTOP)
         with pytest.raises(ReleaseError, match="Another training is running"):
             shop.retrained(data_dir, None)
@@ -142,6 +142,7 @@ def test_a_killed_training_leaves_nothing_and_two_never_collide(data_dir):
         == [before]
         == [LocalRepository(data_dir).current()]
     )
+    eventually(lambda: [path.name for path in (data_dir / "releases").iterdir()] == [before])
     after = shop.retrained(data_dir, None)
     assert {path.name for path in (data_dir / "releases").iterdir()} == {before, after}
 

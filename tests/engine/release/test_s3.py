@@ -4,7 +4,12 @@ import asyncio
 import os
 import shutil
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from s3fs import S3FileSystem
@@ -16,7 +21,7 @@ from endcap.manifest import Manifest
 from endcap.release.checksums import verify
 from endcap.release.repository import LocalRepository, open_repository
 from endcap.release.s3 import lease
-from endcap.release.s3.bucket import PATIENCE, Bucket
+from endcap.release.s3.bucket import CLIENT_CONFIG, Bucket
 from endcap_cli.main import app
 from harness import endcap, eventually, free_port
 from servers import aim_at_s3
@@ -111,20 +116,90 @@ def test_an_upload_that_stops_half_way_is_never_seen_and_is_cleared_away(bucket,
 
 
 def test_one_host_trains_at_a_time_and_renews_its_lock(bucket, elsewhere, monkeypatch):
-    monkeypatch.setattr(lease, "RENEWED_EVERY", 0.05)
+    monkeypatch.setattr(lease, "RENEWAL_SECONDS", 0.05)
     objects = Bucket(bucket)
     with open_repository(bucket).locked():
-        first = objects.read("locks/1")
-        eventually(lambda: objects.read("locks/1") != first)
+        claim = "locks/" + min(objects.names("locks"))
+        first = objects.read(claim)
+        eventually(lambda: objects.read(claim) != first)
         with pytest.raises(ReleaseError, match="Another training is running"):
             publish(elsewhere(), "a")
     publish(elsewhere(), "a")
-    assert objects.names("locks") == ["2"]
-    assert [objects.create("race", content) for content in (b"first", b"second", b"first")] == [True, False, True]
+    assert objects.names("locks") == []
+
+
+class PickyProxy(BaseHTTPRequestHandler):
+    """Like Google's storage, it refuses botocore's checksums. Nor may a write be conditional, which it would ignore."""
+
+    protocol_version = "HTTP/1.1"
+
+    def forward(self):
+        names = {name.lower() for name in self.headers}
+        if "if-none-match" in names or any("checksum" in name or "trailer" in name for name in names):
+            self.send_error(400)
+            return
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        with closing(HTTPConnection("127.0.0.1", self.server.upstream)) as upstream:
+            upstream.request(self.command, self.path, body, dict(self.headers))
+            response = upstream.getresponse()
+            content = response.read()
+        self.send_response(response.status)
+        self.send_header("content-length", response.getheader("content-length", len(content)))
+        self.end_headers()
+        self.wfile.write(content)
+
+    do_GET = do_HEAD = do_PUT = do_DELETE = forward  # noqa: N815
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def picky_bucket(bucket, s3, monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), PickyProxy) as proxy:
+        proxy.upstream = s3.port
+        threading.Thread(target=proxy.serve_forever, args=[0.01]).start()
+        aim_at_s3(monkeypatch, proxy.server_port)
+        yield bucket
+        proxy.shutdown()
+
+
+def test_a_server_without_checksums_or_conditional_writes_takes_uploads(picky_bucket, elsewhere):
+    publish(open_repository(picky_bucket), "a")
+    assert verify(elsewhere().folder("a")).id == "a"
+
+
+def test_of_contenders_that_claim_at_the_same_moment_one_gets_the_lock(picky_bucket, monkeypatch):
+    def write_together(self, name, content, write=Bucket.write):
+        if self not in started:
+            started.add(self)
+            barrier.wait(30)
+        write(self, name, content)
+
+    def contend(_):
+        with suppress(ReleaseError):
+            return held.enter_context(lease.Lease(Bucket(picky_bucket)))
+
+    started = set()
+    barrier = threading.Barrier(2)
+    monkeypatch.setattr(Bucket, "write", write_together)
+    with ExitStack() as held, ThreadPoolExecutor(2) as threads:
+        assert list(threads.map(contend, range(2))).count(None) == 1
+
+
+def test_a_server_whose_listings_lag_is_refused(bucket, monkeypatch):
+    monkeypatch.setattr(Bucket, "names", lambda *_: [])
+    with pytest.raises(StoreError, match="consistent listings"):
+        publish(open_repository(bucket), "a")
+
+
+def test_a_mistyped_bucket_is_named(bucket):
+    for command in (["releases"], ["serve", "--store", f"redis://127.0.0.1:{free_port()}"]):
+        assert "no bucket named 'shpo'" in endcap(*command, "--dir", "s3://shpo/endcap", check=False).stderr
 
 
 def test_a_lapsed_lock_is_taken_over_and_its_holder_changes_nothing_more(bucket, elsewhere, monkeypatch):
-    monkeypatch.setattr(lease, "LASTS", -1)
+    monkeypatch.setattr(lease, "LEASE_SECONDS", -1)
     with (stalled := open_repository(bucket)).locked():
         for name in "ab":
             publish(elsewhere(), name)
@@ -147,7 +222,7 @@ def test_a_release_that_comes_during_an_outage_is_taken_up_after_it(bucket, shop
     publish_the_shop("b")
     with monkeypatch.context() as patch:
         aim_at_s3(patch, free_port())
-        patch.setitem(PATIENCE, "retries", {"total_max_attempts": 1})
+        patch.setitem(CLIENT_CONFIG, "retries", {"total_max_attempts": 1})
         patch.setattr(workers, "_bucket", Bucket(bucket))
         for _ in range(2):
             asyncio.run(releases.follow())

@@ -5,13 +5,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from botocore.exceptions import ClientError
 from s3fs import S3FileSystem
 
 from endcap.errors import InputError, StoreError
 
-# botocore and s3fs each retry, and with their defaults a dead server takes many minutes to fail.
-PATIENCE = {"connect_timeout": 3, "read_timeout": 15, "retries": {"mode": "standard", "total_max_attempts": 3}}
+CLIENT_CONFIG = {
+    # botocore and s3fs each retry, and with their defaults a dead server takes many minutes to fail.
+    "connect_timeout": 3,
+    "read_timeout": 15,
+    "retries": {"mode": "standard", "total_max_attempts": 3},
+    # Google Cloud Storage rejects botocore's default checksums. Releases and the archive have their own.
+    "request_checksum_calculation": "when_required",
+    "response_checksum_validation": "when_required",
+}
 ATTEMPTS = 2
+
+
+def _error_code(error: BaseException) -> str | None:
+    cause = error.__cause__
+    return cause.response.get("Error", {}).get("Code") if isinstance(cause, ClientError) else None
 
 
 class Bucket:
@@ -24,38 +37,30 @@ class Bucket:
                 "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
             )
         self.url = url.rstrip("/")
-        self.filesystem = S3FileSystem(config_kwargs=PATIENCE, use_listings_cache=False)
+        self.filesystem = S3FileSystem(config_kwargs=CLIENT_CONFIG, use_listings_cache=False)
         self.filesystem.retries = ATTEMPTS
 
     @contextmanager
     def reached(self, *passed_on: type[OSError]) -> Iterator[None]:
+        """Turn every failure but those of `passed_on` into a `StoreError`."""
         try:
             yield
-        except passed_on:
-            raise
         except Exception as error:  # s3fs lets out those of botocore, aiohttp and fsspec, which share no other base
+            if _error_code(error) == "NoSuchBucket":
+                bucket = self.url.split("/")[2]
+                raise StoreError(f"Can't use {self.url}: there is no bucket named {bucket!r}.") from error
+            if isinstance(error, passed_on):
+                raise
             raise StoreError(f"Can't use {self.url}: {str(error) or type(error).__name__}") from error
 
-    def read(self, name: str, seconds: float | None = None) -> bytes:
+    def read(self, name: str, timeout: float | None = None) -> bytes:
         with self.reached(FileNotFoundError):
             # In one request, rather than after asking for the size.
-            return bytes(self.filesystem.cat_file(f"{self.url}/{name}", max_concurrency=1, timeout=seconds))
+            return bytes(self.filesystem.cat_file(f"{self.url}/{name}", max_concurrency=1, timeout=timeout))
 
     def write(self, name: str, content: bytes) -> None:
         with self.reached():
             self.filesystem.pipe_file(f"{self.url}/{name}", content)
-
-    def create(self, name: str, content: bytes) -> bool:
-        """Write an object unless it exists, and say whether it now has this content."""
-        try:
-            with self.reached():
-                self.filesystem.pipe_file(f"{self.url}/{name}", content, mode="create")
-        except StoreError:
-            # Servers differ in how they refuse, and an attempt whose answer was lost may have made it.
-            with suppress(FileNotFoundError):
-                return self.read(name) == content
-            raise
-        return True
 
     def names(self, folder: str) -> list[str]:
         """Of the objects at any depth in a folder, from there on."""

@@ -12,10 +12,10 @@ from endcap.release.checksums import verify
 
 
 @contextmanager
-def _locked(folder: Path, how: int) -> Iterator[None]:
+def _locked(folder: Path, operation: int) -> Iterator[None]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, how)
+        fcntl.flock(descriptor, operation)
         yield
     finally:
         os.close(descriptor)
@@ -38,15 +38,7 @@ class Copies:
             try:
                 verify(copy)
             except ReleaseError:
-                self._prune()
-                (draft := self._folder / ".fetching" / release_id).parent.mkdir()
-                try:
-                    fetch(draft)
-                    verify(draft)
-                    shutil.rmtree(copy, ignore_errors=True)
-                    draft.rename(copy)
-                finally:
-                    shutil.rmtree(draft.parent)
+                self._replace(copy, fetch)
             self._held.setdefault(release_id, ExitStack()).enter_context(_locked(copy, fcntl.LOCK_SH))
         return copy
 
@@ -55,6 +47,18 @@ class Copies:
             for release_id in self._held.keys() - release_ids:
                 self._held.pop(release_id).close()
             self._prune()
+
+    def _replace(self, copy: Path, fetch: Callable[[Path], object]) -> None:
+        self._prune()
+        draft = self._folder / ".fetching" / copy.name
+        draft.parent.mkdir()
+        try:
+            fetch(draft)
+            verify(draft)
+            shutil.rmtree(copy, ignore_errors=True)
+            draft.rename(copy)
+        finally:
+            shutil.rmtree(draft.parent)
 
     def _prune(self) -> None:
         for copy in [*self._folder.glob("[!.]*"), *self._folder.glob(".fetching")]:

@@ -1,5 +1,6 @@
 """A lock in a bucket. Nothing there notices that a process has died, so the lock lapses unless it is renewed."""
 
+import random
 import secrets
 import threading
 import time
@@ -9,65 +10,81 @@ from typing import Self
 from endcap.errors import ReleaseError, StoreError
 from endcap.release.s3.bucket import Bucket
 
-LASTS, RENEWED_EVERY = 120, 20  # seconds
+LEASE_SECONDS = 120
+RENEWAL_SECONDS = 20
+MAX_ATTEMPTS = 5
+HOLDER = ".holder"
 
 
 class Lease:
-    """Each holder makes the next of the objects `locks/1`, `locks/2`…, which says when it lapses. The highest counts.
+    """A contender writes a claim, `locks/NUMBER`, and has the lock if a listing then shows no other live claim.
 
-    So taking over needs no more of the server than to refuse a name that exists.
+    Of two contenders, the later to list always sees the other. That needs no conditional write, which some servers
+    accept and ignore. It does need consistent listings, and a contender's own claim probes for those.
+    The winner adds `locks/NUMBER.holder`, and has lost the lock once a successor has deleted that.
     """
 
     def __init__(self, bucket: Bucket) -> None:
         self._bucket = bucket
-        self._number = 0
-        self._over = threading.Event()
-        self._renewing = threading.Thread(target=self._renew, daemon=True)
+        self._claim = f"{time.time_ns()}{secrets.randbelow(10**9):09}"
+        self._released = threading.Event()
+        self._renewer = threading.Thread(target=self._renew, daemon=True)
 
     def __enter__(self) -> Self:
-        earlier = self._numbers()
-        self._number = max(earlier, default=0) + 1
-        if (earlier and self._is_held(max(earlier))) or not self._bucket.create(self._name, _lapsing_in(LASTS)):
-            raise ReleaseError(
-                f"Another training is running in {self._bucket.url}. If it has died, its lock lapses within {LASTS} s."
-            )
-        self.check()
-        for number in earlier:
-            self._bucket.delete(f"locks/{number}")
-        self._renewing.start()
-        return self
+        for _ in range(MAX_ATTEMPTS):
+            self._write_claim()
+            names = self._bucket.names("locks")
+            rivals = [name for name in names if name != self._claim and self._is_live(name)]
+            if self._claim in names and not rivals:
+                self._take_over(names)
+                return self
+            self._bucket.delete(f"locks/{self._claim}")
+            if not rivals:
+                raise StoreError(
+                    f"Can't lock {self._bucket.url}: the server doesn't list an object as soon as it is written, "
+                    "so two trainings could run at once. Use a server with consistent listings, or a folder."
+                )
+            if any(rival + HOLDER in names for rival in rivals):
+                break
+            time.sleep(random.random())  # the rivals are contenders too, and may have stepped back as well
+        raise ReleaseError(
+            f"Another training is running in {self._bucket.url}. "
+            f"If it has died, its lock lapses within {LEASE_SECONDS} s."
+        )
 
     def __exit__(self, *_: object) -> None:
-        self._over.set()
-        self._renewing.join()
-        self._write(b"0")
+        self._released.set()
+        self._renewer.join()
+        with suppress(StoreError):
+            self._bucket.delete(f"locks/{self._claim}{HOLDER}")
+            self._bucket.delete(f"locks/{self._claim}")
 
     def check(self) -> None:
         """Call it before each change: a process that stalled may have lost the lock."""
-        if max(self._numbers(), default=0) != self._number:
+        if self._claim + HOLDER not in self._bucket.names("locks"):
             raise ReleaseError(f"Another training has taken over in {self._bucket.url}.")
 
-    @property
-    def _name(self) -> str:
-        return f"locks/{self._number}"
+    def _write_claim(self) -> None:
+        self._bucket.write(f"locks/{self._claim}", str(time.time() + LEASE_SECONDS).encode())
 
-    def _is_held(self, number: int) -> bool:
-        with suppress(FileNotFoundError):  # which means that a later holder has cleared it away
-            return float(self._bucket.read(f"locks/{number}").split()[0]) > time.time()
-        return True
+    def _is_live(self, name: str) -> bool:
+        """Whether the object is a claim that hasn't lapsed or been withdrawn."""
+        if not name.isdecimal():
+            return False
+        try:
+            lapses_at = self._bucket.read(f"locks/{name}").split()[0]
+        except FileNotFoundError:
+            return False
+        return float(lapses_at) > time.time()
 
-    def _numbers(self) -> list[int]:
-        return [int(name) for name in self._bucket.names("locks") if name.isdecimal()]
+    def _take_over(self, names: list[str]) -> None:
+        for name in names:
+            if name != self._claim:
+                self._bucket.delete(f"locks/{name}")
+        self._bucket.write(f"locks/{self._claim}{HOLDER}", b"")
+        self._renewer.start()
 
     def _renew(self) -> None:
-        while not self._over.wait(RENEWED_EVERY):
-            self._write(_lapsing_in(LASTS))
-
-    def _write(self, content: bytes) -> None:
-        with suppress(StoreError):
-            self._bucket.write(self._name, content)
-
-
-def _lapsing_in(seconds: float) -> bytes:
-    """With a random word, by which the writer knows it for its own."""
-    return f"{time.time() + seconds} {secrets.token_hex(8)}".encode()
+        while not self._released.wait(RENEWAL_SECONDS):
+            with suppress(StoreError):
+                self._write_claim()
