@@ -1,9 +1,8 @@
 """Item vectors, and the search for those with the highest inner product."""
 
-import math
 from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
-import faiss
 import numpy as np
 
 from endcap.arrays import Floats, Ints, mapped
@@ -11,24 +10,76 @@ from endcap.onnx_runtime import products
 from endcap.retrieval.masks import BatchMask, ItemMask
 from endcap.retrieval.topk import TopK, top_k
 
+if TYPE_CHECKING:
+    from endcap.retrieval.approximate import ApproximateIndex
+
+VECTORS_FILE = "items.npy"
+INDEX_FILE = "items.faiss"
+
 # Up to here one matrix product beats any index, the flat one by two to six times.
 EXACT_ITEMS = 50_000
-# Codes can't tell apart vectors whose lengths differ a thousandfold. Where it is bearable, those get no index.
-LEAST_RECALL, MAX_EXACT_ITEMS = 0.98, 250_000
-# The index proposes twice as many as are wanted, which are scored again exactly. Lists up to this long share one
+# Codes can't tell apart vectors whose lengths differ a thousandfold. An index with too low a recall is dropped, as long
+# as the catalogue is small enough to search without it.
+MIN_RECALL = 0.98
+MAX_ITEMS_WITHOUT_INDEX = 250_000
+# The index retrieves twice as many items as are wanted, which are scored again exactly. Lists up to this long share one
 # shortlist, so that the shorter starts the longer.
 USUAL_K = 50
-TRIALS, TRIAL_K, REACHED = 1024, 20, 0.997  # so many cells are searched that they hold this share of the trials' best
-SAMPLE = 50  # vectors a cell, to place the cells
+# An index pays only where it picks a small part of the catalogue from a large part: the line is at one item in so many.
+INDEX_RATIO = 16
+CALIBRATION_QUERIES = 1024
+TRIALS = CALIBRATION_QUERIES  # TEMPORARY
 
 
 class ItemIndex:
-    def __init__(self, folder: Path) -> None:
-        self.vectors: Floats = mapped(folder / "items.npy")
-        self._is_indexed = len(self.vectors) > EXACT_ITEMS and (folder / "items.faiss").exists()
-        if self._is_indexed:
-            self._index = faiss.read_index(str(folder / "items.faiss"))  # FAISS can't map these codes
-            self._cells = faiss.extract_index_ivf(self._index)
+    def __init__(self, vectors: Floats | Path, approximate: "ApproximateIndex | None" = None) -> None:
+        if isinstance(vectors, Path):  # TEMPORARY
+            loaded = self.load(vectors)
+            vectors, approximate = loaded.vectors, loaded.approximate
+        self.vectors: Floats = vectors
+        self.approximate: ApproximateIndex | None = approximate
+
+    @classmethod
+    def build(
+        cls, vectors: Floats, calibration_queries: Floats | None = None, indexed_items: Ints | None = None
+    ) -> Self:
+        """`calibration_queries` are like those to come. Without them, sums of a few items are used.
+
+        If only the `indexed_items` can head a list, the rest are left out of the index, which workers can't share.
+        """
+        vectors = np.ascontiguousarray(vectors, np.float32)
+        if len(vectors) <= EXACT_ITEMS:
+            return cls(vectors)
+        from endcap.retrieval.approximate import ApproximateIndex
+
+        if calibration_queries is None:
+            triples = np.random.default_rng(0).choice(vectors, (CALIBRATION_QUERIES, 3))
+            calibration_queries = np.array([1, 0.7, 0.5], np.float32) @ triples
+        if indexed_items is None or len(indexed_items) <= EXACT_ITEMS:
+            indexed_items = np.arange(len(vectors))
+        index, recall = ApproximateIndex.build(vectors[indexed_items], indexed_items, calibration_queries, 2 * USUAL_K)
+        is_kept = recall >= MIN_RECALL or len(vectors) > MAX_ITEMS_WITHOUT_INDEX
+        return cls(vectors, index if is_kept else None)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        vectors = mapped(folder / VECTORS_FILE)
+        if len(vectors) <= EXACT_ITEMS or not (folder / INDEX_FILE).exists():
+            return cls(vectors)
+        from endcap.retrieval.approximate import ApproximateIndex
+
+        return cls(vectors, ApproximateIndex.load(folder / INDEX_FILE))
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        np.save(folder / VECTORS_FILE, self.vectors)
+        if self.approximate:
+            self.approximate.save(folder / INDEX_FILE)
+
+    @staticmethod
+    def write(folder: Path, vectors: Floats, trials: Floats | None = None, leading: Ints | None = None) -> None:
+        """TEMPORARY"""
+        ItemIndex.build(vectors, trials, leading).save(folder)
 
     def scores(self, queries: Floats, items: Ints) -> Floats:
         """[queries, n] for `items`, which are [n] or [queries, n]."""
@@ -36,69 +87,32 @@ class ItemIndex:
 
     def is_narrow(self, selection: ItemMask) -> bool:
         """Then only its items are scored: an index would find too few of them."""
-        return selection.count * 16 < len(self.vectors)
+        return selection.count * INDEX_RATIO < len(self.vectors)
 
     def top_k(self, queries: Floats, k: int, eligible: BatchMask) -> TopK:
-        selection, size = eligible.selection, len(self.vectors)
+        selection = eligible.selection
         if self.is_narrow(selection):
             return eligible.top_k_subset(selection.items, self.scores(queries, selection.items), k)
-        depth = 2 * max(k, USUAL_K) + eligible.most_hidden() if self._is_indexed else size
-        if depth * 16 > size:
-            return eligible.top_k_dense(products(queries, self.vectors), k)
-        usual = self._cells.nprobe * max(k / USUAL_K, 1)
-        # A filter thins the cells out, so more are searched. Where it passes little of what is near a query, the
-        # answers may be anywhere.
-        items = self._shortlist(queries, depth, selection, usual * size / selection.count)
-        near = self._shortlist(queries, depth, selection, usual) if selection.count * 3 < size else items
-        if (far := near[:, -1] < 0).any():
-            items[far] = self._shortlist(queries[far], depth, selection, self._cells.nlist)
-        if (short := items[:, -1] < 0).any():  # what it passes was left out of the index
-            items[short] = top_k(queries[short] @ self.vectors.T + selection.penalty, depth).items
+        if self.approximate:
+            depth = 2 * max(k, USUAL_K) + eligible.most_hidden()
+            if depth * INDEX_RATIO <= len(self.vectors):
+                items = self._shortlist(self.approximate, queries, k, depth, selection)
+                return eligible.top_k_per_query(items, self.scores(queries, items), k)
+        return eligible.top_k_dense(products(queries, self.vectors), k)
+
+    def _shortlist(self, index: "ApproximateIndex", queries: Floats, k: int, depth: int, selection: ItemMask) -> Ints:
+        """[queries, depth] selected items among which are nearly all of the best k, in ascending order."""
+        probes = index.usual_probes * max(k / USUAL_K, 1)
+        selected_share = selection.count / len(self.vectors)
+        # A filter thins the lists out, so more are probed.
+        items = index.search(queries, depth, selection, probes / selected_share)
+        # Where it passes little of what is near a query, the best items may be in any list.
+        nearby = index.search(queries, depth, selection, probes) if selected_share < 1 / 3 else items
+        is_far = nearby[:, -1] < 0
+        if is_far.any():
+            items[is_far] = index.search(queries[is_far], depth, selection, index.lists)
+        is_short = items[:, -1] < 0  # what the filter passes was left out of the index
+        if is_short.any():
+            items[is_short] = top_k(queries[is_short] @ self.vectors.T + selection.penalty, depth).items
         items.sort()
-        return eligible.top_k_per_query(items, self.scores(queries, items), k)
-
-    def _shortlist(self, queries: Floats, depth: int, selection: ItemMask, probes: float) -> Ints:
-        parameters = faiss.SearchParametersIVF()
-        parameters.nprobe = min(round(probes), self._cells.nlist)
-        if selection.count < len(self.vectors):
-            parameters.sel = _selector = faiss.IDSelectorBitmap(len(selection.bitmap), faiss.swig_ptr(selection.bitmap))
-        items: Ints = self._index.search(queries, depth, params=parameters)[1]
         return items
-
-    @staticmethod
-    def write(folder: Path, vectors: Floats, trials: Floats | None = None, leading: Ints | None = None) -> None:
-        """`trials` are queries like those to come. Without them, sums of a few items stand in.
-
-        If only the `leading` items can head a list, the rest are left out of the index, which workers can't share.
-        """
-        vectors = np.ascontiguousarray(vectors, np.float32)
-        folder.mkdir(parents=True, exist_ok=True)
-        np.save(folder / "items.npy", vectors)
-        if len(vectors) > EXACT_ITEMS:
-            if trials is None:
-                trials = np.array([1, 0.7, 0.5], np.float32) @ np.random.default_rng(0).choice(vectors, (TRIALS, 3))
-            items = leading if leading is not None and len(leading) > EXACT_ITEMS else np.arange(len(vectors))
-            index, recall = _index_of(vectors[items], items, trials)
-            if recall >= LEAST_RECALL or len(vectors) > MAX_EXACT_ITEMS:
-                faiss.write_index(index, str(folder / "items.faiss"))
-
-
-def _index_of(vectors: Floats, items: Ints, trials: Floats) -> tuple[faiss.Index, float]:
-    """4-bit codes in cells, and the share of the trials' top ten that they find."""
-    size, width = vectors.shape
-    even, count = -(-width // 8) * 8, math.isqrt(size)
-    # The rotation spreads the variance evenly over the codes. Two dimensions a code found 92% of the top 10.
-    index = faiss.index_factory(width, f"RR{even},IVF{count},PQ{even}x4fs", faiss.METRIC_INNER_PRODUCT)
-    cells = faiss.extract_index_ivf(index)
-    # Cells are formed by distance and searched by inner product, so the short vectors of rare items are passed over.
-    cells.cp.spherical, cells.quantizer.metric_type = False, faiss.METRIC_L2
-    index.train(vectors[:: max(size // (count * SAMPLE), 1)])
-    index.add_with_ids(vectors, items.astype(np.int64))
-    rotated = faiss.downcast_VectorTransform(index.chain.at(0)).apply  # type: ignore[attr-defined]
-    wanted = np.concatenate([top_k(some @ vectors.T, TRIAL_K).items for some in np.array_split(trials, 16)])
-    homes = cells.quantizer.assign(rotated(vectors[wanted.ravel()]), 1).reshape(wanted.shape)
-    cells.quantizer.metric_type = faiss.METRIC_INNER_PRODUCT
-    turns = cells.quantizer.assign(rotated(trials), count).argsort(axis=1)
-    cells.nprobe = 1 + int(np.quantile(np.take_along_axis(turns, homes, 1), REACHED))
-    found = index.search(trials, 2 * USUAL_K)[1]
-    return index, float((items[wanted[:, :10, None]] == found[:, None]).any(axis=2).mean())

@@ -14,7 +14,7 @@ SIZE = EXACT_ITEMS + 1
 
 
 @given(arrays(np.float32, (3, 12), elements=st.sampled_from([-np.inf, -1, 0, 0.5, 2])), st.integers(1, 14))
-def test_best_is_a_stable_sort(scores, k):
+def test_top_k_is_a_stable_sort(scores, k):
     items, values = top_k(scores, k)
     for row in range(3):
         wanted = [item for item in np.argsort(-scores[row], kind="stable")[:k] if scores[row, item] > -np.inf]
@@ -23,7 +23,7 @@ def test_best_is_a_stable_sort(scores, k):
 
 @pytest.mark.parametrize("rows", [1, 2, 40])
 @pytest.mark.parametrize(("width", "k"), [(0, 3), (7, 10), (999, 1), (999, 50), (20_011, 10), (20_011, 500)])
-def test_best_is_a_stable_sort_of_wide_rows_with_ties_and_gaps(rows, width, k):
+def test_top_k_is_a_stable_sort_of_wide_rows_with_ties_and_gaps(rows, width, k):
     random = np.random.default_rng(0)
     scores = random.standard_normal((rows, width), np.float32).round(1) - np.float32(2.5)
     scores[random.random((rows, width)) < random.choice([0, 0.5, 0.999, 1], (rows, 1))] = -np.inf
@@ -38,17 +38,16 @@ def test_best_is_a_stable_sort_of_wide_rows_with_ties_and_gaps(rows, width, k):
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
     folder = tmp_path_factory.mktemp("index")
-    ItemIndex.write(folder, np.random.default_rng(0).standard_normal((SIZE, 33), np.float32))
-    return ItemIndex(folder)
+    ItemIndex.build(np.random.default_rng(0).standard_normal((SIZE, 33), np.float32)).save(folder)
+    return ItemIndex.load(folder)
 
 
 @pytest.fixture(scope="module")
-def aisles(tmp_path_factory):
-    folder, random = tmp_path_factory.mktemp("index"), np.random.default_rng(0)
+def aisles():
+    random = np.random.default_rng(0)
     aisle = random.integers(100, size=SIZE)
     vectors = np.float32(random.standard_normal((100, 32))[aisle] + 0.6 * random.standard_normal((SIZE, 32)))
-    ItemIndex.write(folder, vectors, vectors[-500:])
-    return ItemIndex(folder), aisle
+    return ItemIndex.build(vectors, vectors[-500:]), aisle
 
 
 @pytest.mark.parametrize("share", [1, 0.5, 0.1, 0.001])
@@ -65,43 +64,43 @@ def test_a_large_index_finds_nearly_all_of_the_best_eligible_items(large, share)
 
 
 @pytest.mark.parametrize("filtered", [False, True])
-def test_few_cells_are_searched_unless_a_filter_passes_only_distant_ones(aisles, filtered):
+def test_few_lists_are_probed_unless_a_filter_passes_only_distant_ones(aisles, filtered):
     index, aisle = aisles
     queries, nothing = index.vectors[aisle >= 10][:50], np.zeros(0, int)
     mask = aisle < (10 if filtered else 100)
     exact = np.argsort(-np.where(mask, queries @ index.vectors.T, -np.inf), axis=1)[:, :10]
     items, _ = index.top_k(queries, 10, BatchMask(ItemMask(mask, SIZE), nothing, nothing))
-    assert index._cells.nprobe < index._cells.nlist / 10
+    assert index.approximate.usual_probes < index.approximate.lists / 10
     assert (items[:, :, None] == exact[:, None]).sum() / 500 >= 0.97
 
 
-def test_items_left_out_of_the_index_are_found_when_a_filter_passes_no_others(tmp_path, monkeypatch):
+def test_items_left_out_of_the_index_are_found_when_a_filter_passes_no_others(monkeypatch):
     monkeypatch.setattr("endcap.retrieval.index.EXACT_ITEMS", 1000)
     vectors, nothing = np.random.default_rng(0).standard_normal((6000, 8), np.float32), np.zeros(0, int)
     vectors[::2] /= 4
-    ItemIndex.write(tmp_path, vectors, leading=np.arange(1, 6000, 2))
+    index = ItemIndex.build(vectors, indexed_items=np.arange(1, 6000, 2))
     for mask in (np.ones(6000, bool), np.arange(6000) % 2 == 0):
-        items, _ = ItemIndex(tmp_path).top_k(vectors[:5], 3, BatchMask(ItemMask(mask, 6000), nothing, nothing))
+        items, _ = index.top_k(vectors[:5], 3, BatchMask(ItemMask(mask, 6000), nothing, nothing))
         assert (items == np.argsort(-np.where(mask, vectors[:5] @ vectors.T, -np.inf))[:, :3]).all()
 
 
 def test_unknown_queries_get_nothing_and_leave_the_others_their_own_hidden_items(large):
     queries, known = np.random.default_rng(2).standard_normal((4, 33), np.float32), np.array([False, True] * 2)
-    leaders = (queries @ large.vectors.T).argmax(axis=1)
-    hidden = BatchMask(ItemMask(np.ones(SIZE, bool), SIZE), np.arange(4), leaders)
+    best_items = (queries @ large.vectors.T).argmax(axis=1)
+    hidden = BatchMask(ItemMask(np.ones(SIZE, bool), SIZE), np.arange(4), best_items)
     items, scores = VectorScores(large, None, queries, known).top_k(5, hidden)
     assert (scores[~known] == -np.inf).all()
     assert (items[known] == large.top_k(queries, 5, hidden).items[known]).all()
 
 
-def test_vectors_that_codes_cannot_tell_apart_are_searched_exactly(tmp_path, monkeypatch):
+def test_vectors_that_codes_cannot_tell_apart_are_searched_exactly(monkeypatch):
     monkeypatch.setattr("endcap.retrieval.index.EXACT_ITEMS", 1000)
     random, nothing = np.random.default_rng(0), np.zeros(0, int)
     vectors = random.standard_normal((6000, 8), np.float32) + np.float32([1e4, 0, 0, 0, 0, 0, 0, 0])
     vectors[::2, 0] *= -1
     queries = random.standard_normal((50, 8), np.float32) * (np.arange(8) > 0)
-    ItemIndex.write(tmp_path, vectors, queries)
-    items, _ = ItemIndex(tmp_path).top_k(queries, 3, BatchMask(ItemMask(np.ones(6000, bool), 6000), nothing, nothing))
+    index = ItemIndex.build(vectors, queries)
+    items, _ = index.top_k(queries, 3, BatchMask(ItemMask(np.ones(6000, bool), 6000), nothing, nothing))
     assert (items == np.argsort(-queries @ vectors.T)[:, :3]).all()
 
 
