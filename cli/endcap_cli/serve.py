@@ -10,6 +10,9 @@ from endcap.config import config_table
 from endcap.errors import InputError, invalid
 from endcap_cli import options
 
+# A balancer that reuses a connection as the service closes it gives a 502. Google's keep theirs longest, for 600 s.
+KEEP_ALIVE = "620s"
+
 Host = Annotated[str, Option(envvar="ENDCAP_HOST", help="Any but loopback needs a key.")]
 ListenWithoutKeys = Annotated[
     bool,
@@ -34,6 +37,10 @@ def serve(
         str, Option(envvar="ENDCAP_SESSION_LIFE", help="How long a session lasts after its last event.")
     ] = "24h",
     cursor_life: Annotated[str, Option(envvar="ENDCAP_CURSOR_LIFE", help="How long a paging cursor lasts.")] = "15m",
+    keep_alive: Annotated[
+        str,
+        Option(envvar="ENDCAP_KEEP_ALIVE", help="How long an idle connection stays open. Outlast your proxy."),
+    ] = KEEP_ALIVE,
     cors_origin: Annotated[
         list[str] | None, Option(metavar="URL", envvar="ENDCAP_CORS_ORIGIN", help="A site whose pages may call.")
     ] = None,
@@ -60,4 +67,4 @@ def serve(
         )
     except ValidationError as error:
         raise InputError(f"In endcap.toml, {invalid(error)}") from None
-    server.serve(settings, host, port, workers, listen_without_keys)
+    server.serve(settings, host, port, workers, options.seconds(keep_alive, "--keep-alive"), listen_without_keys)

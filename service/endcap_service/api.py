@@ -64,6 +64,8 @@ class API(FastAPI):
             responses={"400": NOT_HTTP, "4XX": PROBLEM, "503": PROBLEM},
             generate_unique_id_function=lambda route: route.name,
             exception_handlers=dict.fromkeys(errors, _handle_error),
+            # Or it would send requests and tracebacks to any collector that the cluster's variables name.
+            telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
             **options,
         )
         self.router.route_class = StrictRoute

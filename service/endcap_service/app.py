@@ -3,10 +3,9 @@
 import asyncio
 import gc
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
 
-from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
@@ -31,26 +30,33 @@ from endcap_service.service import Service
 from endcap_service.settings import Settings
 
 
-def create_app(settings: Settings, keys: Mapping[Role, str]) -> ASGIApp:
-    """The release is open and warm before the first connection is accepted."""
+@asynccontextmanager
+async def open_app(settings: Settings, keys: Mapping[Role, str]) -> AsyncIterator[ASGIApp]:
+    """The application, with its release open and warm, and its background tasks running."""
     service = Service(settings)
-
-    @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(service.store.close)
         await service.recommender.check_store()
+        stack.push_async_callback(service.experiments.save)
+        tasks = [asyncio.create_task(service.recommender.watch()), asyncio.create_task(repeatedly(service.upkeep))]
+        stack.push_async_callback(_cancel, tasks)
         await service.upkeep()
-        chores = [asyncio.create_task(chore) for chore in (service.recommender.watch(), repeatedly(service.upkeep))]
+        app = _create_app(service, keys)
         # A batch keeps thousands of young objects alive, which the default threshold would scan over and over.
         gc.set_threshold(50_000)
         gc.freeze()  # nor need a full collection visit every imported module
-        yield
-        for chore in chores:
-            chore.cancel()
-        await asyncio.wait(chores)
-        await service.experiments.save()
-        await service.store.close()
+        yield app
 
-    api = API(title="Endcap", version=version("endcap"), lifespan=lifespan)
+
+async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)
+
+
+def _create_app(service: Service, keys: Mapping[Role, str]) -> ASGIApp:
+    settings = service.settings
+    api = API(title="Endcap", version=version("endcap"))
     # The gateway tries the routes in this order, so the busiest come first.
     for routes in (lists, item_sets, events, items, search, users, experiments, releases, monitoring):
         if hasattr(routes, "create_router"):

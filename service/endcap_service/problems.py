@@ -1,22 +1,20 @@
 """Errors as RFC 9457 problem documents."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from http import HTTPStatus
-from typing import Any
 
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from endcap.errors import EndcapError, InputError, NotFoundError, ReleaseError, StoreError
+from endcap.errors import EndcapError, InputError, NotFoundError, ReleaseError, StoreError, describe_mistakes
 from endcap.errors import invalid as invalid
 
 MEDIA_TYPE = "application/problem+json"
 STATUSES: dict[type[EndcapError], int] = {InputError: 422, NotFoundError: 404, ReleaseError: 409, StoreError: 503}
 MAX_DETAIL_CHARACTERS = 2000
-MAX_MISTAKES_NAMED = 5
 
 
 class Problem(BaseModel):
@@ -51,7 +49,7 @@ def _as_http_error(error: Exception) -> HTTPError:
     if isinstance(error, RequestValidationError):
         # FastAPI starts each location with "query", "path" or "body".
         mistakes = [{**mistake, "loc": mistake["loc"][1:]} for mistake in error.errors()]
-        return HTTPError(422, _describe(mistakes))
+        return HTTPError(422, describe_mistakes(mistakes))
     if isinstance(error, EndcapError):
         status = next((status for error_type, status in STATUSES.items() if isinstance(error, error_type)), 500)
         return HTTPError(status, str(error))
@@ -61,16 +59,3 @@ def _as_http_error(error: Exception) -> HTTPError:
 @lru_cache(64)  # under overload, most replies are the same refusal
 def _render(status: int, detail: str) -> str:
     return Problem(title=HTTPStatus(status).phrase, status=status, detail=detail).model_dump_json()
-
-
-def _describe(mistakes: Sequence[Mapping[str, Any]]) -> str:
-    sentences = []
-    for mistake in mistakes[:MAX_MISTAKES_NAMED]:
-        location = ".".join(str(part)[:80] for part in mistake["loc"])
-        message = mistake["msg"].removeprefix("Value error, ")
-        if mistake["type"] == "extra_forbidden":
-            message = "Unknown parameter"
-        sentences.append(f"{location}: {message}" if location else message)
-    if len(mistakes) > MAX_MISTAKES_NAMED:
-        sentences.append(f"and {len(mistakes) - MAX_MISTAKES_NAMED} more")
-    return "; ".join(sentences).removesuffix(".") + "."

@@ -1,71 +1,90 @@
-"""Runs the workers under uvicorn."""
+"""Opens the port, and runs each worker under uvicorn."""
 
+import logging.config
 import os
-import signal
-import sys
+import socket
+from collections.abc import Callable
+from functools import partial
 from tempfile import TemporaryDirectory
 
 import uvicorn
+import uvloop
 from starlette.types import ASGIApp
 
 from endcap.errors import InputError
-from endcap.release.checksums import verify
 from endcap.release.repository import open_repository
 from endcap.stores import check_store
 from endcap_service import logs
 from endcap_service.access import LOOPBACK, read_keys
 from endcap_service.connection_limits import LimitedProtocol
 from endcap_service.settings import Settings
+from endcap_service.supervisor import exit_on_signals, supervise
 
-HANDOVER = "ENDCAP_WORKER_SETTINGS"  # uvicorn starts a worker from an import path alone
-
-
-def worker() -> ASGIApp:
-    # Imported here, because prometheus-client looks for its folder as it is imported.
-    from endcap_service.app import create_app
-
-    return create_app(Settings.model_validate_json(os.environ[HANDOVER]), read_keys(os.environ))
+SHUTDOWN_SECONDS = 10  # for the requests under way
+HEARTBEAT_SECONDS = 5
 
 
-def serve(settings: Settings, host: str, port: int, workers: int, listen_without_keys: bool) -> None:
-    if not (read_keys(os.environ) or listen_without_keys or host == "::1" or LOOPBACK.fullmatch(host.encode())):
+def serve(settings: Settings, host: str, port: int, workers: int, keep_alive: float, listen_without_keys: bool) -> None:
+    """Until a stop signal comes. `keep_alive` is how many seconds an idle connection stays open."""
+    is_loopback = host == "::1" or LOOPBACK.fullmatch(host.encode())
+    if not (read_keys(os.environ) or is_loopback or listen_without_keys):
         raise InputError(
             f"With no key set, anyone who can reach {host} could read and erase users. Set ENDCAP_READ_KEY, "
             "ENDCAP_WRITE_KEY and ENDCAP_ADMIN_KEY or, inside a container, pass --listen-without-keys."
         )
-    _check(settings, workers)
-    os.environ[HANDOVER] = settings.model_dump_json(exclude_unset=True)
-    # uvicorn finishes its requests and then raises the signal again, which would skip the clean-up.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with TemporaryDirectory(prefix="endcap-metrics-") as folder:
+    exit_on_signals()
+    logging.config.dictConfig(logs.CONFIG)
+    check_store(settings.store, open_repository(settings.dir).store_folder)
+    with _bind(host, port) as listener, TemporaryDirectory(prefix="endcap-metrics-") as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        _run(host, port, workers)
+        job = partial(_run_worker, settings, listener, keep_alive)
+        if workers == 1:
+            job(lambda: None)
+        else:
+            supervise(job, workers)
 
 
-def _check(settings: Settings, workers: int) -> None:
-    """Fail once, here, rather than in every worker."""
-    repository = open_repository(settings.dir)
-    check_store(settings.store, repository.store_folder)
-    if workers > 1:
-        for release_id in (repository.require_current(), *settings.releases):
-            verify(repository.folder(release_id))
+def _bind(host: str, port: int) -> socket.socket:
+    """It doesn't listen yet: connections are refused, and not kept waiting, until a worker is ready."""
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        raise InputError(f"Can't listen on {host}, port {port}: {error.strerror}. Set --host or --port.") from None
+    return listener
 
 
-def _run(host: str, port: int, workers: int) -> None:
-    uvicorn.run(
-        f"{__name__}:worker",
-        factory=True,
-        host=host,
-        port=port,
-        workers=workers,
-        loop="uvloop",
+def _run_worker(settings: Settings, listener: socket.socket, keep_alive: float, heartbeat: Callable[[], None]) -> None:
+    # Imported here, because prometheus-client looks for its folder as it is imported.
+    from endcap_service.app import open_app
+
+    async def open_and_serve() -> None:
+        async with open_app(settings, read_keys(os.environ)) as app:
+            await create_server(app, keep_alive, heartbeat).serve([listener])
+
+    logging.config.dictConfig(logs.CONFIG)
+    uvloop.run(open_and_serve())
+
+
+def create_server(app: ASGIApp, keep_alive: float, heartbeat: Callable[[], None]) -> uvicorn.Server:
+    async def notify() -> None:
+        heartbeat()
+
+    config = uvicorn.Config(
+        app,
         http=LimitedProtocol,
-        timeout_keep_alive=620,
         ws="none",
-        log_config=logs.CONFIG,
+        lifespan="off",
+        log_config=None,
         log_level="warning",
         access_log=False,
         server_header=False,
         proxy_headers=False,
-        timeout_graceful_shutdown=10,
+        timeout_keep_alive=max(1, round(keep_alive)),
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        timeout_notify=HEARTBEAT_SECONDS,
+        callback_notify=notify,
     )
+    return uvicorn.Server(config)

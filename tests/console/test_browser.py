@@ -182,3 +182,16 @@ def test_every_view_fits_a_phone(page):
         expect(region(page, last)).to_be_visible()
         expect(page.locator(".skeleton")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") == 340, view
+
+
+def test_the_api_docs_need_no_other_host_and_call_a_route_with_a_key(page, locked_service):
+    page.goto(f"{locked_service.base_url}/docs")
+    page.get_by_role("button", name="Authorize", exact=True).click()
+    page.locator("#auth-bearer-value").fill("r-secret")
+    button(page, "Apply credentials").click()
+    page.get_by_role("button", name="Close", exact=True).last.click()
+    operation = page.locator("[id$='-read_release']")
+    operation.locator(".opblock-summary-control").click()
+    button(operation, "Try it out").click()
+    button(operation, "Execute").click()
+    expect(operation.locator(".live-responses-table")).to_contain_text(locked_service.repository.current())

@@ -1,5 +1,6 @@
 """Keys, other sites' pages, and limits."""
 
+import gzip
 import json
 import resource
 import socket
@@ -113,6 +114,8 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(data_dir):
         (422, "events.0", "POST", "/events", {"events": [{}] * 149_000}),
         (413, "300,000", "POST", "/events", {"events": [[[]]] * 1_500_000}),
         (422, "mistakes", "POST", "/events", {f"{number:x}": 0 for number in range(299_000)}),
+        (422, "mistakes", "PATCH", "/items", {f"{number:x}": 0 for number in range(299_000)}),
+        (413, "300,000", "PATCH", "/items", {"items": [["\\", '"']] * 400_000}),
         (413, "8 MB", "POST", "/events", {"events": [event] * 300_000}),
     ]
     with serving(data_dir) as client:
@@ -124,5 +127,9 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(data_dir):
             assert (response.status_code, limit in response.json()["detail"]) == (code, True), response.text
         assert client.post("/events", content=b"[" * 200_000).status_code == 422
         assert client.post("/events", content=(b" " * 100_000 for _ in range(81))).status_code == 413
+        bomb = gzip.compress(bytes(50_000_000), compresslevel=1)
+        assert client.post("/events", content=bomb, headers={"content-encoding": "gzip"}).status_code == 413
+        listing = {"title": 'a, [b], {c}, "d", \\' * 100}
+        assert client.change(*({"item_id": f"new-{n}", "attributes": listing} for n in range(600)))["added"] == 600
         assert "413" in first_line(client, "POST /events HTTP/1.1\nhost: localhost\ncontent-length: 9999999999\n\n")
         assert len(client.ok("GET", "/users/u")["events"]) == 1

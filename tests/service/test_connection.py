@@ -80,6 +80,13 @@ def test_a_client_is_told_to_continue_only_if_its_body_is_wanted(shared_client):
         assert (status, fields["connection"]) == (404, "close")
 
 
+@pytest.mark.parametrize(("path", "size", "status"), [("/nowhere", 6_000_000, 404), ("/events", 20_000_000, 413)])
+def test_an_early_refusal_reaches_a_client_that_sends_everything_first(shared_client, path, size, status):
+    with wire(shared_client) as (send, replies):
+        send(head(f"POST {path}", f"content-length: {size}", "connection: close") + bytes(size))
+        assert (reply(replies)[0], replies.read()) == (status, b"")
+
+
 def test_an_offer_of_http2_is_passed_over(shared_client):
     offer = head("POST /rank", "Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AA", LENGTH)
     with wire(shared_client) as (send, replies):
@@ -90,11 +97,13 @@ def test_an_offer_of_http2_is_passed_over(shared_client):
         assert length_of_list(replies) == 2
 
 
-def test_the_reply_to_head_has_no_body(shared_client):
+@pytest.mark.parametrize("path", ["/health", "/ready", "/", "/docs", "/items/hit-0", "/similar/hit-0", "/nowhere"])
+def test_head_is_get_without_the_body(shared_client, path):
     with wire(shared_client) as (send, replies):
-        send(head("HEAD /trending") + head("GET /trending?k=3"))
-        assert reply(replies, has_body=False)[0] == 200
-        assert length_of_list(replies) == 3
+        send(head(f"HEAD {path}") + head(f"GET {path}"))
+        status, fields, _ = reply(replies, has_body=False)
+        status_of_get, _, body = reply(replies)
+    assert (status, int(fields["content-length"])) == (status_of_get, len(body))
 
 
 @pytest.mark.parametrize(
@@ -107,8 +116,9 @@ def test_the_reply_to_head_has_no_body(shared_client):
         (head("POST /rank", LENGTH, "transfer-encoding: chunked"), 400),
         (b"GET / HTTP/1.1\r\nname: ".ljust(200_001, b"a"), 400),
         (head("GET /trending", "name: ".ljust(200_001, "a")), 400),
+        (head("GET /trending", "name: ".ljust(9_000_000, "a")), 400),
     ],
-    ids=["close", "old", "not-http", "long-url", "two-lengths", "endless-field", "long-field"],
+    ids=["close", "old", "not-http", "long-url", "two-lengths", "endless-field", "long-field", "huge-field"],
 )
 def test_the_connection_is_closed_after_one_reply(shared_client, sent, status):
     with wire(shared_client) as (send, replies):
@@ -117,12 +127,18 @@ def test_the_connection_is_closed_after_one_reply(shared_client, sent, status):
         assert (found, fields["connection"], replies.read()) == (status, "close", b"")
 
 
+def test_an_id_may_hold_a_line_break(shared_client):
+    assert shared_client.ok("GET", "/users/coffee3%0A") == {"user_id": "coffee3\n", "events": []}
+    assert len(shared_client.items("/recommend/a%0Ab")) == 10
+
+
 def test_every_request_is_timed_and_every_error_counted(shared_client):
     names = "endcap_request_seconds_count", "endcap_errors_total"
     timed, errors = map(shared_client.metric, names)
     for k in (1, 2, 0):
         shared_client.get("/trending", params={"k": k})
-    assert list(map(shared_client.metric, names)) == [timed + 5, errors + 1]  # two of them are scrapes
+        shared_client.get("/search", params={"k": k})
+    assert list(map(shared_client.metric, names)) == [timed + 8, errors + 2]  # two of them are scrapes
 
 
 @given(st.lists(st.sampled_from(["a", "b", "é", "=", "&", "+", "%", "%26", "%C3%A9", ";"])).map("".join))

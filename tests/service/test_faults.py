@@ -104,26 +104,6 @@ def test_a_full_disk(data_dir):
         assert_recovers(client)
 
 
-def workers_of(client):
-    return [
-        child for child in psutil.Process(client.process.pid).children() if "spawn_main" in " ".join(child.cmdline())
-    ]
-
-
-def test_a_killed_worker_is_replaced_and_metrics_cover_all_workers(data_dir):
-    def answered():
-        with suppress(httpx.TransportError):
-            return client.get(USER, headers={"connection": "close"}).status_code == 200
-
-    with serving(data_dir, "--workers", 2) as client:
-        assert sum(answered() for _ in range(30)) == 30
-        doomed, _ = workers_of(client)
-        doomed.kill()
-        eventually(lambda: not doomed.is_running() and len(workers_of(client)) == 2)
-        assert sum(answered() for _ in range(30)) == 30
-        assert client.metric("endcap_lists_total") == 60
-
-
 def test_killing_the_service_loses_and_doubles_no_acknowledged_event(data_dir, store_url):
     def event(number):
         return {"user_id": f"u{number % 5}", "item_id": "hit-0", "event_id": str(number)}

@@ -1,0 +1,115 @@
+"""Several worker processes: their start, their deaths and their end."""
+
+import json
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+
+import httpx
+import psutil
+import pytest
+
+from harness import endcap, eventually, free_port, serving
+
+# The supervisor with short waits, over a job whose starts behave as the arguments say, one after another.
+SUPERVISE = """
+import itertools, os, sys, time
+from endcap.errors import StoreError
+from endcap_service import supervisor
+
+def job(heartbeat):
+    for number in itertools.count(1):
+        try:
+            os.mkdir(str(number))
+            break
+        except FileExistsError:
+            pass
+    behaviour = sys.argv[number]
+    if behaviour == "fail":
+        raise StoreError("The store is damaged.")
+    if behaviour == "slow":
+        time.sleep(1.5)
+    heartbeat()
+    print(behaviour, flush=True)
+    while behaviour != "hang":
+        heartbeat()
+        time.sleep(0.01)
+    while not os.path.exists("go-on"):
+        heartbeat()
+        time.sleep(0.01)
+    time.sleep(600)
+
+if __name__ == "__main__":
+    supervisor.CHECK_SECONDS = supervisor.RETRY_SECONDS = 0.02
+    supervisor.MAX_SILENT_CHECKS = 50
+    supervisor.exit_on_signals()
+    supervisor.supervise(job, 2)
+"""
+
+
+def workers_of(client):
+    children = psutil.Process(client.process.pid).children()
+    return [child for child in children if "spawn_main" in " ".join(child.cmdline())]
+
+
+def is_serving(worker):
+    return any(connection.status == psutil.CONN_ESTABLISHED for connection in worker.net_connections())
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_a_killed_worker_is_logged_and_replaced_and_a_killed_parent_frees_the_port(data_dir, tmp_path):
+    def answered():
+        with suppress(httpx.TransportError):
+            return client.get("/recommend/coffee3", headers={"connection": "close"}).status_code == 200
+
+    with (tmp_path / "log").open("w") as log, serving(data_dir, "--workers", 2, stderr=log) as client:
+        (doomed,) = filter(is_serving, workers_of(client))
+        assert sum(answered() for _ in range(30)) == 30
+        doomed.kill()
+        eventually(lambda: not doomed.is_running() and len(workers_of(client)) == 2)
+        assert sum(answered() for _ in range(30)) == 30
+        assert client.metric("endcap_lists_total") == 60
+
+        client.process.kill()
+        eventually(lambda: not is_listening(client.base_url.port))
+    (line,) = map(json.loads, (tmp_path / "log").read_text().splitlines())
+    assert line["level"] == "error"
+    assert f"Worker {doomed.pid} died" in line["message"]
+    assert "signal 9" in line["message"]
+
+
+def test_a_slow_start_is_waited_for_a_hung_worker_replaced_and_a_failed_replacement_tried_again(tmp_path):
+    (tmp_path / "supervise.py").write_text(SUPERVISE)
+    command = [sys.executable, "supervise.py", "hang", "slow", "fail", "serve"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as parent:
+        try:
+            assert {parent.stdout.readline(), parent.stdout.readline()} == {"hang\n", "slow\n"}
+            (tmp_path / "go-on").touch()
+            assert parent.stdout.readline() == "serve\n"
+        finally:
+            parent.terminate()
+        hung, failed = parent.stderr.readlines()
+    assert "stopped responding" in hung
+    assert "The store is damaged." in failed
+    assert parent.returncode == 0
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_failed_first_start_exits_with_its_cause(data_dir, workers):
+    (data_dir / "store.sqlite").write_bytes(b"not a database" * 100)
+    done = endcap("serve", "--dir", data_dir, "--port", free_port(), "--workers", workers, check=False)
+    assert done.returncode == 1
+    assert done.stderr.count("not a database") == 1
+
+
+def test_a_port_that_is_taken_is_named(data_dir):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        done = endcap("serve", "--dir", data_dir, "--port", port, check=False)
+    assert done.returncode == 1
+    assert f"port {port}" in done.stderr
