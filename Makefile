@@ -1,18 +1,30 @@
 PYTHON = python3
+PYTHON_VERSIONS = 3.11 3.12 3.13 3.14
+# On Linux, PyPI's torch brings 3 GB of CUDA. Name one of PyTorch's CUDA indexes to train on a GPU.
+TORCH_INDEX = https://download.pytorch.org/whl/cpu
 VENV = .venv
 BIN = $(VENV)/bin
 PORT = 8000
 
-.PHONY: help demo test lint format loadtest constraints
+.PHONY: help demo test test-fast coverage lint format loadtest constraints
 
 help:  ## List these commands
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-13s%s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s%s\n", $$1, $$2 }' Makefile
 
 demo: $(VENV)/.demo  ## Train on a grocer's log and serve it (PORT=8000)
 	$(BIN)/endcap demo --port $(PORT)
 
 test: $(VENV)/.dev  ## Run the tests (ARGS goes to pytest)
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(ARGS)
+
+test-fast: $(VENV)/.dev  ## Run the tests that aren't marked slow
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" $(ARGS)
+
+coverage: $(VENV)/.dev  ## Run the tests, and report how much of each file they reach
+	$(BIN)/coverage erase
+	OMP_NUM_THREADS=1 $(BIN)/coverage run -m pytest $(ARGS)
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage report
 
 lint: $(VENV)/.dev  ## Check style, types and the direction of imports
 	$(BIN)/ruff check
@@ -32,9 +44,24 @@ constraints: $(VENV)/.dev  ## Pin the versions that are installed now
 	$(BIN)/pip freeze --exclude-editable | sed 's/+.*//' > constraints.txt
 
 # Each of these files says that the extra of its name is installed.
-$(VENV)/.demo $(VENV)/.dev: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/pip
+$(VENV)/.demo $(VENV)/.dev: $(VENV)/.%: pyproject.toml constraints.txt $(BIN)/pip
+ifeq ($(shell uname),Linux)
+	$(BIN)/pip install --constraint constraints.txt --no-deps --index-url $(TORCH_INDEX) --retries 1 --timeout 5 torch \
+		|| echo "Taking torch from PyPI instead. That build includes CUDA, and is about 3 GB."
+endif
 	$(BIN)/pip install --constraint constraints.txt --editable '.[$*]'
 	touch $@
 
+version_of = $(shell $(1) -c 'import sys; print("%d.%d" % sys.version_info[:2])' 2> /dev/null)
+usable_version = $(filter $(PYTHON_VERSIONS),$(call version_of,$(PYTHON)))
+
+# The environment is made again if its Python is unsupported or gone, or isn't the one that PYTHON=... asks for.
+kept_versions = $(if $(filter file,$(origin PYTHON)),$(PYTHON_VERSIONS),$(usable_version))
+ifeq ($(filter $(kept_versions),$(call version_of,$(BIN)/python)),)
+.PHONY: $(BIN)/pip
+endif
+
 $(BIN)/pip:
-	$(PYTHON) -m venv $(VENV)
+	$(if $(usable_version),,$(error Endcap needs Python $(firstword $(PYTHON_VERSIONS)) to $(lastword $(PYTHON_VERSIONS)), \
+		but $(PYTHON) is $(or $(call version_of,$(PYTHON)),missing). Name another, as in `make demo PYTHON=python3.13`))
+	$(PYTHON) -m venv $(if $(wildcard $(VENV)/pyvenv.cfg),--clear) $(VENV)
