@@ -24,12 +24,15 @@ COPY . .
 RUN pip install ".[demo,s3]"
 
 FROM base AS runtime
+# A container's first process ignores every signal that it doesn't handle, so tini passes them on.
+# hadolint ignore=DL3008
+RUN apt-get update && apt-get install --yes --no-install-recommends tini && rm -r /var/lib/apt/lists/*
 RUN useradd --uid 10001 --create-home endcap && install --directory --owner endcap /data
 ENV ENDCAP_DIR=/data
 WORKDIR /data
 VOLUME /data
 USER 10001
-ENTRYPOINT ["endcap"]
+ENTRYPOINT ["tini", "--", "endcap"]
 
 FROM runtime AS train
 COPY --from=build-train /opt/endcap /opt/endcap
@@ -40,6 +43,7 @@ COPY --from=build-serve /opt/endcap /opt/endcap
 # With this host, the service refuses to start until it has a key.
 ENV ENDCAP_HOST=0.0.0.0 ENDCAP_PORT=8000
 EXPOSE 8000
+# no_proxy keeps the check on loopback where the container is given an http_proxy.
 HEALTHCHECK --interval=10s --start-period=30s \
-    CMD ["python", "-c", "import os, urllib.request as web; web.urlopen('http://127.0.0.1:%s/ready' % os.environ['ENDCAP_PORT'])"]
+    CMD ["env", "no_proxy=*", "python", "-c", "import os, urllib.request as web; web.urlopen('http://127.0.0.1:%s/ready' % os.environ['ENDCAP_PORT'])"]
 CMD ["serve"]

@@ -10,17 +10,26 @@ spec:
   ttlSecondsAfterFinished: 3600
   template:
     metadata:
-      labels: {app.kubernetes.io/name: endcap, app.kubernetes.io/component: batch}
+      labels: &batch {app.kubernetes.io/name: endcap, app.kubernetes.io/component: batch}
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext: {runAsNonRoot: true, fsGroup: 10001, seccompProfile: {type: RuntimeDefault}}
+      # The pods share one node, since most clusters' default storage can't be mounted on several.
+      # With a storage class that can, name it in the claim, ask for ReadWriteMany, and remove this.
+      affinity:
+        podAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector: {matchLabels: *batch}
       containers:
         - name: batch
           image: endcap-train
           # Kubernetes counts from 0, and --shard from 1.
           command:
+            - tini
+            - --
             - sh
             - -c
             - n=$((JOB_COMPLETION_INDEX + 1)); exec endcap batch --shard $n/4 --out /lists/part-$n.parquet
@@ -45,6 +54,6 @@ kind: PersistentVolumeClaim
 metadata:
   name: endcap-lists
 spec:
-  accessModes: [ReadWriteMany]
+  accessModes: [ReadWriteOnce]
   resources:
     requests: {storage: 10Gi}

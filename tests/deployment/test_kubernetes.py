@@ -1,5 +1,6 @@
 """What can be known of the manifests in deploy/ without a cluster."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import yaml
 
 from endcap_cli.main import app
 from endcap_cli.train import HELD_BACK
-from harness import free_port, serving
+from harness import free_port, require, serving
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 COMMANDS = typer.main.get_command(app).commands
@@ -90,12 +91,22 @@ def test_training_prunes_and_a_held_back_release_is_not_tried_again(objects):
     assert rule["onExitCodes"]["values"] == [HELD_BACK]
 
 
+def test_the_jobs_volume_binds_to_any_storage_class_and_all_its_pods_can_mount_it(objects):
+    assert objects["PersistentVolumeClaim"]["spec"]["accessModes"] == ["ReadWriteOnce"]
+    template = pod(objects["Job"])
+    (term,) = template["spec"]["affinity"]["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+    assert term["topologyKey"] == "kubernetes.io/hostname"
+    assert term["labelSelector"]["matchLabels"] == template["metadata"]["labels"]
+
+
 def test_the_jobs_pods_write_each_shard_once(objects, tmp_path):
-    (echo := tmp_path / "endcap").write_text('#!/bin/sh\necho "$@"')
+    require("tini")
+    echo = tmp_path / "endcap"
+    echo.write_text('#!/bin/sh\necho "$@"')
     echo.chmod(0o700)
     count, calls = objects["Job"]["spec"]["completions"], []
     for index in range(count):
-        variables = {"JOB_COMPLETION_INDEX": str(index), "PATH": f"{tmp_path}:/bin"}
+        variables = {"JOB_COMPLETION_INDEX": str(index), "PATH": f"{tmp_path}:{os.environ['PATH']}"}
         line = subprocess.check_output(container(objects["Job"])["command"], env=variables, text=True)
         calls.append(parsed(objects, *line.split()))
     assert [call["shard"] for call in calls] == [f"{n + 1}/{count}" for n in range(count)]
