@@ -82,7 +82,13 @@ class Gateway:
                 bug = error
             if not exchange.status:
                 await problem_response(error)(scope, receive, exchange.send)
-        seconds = time.perf_counter() - started
+        # Probes and static files are no traffic, and would drown it in a quiet service's metrics and log.
+        if endpoint is None or endpoint.role is not Role.PUBLIC or exchange.status >= 400 or bug:
+            self._report(exchange, endpoint, time.perf_counter() - started, bug)
+        if exchange.has_unread_body:
+            await exchange.discard_body()
+
+    def _report(self, exchange: Exchange, endpoint: Endpoint | None, seconds: float, bug: Exception | None) -> None:
         metrics = endpoint.metrics if endpoint else self._unrouted_metrics
         metrics.observe(exchange.status, seconds)
         if bug or self._access_log:
@@ -93,8 +99,6 @@ class Gateway:
                 "ms": round(seconds * 1e3, 2),
             }
             log.log(logging.ERROR if bug else logging.INFO, "request", exc_info=bug, extra={"fields": fields})
-        if exchange.has_unread_body:
-            await exchange.discard_body()
 
     def _match(self, method: str, path: str) -> tuple[Endpoint | None, dict[str, str]]:
         """The first route that fits, as in FastAPI, and the ids in its path."""

@@ -17,7 +17,8 @@ router = APIRouter(tags=[Role.PUBLIC], include_in_schema=False)
 
 
 @router.get("/openapi.json")
-async def read_openapi(request: Request) -> JSONResponse:
+def read_openapi(request: Request) -> JSONResponse:
+    """Not async, so that FastAPI runs it in a thread: making the document would hold up the lists."""
     return JSONResponse(request.app.openapi())
 
 
