@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import uvloop
 
-from load import Requests, Tally, get, load, send
+from load import LoadResult, Requests, get, load, send
 from worker import Shop, Worker
 
 CONNECTIONS = 64
@@ -22,8 +22,8 @@ QUEUE_MS = 250  # slow calls get fewer connections, so that they wait about this
 
 
 def lists(shop: Shop) -> dict[str, Requests]:
-    manifest, columns = shop.release.manifest, list(shop.release.catalogue.columns)
-    models = [name for name in manifest.models if name != "auto"]
+    columns = list(shop.release.catalogue.columns)
+    models = [name for name in shop.release.manifest.models if name != "auto"]
     return {
         "`/recommend`": shop.recommend(),
         **{f"`/recommend`, `model={name}`": shop.recommend(model=name) for name in models},
@@ -42,7 +42,7 @@ def lists(shop: Shop) -> dict[str, Requests]:
 
 
 def heavy_calls(shop: Shop) -> dict[str, Requests]:
-    narrow = [shop.passing(0.06 - number / 100_000) for number in range(1000)]
+    narrow = [shop.filter_passing(0.06 - number / 100_000) for number in range(1000)]
     return {
         "`/recommend`, `k=500`": shop.recommend(k=500),
         "`/recommend`, with reasons": shop.recommend(reasons="true"),
@@ -52,7 +52,7 @@ def heavy_calls(shop: Shop) -> dict[str, Requests]:
     }
 
 
-def upkeep(shop: Shop) -> dict[str, Requests]:
+def other_calls(shop: Shop) -> dict[str, Requests]:
     """Those that change the store come last. `/rollback` does the work of `PUT /release`, but can't be repeated."""
     release = shop.release.id
     plain = ("/users", "/release", "/releases", "/experiments", "/metrics", "/ready", "/health", "/")
@@ -71,26 +71,27 @@ def routes(shop: Shop) -> Iterator[str]:
     def row(worker: Worker, name: str, requests: Requests, seconds: float) -> str:
         alone = worker.cost(requests, seconds / 2, 1)[1].milliseconds(0.5)
         connections = int(np.clip(QUEUE_MS / alone, 1, CONNECTIONS))
-        cost, tally = worker.cost(requests, seconds, connections)
-        return f"| {name} | {alone:,.2f} | {connections} | {cost:,.0f} | {tally.rate:,.0f} |"
+        cost, result = worker.cost(requests, seconds, connections)
+        return f"| {name} | {alone:,.2f} | {connections} | {cost:,.0f} | {result.rate:,.0f} |"
 
     yield "| Request | Median ms, alone | Connections | CPU µs | A second |\n|---|---|---|---|---|"
     with Worker(shop) as worker:
         worker.run(shop.recommend(), 1, CONNECTIONS)
         yield from (row(worker, *call, 1) for call in (lists(shop) | heavy_calls(shop)).items())
-        yield from (row(worker, *call, 0.4) for call in upkeep(shop).items())
-        held = worker.process.memory_info().rss
+        yield from (row(worker, *call, 0.4) for call in other_calls(shop).items())
+        megabytes = worker.process.memory_info().rss / 1e6
     for store in ("Redis", "SQLite"):
         with Worker(shop, store == "Redis") as worker:
             if store == "SQLite":
                 yield row(worker, "`/recommend`, SQLite", shop.recommend(), 1)
             yield row(worker, f"`/events`, 1 event, {store}", shop.events(1), 1)
             yield row(worker, f"`/events`, 1,000 events, {store}", shop.events(1000), 2)
-    yield f"\nWith {shop.release.catalogue.size:,} items, the worker holds {held / 1e6:,.0f} MB, mapped files included."
+    items = shop.release.catalogue.size
+    yield f"\nWith {items:,} items, the worker holds {megabytes:,.0f} MB, mapped files included."
 
 
-def beside(worker: Worker, *loads: tuple[Requests, float, int, float | None]) -> list[Tally]:
-    async def together() -> list[Tally]:
+def run_together(worker: Worker, *loads: tuple[Requests, float, int, float | None]) -> list[LoadResult]:
+    async def together() -> list[LoadResult]:
         return await asyncio.gather(*(load(worker.port, *each) for each in loads))
 
     return uvloop.run(together())
@@ -102,29 +103,33 @@ def heavy(shop: Shop) -> Iterator[str]:
     with Worker(shop) as worker:
         for name, requests in {"`/recommend`": shop.recommend(), **heavy_calls(shop)}.items():
             worker.run(requests, 0.5, 1)
-            light, others = beside(worker, (shop.recommend(), 4, 120, 30), (requests, 4, 16, None))
+            light, others = run_together(worker, (shop.recommend(), 4, 120, 30), (requests, 4, 16, None))
             waits = f"{light.milliseconds(0.5):.1f} | {light.milliseconds(0.99):.1f}"
             yield f"| {name} | {waits} | {light.errors} | {others.rate:,.0f} |"
 
 
 def filters(shop: Shop) -> Iterator[str]:
     calls = {"No filter": shop.recommend()}
-    calls |= {f"A filter that passes {share:.1%}": shop.recommend(filter=shop.passing(share)) for share in (0.5, 0.001)}
+    calls |= {
+        f"A filter that passes {share:.1%}": shop.recommend(filter=shop.filter_passing(share)) for share in (0.5, 0.001)
+    }
     with Worker(shop) as worker:
         rounds = [[worker.cost(requests, 2, CONNECTIONS)[0] for requests in calls.values()] for _ in range(3)]
         costs = np.median(rounds, axis=0)
         for name, cost in zip(calls, costs, strict=True):
             yield f"- {name}: {cost:.0f} µs of CPU, {cost / costs[0] - 1:+.0%}"
-        reads = (shop.recommend(filter=shop.passing(0.5)), 3, CONNECTIONS, None)
-        (alone,), (kept, changes) = beside(worker, reads), beside(worker, reads, (shop.stock_change, 3, 256, 1000))
-    share = kept.rate / alone.rate
+        reads = (shop.recommend(filter=shop.filter_passing(0.5)), 3, CONNECTIONS, None)
+        (alone,) = run_together(worker, reads)
+        with_changes, changes = run_together(worker, reads, (shop.stock_change, 3, 256, 1000))
+    share = with_changes.rate / alone.rate
     yield f"- With {changes.rate:,.0f} stock changes a second, one a call: {share:.0%} of the filtered reads"
 
 
 def strain(shop: Shop) -> Iterator[str]:
     reads = shop.recommend()
     with Worker(shop) as worker:
-        few, many = worker.run(reads, 3, CONNECTIONS), worker.run(reads, 3, 1000)
+        few = worker.run(reads, 3, CONNECTIONS)
+        many = worker.run(reads, 3, 1000)
         yield f"- 1,000 connections: {many.errors} errors and {many.degraded} degraded, at {many.rate:,.0f} a second"
         peak = max(few.rate, many.rate)
         over = worker.run(reads, 8, 10_000, 2 * peak)

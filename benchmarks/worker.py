@@ -1,6 +1,7 @@
 """One worker serving a trained folder, with requests to send it and a meter on its CPU time."""
 
 import itertools
+import os
 import shutil
 import socket
 import subprocess
@@ -17,9 +18,9 @@ import uvloop
 
 from endcap.release.release import Release
 from endcap.release.repository import LocalRepository
-from load import HOST, Requests, Tally, get, load, send
+from load import HOST, LoadResult, Requests, get, load, send
 
-DRAWN = 20_011  # users, and items
+SAMPLE_SIZE = 20_011  # users, and items
 LOAD_CORE, WORKER_CORE = psutil.Process().cpu_affinity()[:2]
 
 
@@ -44,11 +45,14 @@ class Shop:
     """A trained folder, and requests about its users and items, drawn at random."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, data_dir = folder.resolve(), LocalRepository(folder)
-        self.release = Release(data_dir.folder(data_dir.require_current()))
-        random, catalogue, users = np.random.default_rng(0), self.release.catalogue, self.release.trained.users
-        self._users = [users.text(row) for row in random.permutation(len(users))[:DRAWN].tolist()] or ["stranger"]
-        self._items = [catalogue.id_of(row) for row in random.permutation(catalogue.size)[:DRAWN].tolist()]
+        self.folder = folder.resolve()
+        repository = LocalRepository(folder)
+        self.release = Release(repository.folder(repository.require_current()))
+        random = np.random.default_rng(0)
+        catalogue = self.release.catalogue
+        users = self.release.trained.users
+        self._users = [users.text(row) for row in random.permutation(len(users))[:SAMPLE_SIZE].tolist()] or ["stranger"]
+        self._items = [catalogue.id_of(row) for row in random.permutation(catalogue.size)[:SAMPLE_SIZE].tolist()]
 
     def user(self, number: int) -> str:
         return self._users[number % len(self._users)]
@@ -59,7 +63,7 @@ class Shop:
     def items(self, number: int, count: int) -> list[str]:
         return list(map(self.item, range(number * count, (number + 1) * count)))
 
-    def passing(self, share: float) -> str:
+    def filter_passing(self, share: float) -> str:
         """A filter that passes this share of the items."""
         bound = self.release.catalogue.id_of(int(share * self.release.catalogue.size))
         return "item_id <= '{}'".format(bound.replace("'", "''"))
@@ -80,7 +84,8 @@ class Shop:
         return send("PATCH", "/items", {"items": [{"item_id": self.item(number // 2), "available": bool(number % 2)}]})
 
     def search(self, number: int) -> bytes:
-        catalogue, item_id = self.release.catalogue, self.item(number)
+        catalogue = self.release.catalogue
+        item_id = self.item(number)
         return get("/search", q=str(catalogue.attributes(catalogue.find(item_id)).get("title", item_id))[:12])
 
 
@@ -93,11 +98,10 @@ class Worker(ExitStack):
         psutil.Process().cpu_affinity([LOAD_CORE])
         with ExitStack() as stack:
             data_dir = Path(stack.enter_context(TemporaryDirectory()))
-            shutil.copytree(
-                shop.folder / "releases", data_dir / "releases", copy_function=lambda a, b: Path(b).symlink_to(a)
-            )
+            shutil.copytree(shop.folder / "releases", data_dir / "releases", copy_function=os.symlink)
             shutil.copy(shop.folder / "current", data_dir)
-            command, self._processes = [sys.executable, "-m", "endcap_cli", "serve", "--dir", str(data_dir)], []
+            command = [sys.executable, "-m", "endcap_cli", "serve", "--dir", str(data_dir)]
+            self._processes = []
             if redis:
                 self.redis, port = stack.enter_context(listening("redis-server", "--bind", HOST, "--save", ""))
                 self._processes.append(self.redis)
@@ -106,16 +110,16 @@ class Worker(ExitStack):
             self._processes.append(self.process)
             self.push(stack.pop_all())
 
-    def run(self, requests: Requests, seconds: float, connections: int, rate: float | None = None) -> Tally:
+    def run(self, requests: Requests, seconds: float, connections: int, rate: float | None = None) -> LoadResult:
         return uvloop.run(load(self.port, lambda _: requests(next(self._numbers)), seconds, connections, rate))
 
-    def cost(self, requests: Requests, seconds: float, connections: int) -> tuple[float, Tally]:
+    def cost(self, requests: Requests, seconds: float, connections: int) -> tuple[float, LoadResult]:
         """Microseconds of CPU a request, the worker's and Redis's together."""
         before = self._cpu_seconds()
-        tally = self.run(requests, seconds, connections)
-        if tally.degraded or tally.errors:
-            raise SystemExit(f"{requests(0)[:80]!r} failed: {dict(tally.statuses)}, {tally.degraded} degraded.")
-        return 1e6 * (self._cpu_seconds() - before) / len(tally.waits), tally
+        result = self.run(requests, seconds, connections)
+        if result.degraded or result.errors:
+            raise SystemExit(f"{requests(0)[:80]!r} failed: {dict(result.statuses)}, {result.degraded} degraded.")
+        return 1e6 * (self._cpu_seconds() - before) / len(result.latencies), result
 
     def _cpu_seconds(self) -> float:
         return sum(sum(process.cpu_times()[:2]) for process in self._processes)

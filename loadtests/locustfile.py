@@ -54,12 +54,13 @@ class Caller(FastHttpUser):
 
     def shown(self, method: str, route: str, subject: str = "", body: Any = None, **query: Any) -> list[str]:
         """The items of a route that picks them, checked for what all such routes promise."""
-        gone = set(sold_out)
+        sold_out_before = set(sold_out)
         reply = self.call(method, route, subject, body, **query)
         items = [entry["item_id"] for group in reply.get("groups", [reply]) for entry in group["items"]]
         self.expect(not reply.get("degraded"), f"{route} reaches the store")
         self.expect(len(set(items)) == len(items), f"{route} shows no item twice")
-        self.expect({item for item, _ in gone & sold_out}.isdisjoint(items), f"{route} shows nothing unavailable")
+        sold_out_throughout = {item for item, _ in sold_out_before & sold_out}
+        self.expect(sold_out_throughout.isdisjoint(items), f"{route} shows nothing unavailable")
         return items
 
     def full_list(self, method: str, route: str, subject: str = "", body: Any = None, **query: Any) -> list[str]:
@@ -77,7 +78,8 @@ class Shopper(Caller):
     @task
     def visit(self) -> None:
         """A guest browses, signs up, buys and, now and then, asks to be forgotten."""
-        session, user = f"loadtest-{uuid.uuid4()}", f"loadtest-{uuid.uuid4()}"
+        session = f"loadtest-{uuid.uuid4()}"
+        user = f"loadtest-{uuid.uuid4()}"
         items = self.full_list("GET", "/trending") + self.full_list("GET", "/recommend", session_id=session)
         viewed = []
         for _ in range(3):
@@ -89,7 +91,7 @@ class Shopper(Caller):
         self.search(session, items)
         self.check_out(session, user, viewed)
         if self.visits % 100 == 0:
-            self.leave(user, viewed)
+            self.export_and_erase(user, viewed)
         self.visits += 1
         if customers:
             self.full_list("GET", "/recommend/{user_id}", random.choice(customers))
@@ -121,7 +123,7 @@ class Shopper(Caller):
         self.expect(set(cart).isdisjoint(items), "signing in joins the session to the user")
         self.wait()
 
-    def leave(self, user: str, viewed: list[str]) -> None:
+    def export_and_erase(self, user: str, viewed: list[str]) -> None:
         exported = self.call("GET", "/users/{user_id}", user)["events"]
         self.expect({event["item_id"] for event in exported} == set(viewed), "an export has every event")
         self.call("DELETE", "/users/{user_id}", user)
@@ -136,7 +138,7 @@ class Shopkeeper(Caller):
     out_of_stock: str | None = None
 
     @task
-    def do_the_rounds(self) -> None:
+    def check_service_and_change_stock(self) -> None:
         for route in ("/health", "/ready", "/docs", "/", *self.routes.keys() & {"/metrics"}):
             self.call("GET", route)
         self.restock()

@@ -162,7 +162,7 @@ def test_overload_is_shed_and_passes(data_dir, port):
         for connection in waiting:
             connection.sendall(request)
         client.ok("GET", "/health")
-        time.sleep(batching.LONGEST_WAIT + 0.2)
+        time.sleep(batching.MAX_WAIT_SECONDS + 0.2)
         shed = client.get(USER)
         server.send_signal(signal.SIGCONT)
         assert (shed.status_code, shed.headers["retry-after"]) == (503, "1")

@@ -32,8 +32,8 @@ function hash(text) {
 /** Titles that start alike share two shapes of pack, and each item has its own colour and label. */
 export function art(itemId, title) {
   const word = title.toLowerCase().match(/[\p{L}\p{N}]+/u)?.[0] ?? "?";
-  const lot = hash(itemId);
-  const { body, lid, left, middle } = PACKS[(hash(word) + ((lot >> 12) % 2)) % PACKS.length];
+  const seed = hash(itemId);
+  const { body, lid, left, middle } = PACKS[(hash(word) + ((seed >> 12) % 2)) % PACKS.length];
   const width = 100 - 2 * left;
   const labels = [
     () => svg("rect.label", { x: left, y: middle - 14, width, height: 28 }),
@@ -43,11 +43,11 @@ export function art(itemId, title) {
   const [first, second] = word;
   return svg(
     "svg.art",
-    { viewBox: "0 0 100 100", "aria-hidden": "true", "--hue": HUES[lot % HUES.length] },
+    { viewBox: "0 0 100 100", "aria-hidden": "true", "--hue": HUES[seed % HUES.length] },
     svg("path.body", { d: body }),
     svg("path.shade", { d: body }),
     svg("path.lid", { d: lid }),
-    labels[(lot >> 6) % labels.length](),
+    labels[(seed >> 6) % labels.length](),
     svg("text", { x: 50, y: middle + 5 }, first.toUpperCase(), second),
   );
 }

@@ -8,17 +8,17 @@ import { byRoute, parse, since, summarise } from "./metrics.js";
 import { heading, section, table } from "./panels.js";
 import { empty, failure, skeleton } from "./states.js";
 
-const EVERY = 2000; // milliseconds
-const KEPT = 60; // readings in a chart
-const RECENT = 5; // readings behind a figure
+const POLL_MILLISECONDS = 2000;
+const CHART_READINGS = 60;
+const FIGURE_READINGS = 5;
 
 const milliseconds = (time) => (Number.isFinite(time) ? `${format.rounded(time)} ms` : format.rounded(time));
 
-const STORE_AWAY = "The store is away. Lists come from the release alone, and writes are refused.";
+const STORE_DOWN = "The store is down. Lists come from the release alone, and writes are refused.";
 
 const GAUGES = [
   ["Requests a second", "rate", format.rounded, ({ requests }) => `${format.count(requests)} since the start`],
-  ["Median latency", "median", milliseconds, ({ slowest }) => `99% within ${milliseconds(slowest)} since the start`],
+  ["Median latency", "median", milliseconds, ({ p99 }) => `99% within ${milliseconds(p99)} since the start`],
   ["Fallback lists", "fallbacks", format.percent, ({ fallbacks }) => `${format.percent(fallbacks)} since the start`],
   ["Errors", "errors", format.percent, ({ failures }) => `${format.counted(failures, "server error")} since the start`],
 ];
@@ -34,9 +34,9 @@ export function live(_, __, signal) {
   poll(metrics, top, signal, (text) => {
     const series = parse(text);
     readings.push({ series, time: performance.now() });
-    readings.splice(0, readings.length - KEPT - 1);
+    readings.splice(0, readings.length - CHART_READINGS - 1);
     fill(routes, routeTable(byRoute(since(series))));
-    return [!series.get("endcap_store_up").value && h("p.warning", STORE_AWAY), gauges(readings)];
+    return [!series.get("endcap_store_up").value && h("p.warning", STORE_DOWN), gauges(readings)];
   });
   poll(experiments, tests, signal, (reply) =>
     reply.experiments.length
@@ -59,7 +59,7 @@ export function live(_, __, signal) {
 
 /** Keeps an element up to date, until the view is left or the key is refused. A hidden tab makes no calls. */
 async function poll(call, element, signal, render) {
-  for (; !signal.aborted; await pause(EVERY)) {
+  for (; !signal.aborted; await pause(POLL_MILLISECONDS)) {
     if (document.hidden) continue;
     try {
       fill(element, render(await call.send()));
@@ -77,7 +77,7 @@ function between(earlier, later) {
 
 function gauges(readings) {
   const latest = readings.at(-1);
-  const recent = between(readings.at(-1 - RECENT) ?? readings[0], latest);
+  const recent = between(readings.at(-1 - FIGURE_READINGS) ?? readings[0], latest);
   const steps = readings.slice(1).map((reading, at) => between(readings[at], reading));
   const overall = summarise(since(latest.series));
   return h(
@@ -99,11 +99,11 @@ function routeTable(routes) {
   if (!routes.length) return empty("No request yet", "Routes appear here once they are called.");
   return table(
     ["Route", "Requests", "Median", "99th percentile", "Errors"],
-    routes.map(({ route, requests, median, slowest, errors }) => [
+    routes.map(({ route, requests, median, p99, errors }) => [
       h("code", route),
       bar(format.count(requests), requests, routes[0].requests),
       milliseconds(median),
-      milliseconds(slowest),
+      milliseconds(p99),
       format.percent(errors),
     ]),
   );

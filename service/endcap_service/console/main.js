@@ -17,35 +17,38 @@ let showing = new AbortController();
 
 async function show(event) {
   showing.abort();
-  const { signal } = (showing = new AbortController());
+  showing = new AbortController();
+  const { signal } = showing;
   const [, name = "storefront", query] = location.hash.match(/^#?\/?([^?]+)?(.*)/);
   document.querySelector("dialog")?.close();
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
   main.ariaBusy = true;
-  const content = await new Call("release")
-    .send()
-    .then((served) => {
-      document.querySelector("#served").textContent = served.release;
-      return (
-        !signal.aborted && (VIEWS.get(name) ?? nowhere)(served, Object.fromEntries(new URLSearchParams(query)), signal)
-      );
-    })
-    .catch((error) => (error.status === 401 ? door() : failure(error, redraw)));
+  let content;
+  try {
+    const served = await new Call("release").send();
+    if (signal.aborted) return;
+    document.querySelector("#served").textContent = served.release;
+    const view = VIEWS.get(name) ?? notFound;
+    content = await view(served, Object.fromEntries(new URLSearchParams(query)), signal);
+  } catch (error) {
+    content = error.status === 401 ? signIn() : failure(error, redraw);
+  }
   if (signal.aborted) return;
-  fill(main, content).ariaBusy = false;
+  fill(main, content);
+  main.ariaBusy = false;
   forget.hidden = !key.get();
   document.title = [main.querySelector("h1")?.textContent, "Endcap"].filter(Boolean).join(" · ");
   scrollTo(0, 0);
-  (main.querySelector(".door input") ?? (event && main))?.focus({ preventScroll: true });
+  (main.querySelector(".sign-in input") ?? (event && main))?.focus({ preventScroll: true });
 }
 
-const nowhere = () => empty("There is no such page", "Choose a view from the menu.");
+const notFound = () => empty("There is no such page", "Choose a view from the menu.");
 
-function door() {
+function signIn() {
   const wasRefused = Boolean(key.get());
   key.forget();
   return h(
-    "div.door",
+    "div.sign-in",
     h("img", { src: "console/icon.svg", alt: "", width: 56, height: 56 }),
     h("h1", "This service needs a key"),
     h("p", "The read key opens the storefront. The admin key also opens histories, releases and A/B results."),

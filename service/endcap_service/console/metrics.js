@@ -37,7 +37,7 @@ export function summarise(samples) {
   return {
     requests,
     median: 1000 * quantile(buckets, 0.5),
-    slowest: 1000 * quantile(buckets, 0.99),
+    p99: 1000 * quantile(buckets, 0.99),
     fallbacks: total("fallback_lists_total") / total("lists_total"),
     errors: total("errors_total") / requests,
     failures: sum(named(samples, "errors_total").filter((sample) => sample.status === "5xx")),
@@ -49,7 +49,8 @@ function quantile(buckets, share) {
   const rank = share * buckets.at(-1)?.count;
   if (!rank) return NaN;
   const at = buckets.findIndex(({ count }) => count >= rank);
-  const [below, { bound, count }] = [buckets[at - 1] ?? { bound: 0, count: 0 }, buckets[at]];
+  const below = buckets[at - 1] ?? { bound: 0, count: 0 };
+  const { bound, count } = buckets[at];
   if (bound === Infinity) return below.bound;
   return below.bound + ((bound - below.bound) * (rank - below.count)) / (count - below.count);
 }

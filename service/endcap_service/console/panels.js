@@ -21,7 +21,7 @@ export function panel(options, placeholder, render) {
     loading(placeholder, async () => {
       const reply = await options.call.send();
       return [
-        reply.degraded && h("p.warning", "The store is away, so this knows nothing of live events."),
+        reply.degraded && h("p.warning", "The store is down, so this knows nothing of live events."),
         await render(reply),
       ];
     }),

@@ -34,8 +34,8 @@ export function releases(_, { release: wanted }, signal) {
 
   const content = loading(skeleton("rows", 4), async () => {
     const { current, releases } = await call.send();
-    const place = releases.findIndex(({ release }) => release === current);
-    if (releases.slice(place + 1).some(({ held_back }) => !held_back)) {
+    const currentIndex = releases.findIndex(({ release }) => release === current);
+    if (releases.slice(currentIndex + 1).some(({ held_back }) => !held_back)) {
       const rollback = adminCall("rollback", {}, { method: "POST" });
       fill(actions, switchButton("Roll back", "Go back to the release before this one?", rollback));
     }

@@ -18,8 +18,10 @@ export const skeleton = (shape, length = 6) =>
 export function loading(placeholder, load) {
   const slot = h("div.slot");
   async function attempt() {
-    fill(slot, placeholder).ariaBusy = true;
-    fill(slot, await load().catch((error) => failure(error, attempt))).ariaBusy = false;
+    fill(slot, placeholder);
+    slot.ariaBusy = true;
+    fill(slot, await load().catch((error) => failure(error, attempt)));
+    slot.ariaBusy = false;
   }
   attempt();
   return slot;
@@ -29,14 +31,14 @@ export function failure(error, retry) {
   if (error.status === undefined) reportError(error);
   if (error.status === 401) return notice("The key was refused", keyForm());
   if (error.status === 403) return notice("This needs the admin key", h("p", ADMIN_ONLY), keyForm());
-  const mayPass = !error.status || error.status >= 500;
-  const title = mayPass ? "That didn't load" : error.status === 404 ? "Not found" : "The service refused that";
+  const isTransient = !error.status || error.status >= 500;
+  const title = isTransient ? "That didn't load" : error.status === 404 ? "Not found" : "The service refused that";
   return h(
     "div.notice.failed",
     { role: "alert" },
     h("strong", title),
     h("p", error.message),
-    mayPass && retry && h("button", { onclick: retry }, "Try again"),
+    isTransient && retry && h("button", { onclick: retry }, "Try again"),
   );
 }
 

@@ -8,9 +8,9 @@ import { heading, panel, section } from "./panels.js";
 import { empty, failure, loading, skeleton } from "./states.js";
 import { remember, visit } from "./visit.js";
 
-const SHELF = 12;
+const SHELF_SIZE = 12;
 const RESULTS = 36;
-const TYPING = 200; // milliseconds after a key before searching
+const DEBOUNCE = 200; // milliseconds after a key, before searching
 
 export async function storefront(served, { item: itemId, q = "" }, signal) {
   const page = itemId ? await itemPage(served, itemId) : frontPage(served);
@@ -44,7 +44,7 @@ function searchBox(value, onsearch) {
     event.preventDefault();
     searchAfter(0);
   }
-  return h("form.search", { role: "search", onsubmit, oninput: () => searchAfter(TYPING) }, input, h("kbd", "/"));
+  return h("form.search", { role: "search", onsubmit, oninput: () => searchAfter(DEBOUNCE) }, input, h("kbd", "/"));
 }
 
 const results = (q) =>
@@ -62,7 +62,7 @@ const shelfPanel = (title, note, call, layout = shelf) =>
   );
 
 function frontPage(served) {
-  const query = { k: SHELF, fields: fieldsOf(served) };
+  const query = { k: SHELF_SIZE, fields: fieldsOf(served) };
   return {
     lead: heading("Storefront", "Shop as a guest would. Every shelf is one call to the API."),
     shelves: () => [
@@ -94,12 +94,12 @@ async function itemPage(served, itemId) {
       shelfPanel(
         "Bought together",
         "What completes the cart",
-        new Call("bought-together", { item_id: itemId, k: SHELF, fields }),
+        new Call("bought-together", { item_id: itemId, k: SHELF_SIZE, fields }),
       ),
       shelfPanel(
         "Similar items",
         "The likeliest substitute first",
-        new Call(pathTo("similar", itemId), { k: SHELF, fields }),
+        new Call(pathTo("similar", itemId), { k: SHELF_SIZE, fields }),
       ),
     ],
   };

@@ -14,7 +14,7 @@ const PAGE = 16; // of a history's events
 export function users(served, given) {
   const results = h("div");
   const form = rulesForm(served, given);
-  const draw = (asked) => fill(results, asked.user ? comparison(served, asked) : nobody());
+  const draw = (asked) => fill(results, asked.user ? comparison(served, asked) : chooseUser());
 
   form.addEventListener("submit", (event) => {
     event.preventDefault();
@@ -36,7 +36,8 @@ export function users(served, given) {
   return [heading("Users", "A history, beside what each model makes of it."), form, draw(given)];
 }
 
-const nobody = () => empty("Choose a user", "Type an id, or pick someone at random. An unknown id gets bestsellers.");
+const chooseUser = () =>
+  empty("Choose a user", "Type an id, or pick someone at random. An unknown id gets bestsellers.");
 
 function comparison(served, { user, route, filter, boost, pin, seen, diversity }) {
   const query = { k: K, filter, boost, pin, seen, diversity, fields: fieldsOf(served), reasons: true };
@@ -80,10 +81,10 @@ async function eventRows(events) {
   // An event may name an item that the catalogue lacks, which is then shown by its id.
   const items = await Promise.allSettled(events.map((event) => itemCall(event.item_id).send()));
   const described = events.map((event, at) => ({ ...event, ...items[at].value }));
-  return rows(described, happening);
+  return rows(described, describeEvent);
 }
 
-function happening({ event_type, rating, timestamp, origin }) {
+function describeEvent({ event_type, rating, timestamp, origin }) {
   const facts = [rating != null && `rated ${rating}`, timestamp && format.day(timestamp), origin === "store" && "live"];
   return [format.words(event_type), ...facts.filter(Boolean)].join(" · ");
 }

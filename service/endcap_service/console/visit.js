@@ -7,7 +7,7 @@ import { panel, section } from "./panels.js";
 import { empty, skeleton } from "./states.js";
 
 const TRAIL = "endcap.trail";
-const LONGEST = 12;
+const MAX_TRAIL_ITEMS = 12;
 const TITLE = "Next for you";
 
 const trail = () => JSON.parse(sessionStorage.getItem(TRAIL) ?? "[]");
@@ -15,7 +15,7 @@ const trail = () => JSON.parse(sessionStorage.getItem(TRAIL) ?? "[]");
 export function remember(item) {
   const earlier = trail().filter((each) => each.item_id !== item.item_id);
   const latest = { item_id: item.item_id, attributes: { title: titleOf(item) } };
-  sessionStorage.setItem(TRAIL, JSON.stringify([...earlier, latest].slice(-LONGEST)));
+  sessionStorage.setItem(TRAIL, JSON.stringify([...earlier, latest].slice(-MAX_TRAIL_ITEMS)));
 }
 
 export function visit(served) {
