@@ -13,6 +13,11 @@ MAX_MISTAKES_READ = 10_000
 class EndcapError(Exception):
     """A failure whose message says what to change."""
 
+    python_message: str | None = None  # the message with Python's keywords in place of the commands' options
+
+    def __str__(self) -> str:
+        return self.python_message or super().__str__()
+
 
 class InputError(EndcapError):
     """A file, an option or a parameter is wrong."""
@@ -28,6 +33,19 @@ class ReleaseError(EndcapError):
 
 class StoreError(EndcapError):
     """The store failed or was late."""
+
+
+class ServiceError(EndcapError):
+    """The service couldn't be reached, or refused a call for a reason other than its content."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def printable(text: str) -> str:
+    """Text from a user's file with its control characters spelt out, so that it can't drive the terminal."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
 def wrong_settings(model: str, error: "ValidationError") -> InputError:
