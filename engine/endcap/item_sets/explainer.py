@@ -1,111 +1,164 @@
 """From a pivot's ranked candidates to the groups of `/explain`, on the attribute values that hold now."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
 
-from endcap.arrays import Floats, mapped
+from endcap.arrays import Bools, Floats, Ints, mapped
 from endcap.catalogue.catalogue import Catalogue
 from endcap.events.changes import Value
-from endcap.item_sets.grouping import Scheme, grouped
-from endcap.item_sets.values import READING, Attribute, Contrast, characters, contrast, read
+from endcap.item_sets.grouping import Candidates, Layout, form_groups
+from endcap.item_sets.schema import EXPECT_FILE, VALUE_ENCODER_FILE, VECTORS_FILE, AttributeSchema
+from endcap.item_sets.titles import Title, TitleMatcher
+from endcap.item_sets.values import PARSED_VALUE, AttributeDiff, compare, encode_characters, parse_value
 from endcap.onnx_runtime import load_onnx
-from endcap.pipeline.request import Layout, Query, ScoredItem
 from endcap.retrieval.masks import ItemMask
 
-SCHEME = "scheme.json"
-CACHED = 1 << 14
-
-Entry = dict[str, Any]
-Profile = tuple[list[Value], list[bytes]]  # an item's values, and each as `_reader` packs it
+MAX_CACHED = 1 << 14  # values, and items
+TITLE_SAMPLE = 2000  # titles, from which to learn which words are common
+MIN_OBSERVED_SCORE = 0.5  # in the stored lists, observed substitutes score above this and all others below
 
 
-def _reader(graph: Path) -> Callable[[Any, bool], bytes]:
-    """A value's reading, followed by its code from the character network. Lists come as tuples."""
-    network = load_onnx(graph)
+class ItemGroup(NamedTuple):
+    attribute: str | None  # None for the very similar
+    headline: str
+    importance: float
+    pivot_value: Value
+    members: list[int]  # indices into the candidates, best first
+    values: list[Value]  # the members'
 
-    @lru_cache(CACHED)
-    def code(spelling: str) -> bytes:
-        return bytes(network.run(None, {"characters": characters([spelling])})[0].data)
 
-    @lru_cache(CACHED, typed=True)
-    def packed(value: Any, measured: bool) -> bytes:
-        reading, spelling = read(list(value) if isinstance(value, tuple) else value, measured)
-        return reading + code(spelling)
+class _Profile(NamedTuple):
+    """What is compared of one item."""
 
-    return packed
+    values: list[Value]  # for each attribute of the schema
+    records: bytes  # the same, each parsed and followed by its encoding
+    title: Title
 
 
 class Explainer:
     def __init__(self, folder: Path, catalogue: Catalogue) -> None:
-        scheme = orjson.loads((folder / SCHEME).read_bytes())
-        attributes = [Attribute(*attribute) for attribute in scheme.pop("attributes")]
-        self._scheme, self._catalogue = Scheme(attributes, **scheme), catalogue
-        self._columns = [catalogue.column(attribute.name) for attribute in attributes]
-        self._spreads = np.array([attribute.spread for attribute in attributes])
-        # Reading the columns is a quarter of a request's cost, so items are remembered until the catalogue changes.
-        self._profiles: dict[int, Profile] = {}
-        self._as_of: ItemMask | None = None
-        if attributes:
-            self._vectors: Floats = mapped(folder / "vectors.npy")  # the last is for a new item with no stand-in
-            self._read, self._network = _reader(folder / "values.onnx"), load_onnx(folder / "expect.onnx")
-            width = (len(self._read(None, False)) - READING.itemsize) // 4
-            self._record = np.dtype([("reading", READING), ("code", "<f4", width)])
+        self._schema = AttributeSchema.load(folder)
+        self._catalogue = catalogue
+        self._lists = [mapped(folder / f"{name}.npy") for name in ("rows", "items", "scores")]
+        self._spreads = np.array([attribute.spread for attribute in self._schema.attributes])
+        sample = range(0, catalogue.released, 1 + catalogue.released // TITLE_SAMPLE)
+        self._titles = TitleMatcher([self._title(item) for item in sample])
+        # Reading the columns is a quarter of a request's cost, so items are cached until the catalogue changes.
+        self._profiles: dict[int, _Profile] = {}
+        self._cached_for: ItemMask | None = None
+        if self._schema.attributes:
+            self._vectors: Floats = mapped(folder / VECTORS_FILE)
+            self._encode = _value_encoder(folder / VALUE_ENCODER_FILE)
+            self._expect = load_onnx(folder / EXPECT_FILE)
+            self._record = np.dtype([("parsed", PARSED_VALUE), ("encoding", "<f4", self._vectors.shape[1])])
 
-    def groups(self, query: Query, picks: list[ScoredItem], entries: list[Entry]) -> list[Entry]:
-        """`entries` describe the picks as any list does."""
-        if not picks:
+    def explain(self, pivot: int, items: Ints, scores: Floats, layout: Layout, *, boosted: bool) -> list[ItemGroup]:
+        """Group one query's candidates, which come best first and may be padded with -1."""
+        scores = scores[items >= 0]
+        items = items[items >= 0]
+        if not len(items):
             return []
-        # Every change to the catalogue makes a new selection.
-        if (now := self._catalogue.select()) is not self._as_of or len(self._profiles) > CACHED:
-            self._as_of, self._profiles = now, {}
-        items = [self._catalogue.find(query.item_ids[0]), *(item for item, _, _ in picks)]
-        values, packed = zip(*(self._profiles.get(item) or self._profile(item) for item in items), strict=True)
-        relevance = np.array([score for _, score, _ in picks])
-        # Boosted scores only give the order, and say nothing of who is too weak to show.
-        scheme = self._scheme._replace(weakest=0) if query.options.boosts else self._scheme
-        groups = grouped(scheme, query.options.layout or Layout(), relevance, *self._expected(items, packed))
+        all_items = [pivot, *items.tolist()]
+        profiles = self._read_profiles(all_items)
+        pivot_profile, *item_profiles = profiles
+        candidates = Candidates(
+            scores.astype(np.float64),
+            *self._run_expect(all_items, profiles),
+            title_similarity=self._titles.similarities(pivot_profile.title, [each.title for each in item_profiles]),
+            is_observed=self._is_observed(pivot, items),
+        )
+        # Boosted scores only give the order, and say nothing of which candidates are too weak to show.
+        schema = self._schema._replace(min_relevance=0) if boosted else self._schema
+        groups = []
+        for column, headline, importance, members in form_groups(schema, layout, candidates):
+            if column is None:
+                groups.append(ItemGroup(None, headline, 0, None, members, [None] * len(members)))
+                continue
+            name = schema.attributes[column].name
+            values = [item_profiles[member].values[column] for member in members]
+            groups.append(
+                ItemGroup(name, headline, round(importance, 4), pivot_profile.values[column], members, values)
+            )
+        return groups
+
+    # TEMPORARY
+    def groups(self, query: Any, picks: list[tuple[int, float, str]], entries: list[dict[str, Any]]) -> list[Any]:
+        items, scores = np.array([pick[0] for pick in picks], int), np.array([pick[1] for pick in picks])
+        pivot = self._catalogue.find(query.item_ids[0])
         return [
-            {
-                "attribute": None if column is None else scheme.attributes[column].name,
-                "headline": headline,
-                "importance": round(importance, 4),
-                "pivot_value": None if column is None else values[0][column],
-                "items": [
-                    entries[place] | {"value": None if column is None else values[place + 1][column]}
-                    for place in members
-                ],
-            }
-            for column, headline, importance, members in groups
+            dict(zip(("attribute", "headline", "importance", "pivot_value"), group, strict=False))
+            | {"items": [entries[m] | {"value": v} for m, v in zip(group.members, group.values, strict=True)]}
+            for group in self.explain(pivot, items, scores, query.options.layout, boosted=bool(query.options.boosts))
         ]
 
-    def _profile(self, item: int) -> Profile:
-        values = [column.get(item) for column in self._columns]
-        packed = [
-            self._read(tuple(value) if isinstance(value, list) else value, attribute.spread > 0)
-            for value, attribute in zip(values, self._scheme.attributes, strict=True)
-        ]
-        self._profiles[item] = values, packed
-        return values, packed
+    # END
 
-    def _expected(self, items: list[int], packed: Iterable[list[bytes]]) -> tuple[Contrast, Floats, Floats]:
-        """For the items after the first: how they stand to it, and Expect's chance and attention."""
-        if not self._columns:
-            nothing = np.zeros((len(items), 0), READING)
-            differences = contrast(nothing[0], nothing[1:], self._spreads)
-            return differences, np.ones(len(items) - 1), differences.gap
-        records = np.frombuffer(b"".join(chain.from_iterable(packed)), self._record).reshape(len(items), -1)
-        differences = contrast(records["reading"][0], records["reading"][1:], self._spreads)
+    def _title(self, item: int) -> Value:
+        column = self._catalogue.columns.get("title")
+        return None if column is None else column.get(item)
+
+    def _read_profiles(self, items: list[int]) -> list[_Profile]:
+        available = self._catalogue.select()  # a new object after every change to the catalogue
+        if available is not self._cached_for or len(self._profiles) > MAX_CACHED:
+            self._cached_for = available
+            self._profiles = {}
+        for item in items:
+            if item not in self._profiles:
+                self._profiles[item] = self._read_profile(item)
+        return [self._profiles[item] for item in items]
+
+    def _read_profile(self, item: int) -> _Profile:
+        attributes = self._schema.attributes
+        values = [self._catalogue.column(attribute.name).get(item) for attribute in attributes]
+        records = [
+            self._encode(tuple(value) if isinstance(value, list) else value, attribute.spread > 0)
+            for value, attribute in zip(values, attributes, strict=True)
+        ]
+        return _Profile(values, b"".join(records), self._titles.parse(self._title(item)))
+
+    def _run_expect(self, items: list[int], profiles: Sequence[_Profile]) -> tuple[AttributeDiff, Floats, Floats]:
+        """For the items after the first: how they differ from it, and Expect's probability and attention."""
+        if not self._schema.attributes:
+            no_values = np.zeros((len(items), 0), PARSED_VALUE)
+            diff = compare(no_values[0], no_values[1:], self._spreads)
+            return diff, np.ones(len(items) - 1), diff.gap
+        records = np.frombuffer(b"".join([each.records for each in profiles]), self._record).reshape(len(items), -1)
+        diff = compare(records["parsed"][0], records["parsed"][1:], self._spreads)
         inputs = {
             "vectors": self._vectors[self._catalogue.as_released(np.array(items))],
-            "codes": np.ascontiguousarray(records["code"]),
-            "features": differences.features(),
-            "present": differences.present,
+            "codes": np.ascontiguousarray(records["encoding"]),
+            "features": diff.features(),
+            "present": diff.present,
         }
-        chance, attention = self._network.run(None, inputs)
-        return differences, chance, attention
+        probability, attention = self._expect.run(None, inputs)
+        return diff, probability, attention
+
+    def _is_observed(self, pivot: int, items: Ints) -> Bools:
+        """Whether shoppers were seen to weigh each item against the pivot itself, and not against its proxy."""
+        rows, lists, scores = self._lists
+        if self._schema.observed and pivot < self._catalogue.released:
+            row = rows[pivot]
+            if lists[row, 0] == pivot:
+                is_observed: Bools = (items[:, None] == lists[row, scores[row] > MIN_OBSERVED_SCORE]).any(axis=1)
+                return is_observed
+        return np.zeros(len(items), bool)
+
+
+def _value_encoder(graph: Path) -> Callable[[Any, bool], bytes]:
+    """A function that parses a value, and appends the character network's encoding of it. Lists come as tuples."""
+    network = load_onnx(graph)
+
+    @lru_cache(MAX_CACHED)
+    def encode_text(text: str) -> bytes:
+        return bytes(network.run(None, {"characters": encode_characters([text])})[0].data)
+
+    @lru_cache(MAX_CACHED, typed=True)
+    def encode(value: Any, as_amount: bool) -> bytes:
+        parsed, text = parse_value(list(value) if isinstance(value, tuple) else value, as_amount)
+        return parsed + encode_text(text)
+
+    return encode

@@ -1,130 +1,174 @@
-"""Which groups a pivot gets, under which headlines, and which candidates go in each."""
+"""Which groups a pivot gets, and which candidates go in each. A group's headline must be true of all its members."""
 
-from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from endcap.arrays import Bools, Floats, Ints
+from endcap.item_sets.headlines import VERY_SIMILAR, headline, is_cost
 from endcap.item_sets.matching import b_matching
-from endcap.item_sets.values import Attribute, Contrast, words_of
-from endcap.pipeline.request import Layout
+from endcap.item_sets.schema import Attribute, AttributeSchema
+from endcap.item_sets.values import AttributeDiff
 
-VERY_SIMILAR = "Very similar"
-CLOSE = 10  # only the best candidates can be called that
-EVEN = 0.2  # added to the attention, so that an attribute that got none can still fill a group
-SLIGHT = 0.1  # a smaller gap, such as 14.84 beside 14.99, is worth less in proportion
-REPEAT = 0.85  # and each repeat of a value this much less, so that a group shows several
-COSTS = {"price", "cost", "fee"}
-SIZES = {"size", "capacity", "volume", "quantity", "count", "pack", "package", "length", "width", "height", "area"}
-TIMES = {"year", "date"}
+# The least similarity of two titles, for the items to be alternatives when nothing else says so, and "Very similar".
+MIN_ALTERNATIVE_TITLE = 0.35
+MIN_VERY_SIMILAR_TITLE = 0.7
+MAX_VERY_SIMILAR_RANK = 10
+ATTENTION_SMOOTHING = 0.2  # added to the attention, so that an attribute that got none can still fill a group
+SLIGHT_GAP = 0.1  # a smaller one, such as 14.84 beside 14.99, has less utility in proportion
+REPEAT_DISCOUNT = 0.85  # for each repeat of a value, so that a group shows several
+
+
+class Layout(NamedTuple):
+    """The most groups in a reply of `/explain`, items in a group, and groups that an item is in."""
+
+    groups: int = 5
+    size: int = 5
+    overlap: int = 1
+
+
+class Candidates(NamedTuple):
+    """What is known of a pivot's candidates, which come best first."""
+
+    relevance: Floats  # [candidates]
+    diff: AttributeDiff  # [candidates, attributes]
+    probability: Floats  # [candidates] Expect's, of being a substitute
+    attention: Floats  # [candidates, attributes] Expect's
+    title_similarity: Floats  # [candidates] from 0 to 1; NaN where either title is missing
+    is_observed: Bools  # [candidates] shoppers were seen to weigh it against the pivot
 
 
 class Group(NamedTuple):
     attribute: int | None  # None for the very similar
     headline: str
     importance: float
-    members: list[int]  # places among the candidates, best first
+    members: list[int]  # indices of candidates, best first
 
 
-class Scheme(NamedTuple):
-    """What a catalogue's items are compared on."""
+def form_groups(schema: AttributeSchema, layout: Layout, candidates: Candidates) -> list[Group]:
+    same_type, other_type = _match_types(schema, candidates.diff)
+    is_plausible = _plausible(schema, candidates, has_type=same_type | other_type)
+    is_alternative = is_plausible & ~other_type
 
-    attributes: Sequence[Attribute]
-    kind: int | None = None  # the attribute that substitutes share, such as the product type
-    family: int | None = None  # the next broader one
-    weakest: float = 0  # the share of the best candidate's relevance below which one is no alternative
+    eligible = _eligible_groups(schema, candidates.diff, other_type) & is_plausible[:, None]
+    importance = _importance(schema, candidates, eligible, is_alternative)
+    very_similar = _very_similar(candidates, same_type) & is_alternative
+    duplicates = np.flatnonzero(very_similar[: max(MAX_VERY_SIMILAR_RANK, layout.size)])[: layout.size].tolist()
+    usable = sorted(np.flatnonzero(eligible.any(axis=0)).tolist(), key=lambda column: -importance[column])
+    columns = usable[: max(1, layout.groups - bool(duplicates))]
 
+    utility = _utility(candidates, eligible, columns)
+    gaps = candidates.diff.gap[:, columns]
+    attributes = [schema.attributes[column] for column in columns]
+    utility_below = (utility * (gaps < 0)).sum(axis=0).tolist()
+    utility_above = (utility * (gaps > 0)).sum(axis=0).tolist()
+    directions = list(map(_direction, attributes, utility_below, utility_above))
+    utility[np.sign(gaps) != directions] = 0
+    chosen = b_matching(utility, layout.size, layout.overlap)
 
-def grouped(
-    scheme: Scheme, layout: Layout, relevance: Floats, contrast: Contrast, chance: Floats, attention: Floats
-) -> list[Group]:
-    """Candidates come best first. `chance` [candidates] and `attention` [candidates, attributes] are Expect's."""
-    fits, strangers = _fits(scheme, contrast)
-    if scheme.weakest:
-        weak = relevance < scheme.weakest * relevance[0]
-        fits[weak], strangers[weak] = False, True
-    kin = ~strangers
-    importance = _importance(scheme, (chance[:, None] * attention)[kin], fits[kin], contrast.gap[kin])
-
-    close = max(CLOSE, layout.size)
-    twins = (kin & ~contrast.differs.any(axis=1))[:close].nonzero()[0][: layout.size].tolist()
-    usable = sorted(np.flatnonzero(fits.any(axis=0)).tolist(), key=lambda column: -importance[column])
-    shown = usable[: max(1, layout.groups - bool(twins))]
-
-    # An item's relevance is shared out among what it differs in, so a group prefers those that differ in little else.
-    shares = (attention + EVEN) * fits
-    shares *= (np.maximum(relevance, 1e-6) / (shares.sum(axis=1) + 1e-9))[:, None]
-    worth, gaps = shares[:, shown], contrast.gap[:, shown]
-    worth *= np.minimum(np.abs(gaps) / SLIGHT + (gaps == 0), 1) * REPEAT ** _repeats(contrast.keys[:, shown])
-    lower, higher = ((worth * side).sum(axis=0).tolist() for side in (gaps < 0, gaps > 0))
-    signs = list(map(_direction, [scheme.attributes[column] for column in shown], lower, higher))
-    worth[gaps * signs < 0] = 0
-    chosen = b_matching(worth, layout.size, layout.overlap)
-
-    groups = [
-        Group(column, _headline(scheme.attributes[column], sign), importance[column], members)
-        for column, sign, taken in zip(shown, signs, chosen.T, strict=True)
-        if (members := taken.nonzero()[0].tolist())
-    ]
-    return [*groups, *([Group(None, VERY_SIMILAR, 0, twins)] if twins else [])][: layout.groups]
+    groups = []
+    for column, attribute, direction, is_member in zip(columns, attributes, directions, chosen.T, strict=True):
+        members = is_member.nonzero()[0].tolist()
+        if members:
+            groups.append(Group(column, headline(attribute, direction), importance[column], members))
+    if duplicates:
+        groups.append(Group(None, VERY_SIMILAR, 0, duplicates))
+    return groups[: layout.groups]
 
 
-def _fits(scheme: Scheme, contrast: Contrast) -> tuple[Bools, Bools]:
-    """The groups that each candidate may join, and whether it is of another kind than the pivot.
+def _match_types(schema: AttributeSchema, diff: AttributeDiff) -> tuple[Bools, Bools]:
+    """Whether each candidate is known to share a product type with the pivot, and whether it is known not to."""
+    if schema.product_type is None:
+        unknown = np.zeros(len(diff.keys), bool)
+        return unknown, unknown
+    same_type = diff.overlap[:, schema.product_type] > 0
+    return same_type, diff.differs[:, schema.product_type] & ~same_type
 
-    Mustard is no larger size of ketchup: it can only be compared by its kind, and only if the two are of one family.
+
+def _plausible(schema: AttributeSchema, candidates: Candidates, has_type: Bools) -> Bools:
+    """Those that may be shown at all. A guessed substitute may share no more with the pivot than buyers or a price."""
+    is_plausible = np.ones(len(has_type), bool)
+    if schema.min_relevance:
+        is_plausible &= candidates.relevance >= schema.min_relevance * candidates.relevance[0]
+    if not schema.observed:
+        has_unrelated_title = candidates.title_similarity < MIN_ALTERNATIVE_TITLE
+        is_plausible &= has_type | ~has_unrelated_title
+    return is_plausible
+
+
+def _eligible_groups(schema: AttributeSchema, diff: AttributeDiff, other_type: Bools) -> Bools:
+    """[candidates, attributes] the groups that each candidate may join.
+
+    Mustard is no larger size of ketchup: it can only be compared by its type, and only if the two share a category.
     """
-    fits = contrast.differs.copy()
-    if scheme.kind is None:
-        return fits, np.zeros(len(fits), bool)
-    strangers = fits[:, scheme.kind] & (contrast.overlap[:, scheme.kind] == 0)
-    fits[strangers] = False
-    if scheme.family is not None:
-        fits[:, scheme.family] = False
-        fits[strangers, scheme.kind] = contrast.overlap[strangers, scheme.family] > 0
-    fits[:, scheme.kind] &= scheme.attributes[scheme.kind].shown
-    return fits, strangers
+    eligible = diff.differs.copy()
+    for column, attribute in enumerate(schema.attributes):
+        if "currency" in attribute.name.lower():  # prices in two currencies say nothing of each other
+            costs = np.array([is_cost(each) for each in schema.attributes])
+            eligible &= ~(diff.differs[:, column, None] & costs)
+    if schema.product_type is None:
+        return eligible
+    eligible[other_type] = False
+    if schema.category is not None:
+        eligible[:, schema.category] = False
+        eligible[other_type, schema.product_type] = diff.overlap[other_type, schema.category] > 0
+    eligible[:, schema.product_type] &= schema.attributes[schema.product_type].shown
+    return eligible
 
 
-def _importance(scheme: Scheme, utility: Floats, fits: Bools, gaps: Floats) -> list[float]:
+def _very_similar(candidates: Candidates, same_type: Bools) -> Bools:
+    """Those that differ in no attribute, and are shown to be the same thing: by their titles, where both have one."""
+    diff = candidates.diff
+    agrees = ~(diff.differs | diff.incomparable).any(axis=1)
+    is_same_thing = np.where(
+        np.isnan(candidates.title_similarity),
+        same_type | candidates.is_observed,
+        candidates.title_similarity >= MIN_VERY_SIMILAR_TITLE,
+    )
+    very_similar: Bools = agrees & is_same_thing
+    return very_similar
+
+
+def _importance(schema: AttributeSchema, candidates: Candidates, eligible: Bools, is_alternative: Bools) -> list[float]:
     """As in the paper, an attribute weighs as much as its best pair. Equal values count too: they are why it matters.
 
-    Other kinds and higher prices are last resorts, and weigh nothing.
+    Other product types and higher prices are last resorts, and weigh nothing.
     """
-    best = utility.max(axis=0, initial=0).tolist()
-    for column, attribute in enumerate(scheme.attributes):
-        is_kind, is_cost = column == scheme.kind, attribute.spread and _is_cost(attribute)
-        if (is_kind and not fits[:, column].any()) or (is_cost and gaps[:, column].min(initial=0) >= 0):
-            best[column] = 0
-    total = sum(best) or 1
-    return [weight / total for weight in best]
+    utility = candidates.probability[:, None] * candidates.attention
+    weights = utility[is_alternative].max(axis=0, initial=0).tolist()
+    for column, attribute in enumerate(schema.attributes):
+        if column == schema.product_type and not eligible[is_alternative, column].any():
+            weights[column] = 0
+        if is_cost(attribute) and candidates.diff.gap[is_alternative, column].min(initial=0) >= 0:
+            weights[column] = 0
+    total = sum(weights) or 1
+    return [weight / total for weight in weights]
+
+
+def _utility(candidates: Candidates, eligible: Bools, columns: list[int]) -> Floats:
+    """[candidates, columns] what each candidate would add to each group.
+
+    Its relevance is divided among all that it differs in, so a group prefers those that differ in little else.
+    """
+    shares = (candidates.attention + ATTENTION_SMOOTHING) * eligible
+    shares *= (np.maximum(candidates.relevance, 1e-6) / (shares.sum(axis=1) + 1e-9))[:, None]
+    gaps = candidates.diff.gap[:, columns]
+    gap_discount = np.where(gaps == 0, 1, np.minimum(np.abs(gaps) / SLIGHT_GAP, 1))
+    utility: Floats = shares[:, columns] * gap_discount * REPEAT_DISCOUNT ** _repeats(candidates.diff.keys[:, columns])
+    return utility
 
 
 def _repeats(keys: Ints) -> Ints:
     """[candidates, attributes] how many better candidates have the same value."""
-    places, columns = np.arange(len(keys)), np.ascontiguousarray(keys.T)
-    counts: Ints = ((columns[:, :, None] == columns[:, None]) & (places < places[:, None])).sum(axis=2).T
+    ranks = np.arange(len(keys))
+    columns = np.ascontiguousarray(keys.T)
+    is_equal = columns[:, :, None] == columns[:, None]
+    counts: Ints = (is_equal & (ranks < ranks[:, None])).sum(axis=2).T
     return counts
 
 
-def _direction(attribute: Attribute, lower: float, higher: float) -> int:
+def _direction(attribute: Attribute, utility_below: float, utility_above: float) -> int:
     """-1 for smaller amounts, 1 for larger, 0 for names. Nobody asks for a higher price while there is a lower."""
-    if lower and (lower >= higher or _is_cost(attribute)):
+    if utility_below and (utility_below >= utility_above or is_cost(attribute)):
         return -1
-    return int(higher > 0)
-
-
-@cache
-def _is_cost(attribute: Attribute) -> bool:
-    return not COSTS.isdisjoint(words_of(attribute.name))
-
-
-@cache
-def _headline(attribute: Attribute, direction: int) -> str:
-    if not direction:
-        return f"Compare by {attribute.label}"
-    words = {*words_of(attribute.name), *words_of(attribute.label)}
-    wording = ("Earlier", "Later") if words & TIMES else ("Smaller", "Larger") if words & SIZES else ("Lower", "Higher")
-    return f"{wording[direction > 0]} {attribute.label}"
+    return int(utility_above > 0)

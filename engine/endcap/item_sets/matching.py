@@ -11,9 +11,9 @@ def b_matching(utility: Floats, size: int, overlap: int) -> Bools:
     """[items, groups] with at most `size` items a group and `overlap` groups an item, and none of utility 0. Exact."""
     items, groups = utility.shape
     chosen = np.zeros(utility.shape, bool)
-    if overlap == 1:  # an assignment to seats, which is a hundred times quicker than the general program
-        rows, seats = linear_sum_assignment(utility.repeat(size, axis=1), maximize=True)
-        chosen[rows, seats // size] = True
+    if overlap == 1:  # an assignment to the groups' slots, a hundred times quicker than the general program
+        rows, slots = linear_sum_assignment(utility.repeat(size, axis=1), maximize=True)
+        chosen[rows, slots // size] = True
     elif utility.any():
         each_item = LinearConstraint(sparse.kron(sparse.eye_array(items), np.ones((1, groups))), ub=overlap)
         each_group = LinearConstraint(sparse.kron(np.ones((1, items)), sparse.eye_array(groups)), ub=size)

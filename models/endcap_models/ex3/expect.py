@@ -1,7 +1,7 @@
 """Expect: the Attribute Differentiating Network, which says whether a candidate is a substitute, and on what grounds.
 
-Attention that is trained on the verdict alone may signal it by looking away from the deciding attribute. So each
-attribute also gives a verdict of its own, and the attention is drawn to the one that is most nearly right.
+Attention that is trained on the label alone may signal it by looking away from the deciding attribute. So an auxiliary
+head predicts the label from each attribute alone, and the attention is drawn to the one that predicts it best.
 """
 
 import math
@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-LETTER = 16  # the width of a byte's embedding
-MASKED = 0.3  # what the random mask leaves of an attribute's attention
-BLIND = 0.5  # the share of pairs that are trained without the item vectors, which would otherwise do all the work
-SHARPNESS = 4  # how strongly the attention's target favours the best attribute
-NEGATIVE = 0.25  # the weight of that target for a pair that isn't substitutes; they are the majority
+BYTE_EMBEDDING_SIZE = 16
+MASKED_ATTENTION = 0.3  # what the random mask leaves of an attribute's attention
+VECTOR_DROPOUT = 0.5  # the share of pairs trained without the item vectors, which would otherwise do all the work
+TARGET_SHARPNESS = 4  # how strongly the attention's target favours the best attribute
+NEGATIVE_WEIGHT = 0.25  # the weight of that target for a pair that isn't substitutes; they are the majority
 
 
 def _mlp(inputs: int, width: int) -> nn.Module:
@@ -22,80 +22,93 @@ def _mlp(inputs: int, width: int) -> nn.Module:
 
 
 class ValueEncoder(nn.Module):
+    """A character CNN, so that any value has an encoding, even one that arrives after the training."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.letters = nn.Embedding(257, LETTER, padding_idx=0)
-        self.first, self.second = nn.Conv1d(LETTER, width, 3, padding=1), nn.Conv1d(width, width, 3, padding=1)
+        self.bytes = nn.Embedding(257, BYTE_EMBEDDING_SIZE, padding_idx=0)
+        self.first = nn.Conv1d(BYTE_EMBEDDING_SIZE, width, 3, padding=1)
+        self.second = nn.Conv1d(width, width, 3, padding=1)
 
     def forward(self, characters: Tensor) -> Tensor:
         """[values, width] from [values, length] bytes plus 1. Padding, which is 0, changes nothing."""
-        real = (characters > 0)[:, None].float()
-        hidden = self.first(self.letters(characters).transpose(1, 2)).relu() * real
-        codes: Tensor = (self.second(hidden).relu() * real).amax(-1)
+        is_real = (characters > 0)[:, None].float()
+        hidden = self.first(self.bytes(characters).transpose(1, 2)).relu() * is_real
+        codes: Tensor = (self.second(hidden).relu() * is_real).amax(-1)
         return codes
 
 
 class Expect(nn.Module):
-    frequency: Tensor
-
     def __init__(self, frequency: Tensor, features: int, width: int) -> None:
         """`frequency` [attributes] is the share of the items that have each."""
         super().__init__()
-        self.register_buffer("frequency", frequency)
+        self.frequency = nn.Buffer(frequency)
         self.attributes = nn.Parameter(torch.randn(len(frequency), width))
         self.pair = nn.Linear(2 * width, width)
         # One layer over [attribute; pivot's value; candidate's value], split so that the pivot's part is done once.
-        self.pivot_value, self.candidate_value = nn.Linear(width, width, bias=False), nn.Linear(width, width)
+        self.pivot_value = nn.Linear(width, width, bias=False)
+        self.candidate_value = nn.Linear(width, width)
         self.features = nn.Parameter(torch.randn(len(frequency), features, width))
         self.difference = nn.Linear(width, width)
         self.mix = _mlp(4 * width, width)
-        self.query, self.key, self.value = (nn.Linear(width, width, bias=False) for _ in range(3))
-        self.attended, self.settled, self.output = nn.LayerNorm(width), nn.LayerNorm(width), _mlp(width, width)
-        self.verdict, self.witness = nn.Linear(2 * width, 1), nn.Linear(width, 1)
+        self.query = nn.Linear(width, width, bias=False)
+        self.key = nn.Linear(width, width, bias=False)
+        self.value = nn.Linear(width, width, bias=False)
+        self.attention_norm = nn.LayerNorm(width)
+        self.feed_forward_norm = nn.LayerNorm(width)
+        self.feed_forward = _mlp(width, width)
+        self.output_head = nn.Linear(2 * width, 1)
+        self.attribute_head = nn.Linear(width, 1)
 
     def forward(self, vectors: Tensor, codes: Tensor, features: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
-        """Each candidate's chance [n] of being a substitute, and its attention [n, attributes].
+        """Each candidate's probability [n] of being a substitute, and its attention [n, attributes].
 
         `vectors` [1 + n, width] and `codes` [1 + n, attributes, width] are the pivot's and then the candidates'.
-        `features` [n, attributes, features] contrast their values, and `present` says which a candidate has.
+        `features` [n, attributes, features] compare their values, and `present` says which a candidate has.
         """
         pairs = torch.cat((vectors[:1].expand_as(vectors[1:]), vectors[1:]), -1)
-        logits, attention = self.judge(pairs, self.differences(codes[:1], codes[1:], features), present)
+        logits, attention = self.classify(pairs, self.differences(codes[:1], codes[1:], features), present)
         return logits.sigmoid(), attention
 
     def differences(self, pivot_codes: Tensor, codes: Tensor, features: Tensor) -> Tensor:
-        contrasts = (features.transpose(0, 1) @ self.features).transpose(0, 1)
-        hidden = self.attributes + self.pivot_value(pivot_codes) + self.candidate_value(codes) + contrasts
+        """[n, attributes, width] how each candidate's value stands to the pivot's."""
+        compared = (features.transpose(0, 1) @ self.features).transpose(0, 1)
+        hidden = self.attributes + self.pivot_value(pivot_codes) + self.candidate_value(codes) + compared
         differences: Tensor = self.difference(hidden.relu())
         return differences
 
-    def judge(self, pairs: Tensor, differences: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+    def classify(self, pairs: Tensor, differences: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+        """The logit [n] that each pair are substitutes, and its attention [n, attributes]."""
         pair = self.pair(pairs)
-        each = pair[:, None].expand_as(differences)
-        mixed = self.mix(torch.cat((each, differences, each * differences, (each - differences).abs()), -1))
+        repeated = pair[:, None].expand_as(differences)
+        mixed = self.mix(torch.cat((repeated, differences, repeated * differences, (repeated - differences).abs()), -1))
         query = self.query(pair)
         attention = self.attention(query, self.key(mixed), present)
-        attended = self.attended(query + self.value((attention[..., None] * mixed).sum(1)))
-        settled = self.settled(attended + self.output(attended))
-        return self.verdict(torch.cat((pair, settled), -1))[:, 0], attention
+        attended = self.attention_norm(query + self.value((attention[..., None] * mixed).sum(1)))
+        output = self.feed_forward_norm(attended + self.feed_forward(attended))
+        return self.output_head(torch.cat((pair, output), -1))[:, 0], attention
 
     def attention(self, query: Tensor, keys: Tensor, present: Tensor) -> Tensor:
         """The temperature and the random mask keep common attributes from taking it all. It is 0 where missing."""
         logits = (keys * query[:, None]).sum(-1) / (math.sqrt(query.shape[-1]) * (1 + self.frequency))
         if self.training:
-            logits = logits + math.log(MASKED) * (torch.rand_like(logits) < self.frequency)
+            logits = logits + math.log(MASKED_ATTENTION) * (torch.rand_like(logits) < self.frequency)
         return _softmax_over(present, logits)
 
     def loss(self, vectors: Tensor, codes: Tensor, features: Tensor, present: Tensor, labels: Tensor) -> Tensor:
         """For a batch of pairs: `vectors` are [batch, 2, width] and `codes` [batch, 2, attributes, width]."""
-        pairs = vectors.flatten(1) * (torch.rand(len(vectors), 1) >= BLIND)
+        pairs = vectors.flatten(1) * (torch.rand(len(vectors), 1) >= VECTOR_DROPOUT)
         differences = self.differences(codes[:, 0], codes[:, 1], features)
-        logits, attention = self.judge(pairs, differences, present)
-        testimony = self.witness(differences)[..., 0]
-        alone = F.binary_cross_entropy_with_logits(testimony, labels[:, None].expand_as(testimony), present.float())
-        target = _softmax_over(present, SHARPNESS * F.logsigmoid(testimony.detach() * (2 * labels[:, None] - 1)))
-        drawn = -((target * (attention + 1e-6).log()).sum(1) * labels.clamp(min=NEGATIVE)).mean()
-        return F.binary_cross_entropy_with_logits(logits, labels) + alone * present.shape[1] + drawn
+        logits, attention = self.classify(pairs, differences, present)
+
+        attribute_logits = self.attribute_head(differences)[..., 0]
+        attribute_labels = labels[:, None].expand_as(attribute_logits)
+        attribute_loss = F.binary_cross_entropy_with_logits(attribute_logits, attribute_labels, present.float())
+
+        log_likelihoods = F.logsigmoid(attribute_logits.detach() * (2 * attribute_labels - 1))
+        target = _softmax_over(present, TARGET_SHARPNESS * log_likelihoods)
+        attention_loss = -((target * (attention + 1e-6).log()).sum(1) * labels.clamp(min=NEGATIVE_WEIGHT)).mean()
+        return F.binary_cross_entropy_with_logits(logits, labels) + attribute_loss * present.shape[1] + attention_loss
 
 
 def _softmax_over(present: Tensor, logits: Tensor) -> Tensor:

@@ -2,14 +2,19 @@
 
 from torch import Tensor, nn
 
-HIDDEN = 128
-RADIUS = MARGIN = 1.0  # the paper's λ and ε
+HIDDEN_SIZE = 128
+RADIUS = 1.0  # the paper's λ
+MARGIN = 1.0  # its ε
 
 
 def encoder(features: int, width: int) -> nn.Module:
     """The last layer is linear: behind a ReLU the items can collapse to one point."""
     return nn.Sequential(
-        nn.Linear(features, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, width)
+        nn.Linear(features, HIDDEN_SIZE),
+        nn.ReLU(),
+        nn.Linear(HIDDEN_SIZE, HIDDEN_SIZE),
+        nn.ReLU(),
+        nn.Linear(HIDDEN_SIZE, width),
     )
 
 
@@ -21,4 +26,6 @@ def affinity(pivots: Tensor, sets: Tensor) -> Tensor:
 
 
 def extract_loss(pivots: Tensor, substitutes: Tensor, others: Tensor) -> Tensor:
-    return ((MARGIN - affinity(pivots, substitutes)).relu() + (MARGIN + affinity(pivots, others)).relu()).mean()
+    pull = (MARGIN - affinity(pivots, substitutes)).relu()
+    push = (MARGIN + affinity(pivots, others)).relu()
+    return (pull + push).mean()

@@ -3,15 +3,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from endcap.catalogue.dates import Date
 from endcap.errors import InputError
-from endcap.item_sets.values import READING, contrast, read
+from endcap.item_sets.values import PARSED_VALUE, compare, parse_value
 from endcap_models.ex3.config import EX3Config
-from endcap_training.item_sets.attributes import table_of
+from endcap_training.item_sets.attributes import build_table
 
 
-def compared(pivot, candidate, measured=True):
-    readings = np.frombuffer(b"".join(read(value, measured)[0] for value in (pivot, candidate)), READING)
-    found = contrast(readings[:1], readings[1:], np.ones(1))
+def compared(pivot, candidate, as_amount=True):
+    values = np.frombuffer(b"".join(parse_value(value, as_amount)[0] for value in (pivot, candidate)), PARSED_VALUE)
+    found = compare(values[:1], values[1:], np.ones(1))
     return found._make(part.item() for part in found)
 
 
@@ -19,7 +20,9 @@ def compared(pivot, candidate, measured=True):
     "spellings",
     [
         ["32 LD", "32 LOAD", "32 LOADS", "32  loads", "32.0 Ld."],
-        ["1 LB", "16 OZ", "16oz", "16 fl. oz", "16 OZ CAN", "１６ ＯＺ"],
+        ["1 LB", "16 OZ", "16oz", "16 OZ CAN", "１６ ＯＺ"],
+        ["1 PT", "16 fl. oz"],
+        ["1.000 g", "1,000 kg", "1.000 kg", "1000 g"],
         ["1 1/2 lbs", "24 OZ", "1.5 LB", "1,5 lb"],
         ["HALF GAL", "1/2 GA", "64 OZ"],
         ["1 kg", "1,000 g", "ca. 1000 grams"],
@@ -42,14 +45,33 @@ def test_amounts_have_a_direction(small, large):
     assert compared(small, large).gap > 0 > compared(large, small).gap
 
 
-@pytest.mark.parametrize(("pivot", "other"), [("32 LD", "100 OZ"), (None, "red"), ("red", None), ("OPI", "Unknown")])
+@pytest.mark.parametrize(
+    ("pivot", "other"), [("32 LD", "100 OZ"), ("1 kg", "1 l"), (None, "red"), ("red", None), ("OPI", "Unknown")]
+)
 def test_what_cannot_be_compared_is_not_known_to_differ(pivot, other):
     assert not compared(pivot, other).differs
 
 
 def test_a_name_that_is_a_number_has_no_direction():
-    found = compared(69, 1046, measured=False)
+    found = compared(69, 1046, as_amount=False)
     assert (found.differs, found.gap) == (True, 0)
+
+
+def test_clothes_sizes_that_count_downwards_have_no_direction():
+    assert compared("2XS", "3XS").gap == 0 < compared("2XL", "3XL").gap
+
+
+def test_dates_compare_by_the_day():
+    assert compared(Date("2025-09-30"), Date("2025-10-01T08:00:00Z")).gap > 0
+    assert compared(Date("1969-12-31"), Date("1950-01-01")).gap < 0
+    assert not compared(Date("2025-10-01"), Date("2025-10-01T08:00:00Z")).differs
+
+
+def test_the_products_dates_are_compared_and_the_records_are_not():
+    dates = [Date.at(86400 * day) for day in range(20)]
+    (attribute,) = build_table({"expires": dates, "updated_at": dates}, 20, EX3Config()).attributes
+    assert (attribute.name, attribute.is_date) == ("expires", True)
+    assert attribute.spread == pytest.approx(np.std(range(20)))
 
 
 def test_lists_overlap():
@@ -87,8 +109,8 @@ COLUMNS = {
 }
 
 
-def test_ids_prose_and_constants_are_left_out_and_kinds_are_found():
-    table = table_of(COLUMNS, 20, EX3Config())
+def test_ids_prose_and_constants_are_left_out_and_product_types_are_found():
+    table = build_table(COLUMNS, 20, EX3Config())
     assert {attribute.label: attribute.spread > 0 for attribute in table.attributes} == {
         "manufacturer": False,
         "price": True,
@@ -97,15 +119,15 @@ def test_ids_prose_and_constants_are_left_out_and_kinds_are_found():
         "product type": False,
         "roast type": False,
     }
-    assert [table.attributes[kind].name for kind in table.kinds] == ["product_type", "category"]
+    assert [table.attributes[column].name for column in table.type_columns] == ["product_type", "category"]
 
 
-def test_settings_name_the_kinds_and_a_label_brings_an_attribute_back():
-    table = table_of(COLUMNS, 20, EX3Config(kinds=["roast_type"], labels={"upc": "code"}, leave_out=["price"]))
-    assert [table.attributes[kind].name for kind in table.kinds] == ["roast_type"]
+def test_settings_name_the_product_type_and_a_label_brings_an_attribute_back():
+    table = build_table(COLUMNS, 20, EX3Config(kinds=["roast_type"], labels={"upc": "code"}, leave_out=["price"]))
+    assert [table.attributes[column].name for column in table.type_columns] == ["roast_type"]
     assert {attribute.label for attribute in table.attributes} & {"code", "price"} == {"code"}
 
 
 def test_a_misspelt_attribute_is_named():
     with pytest.raises(InputError, match=r"'prise'.*Did you mean 'price'"):
-        table_of(COLUMNS, 20, EX3Config(leave_out=["prise"]))
+        build_table(COLUMNS, 20, EX3Config(leave_out=["prise"]))

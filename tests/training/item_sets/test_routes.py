@@ -204,9 +204,10 @@ def test_a_catalogue_alone_is_enough(trained, groceries):
         assert "coffee" not in kinds_of(ids_of(client, "/bought-together", item_id="coffee-0"))
 
 
-def test_orders_alone_are_enough(trained, orders):
+def test_orders_alone_give_lists_but_no_ground_to_call_anything_very_similar(trained, orders):
     with serving(trained(orders)) as client:
-        assert [group["headline"] for group in groups_of(client, "coffee-0").values()] == ["Very similar"]
+        assert groups_of(client, "coffee-0") == {}
+        assert {entry["source"] for entry in entries_of(client, "/similar/coffee-0")} == {"ex3"}
         assert "filter" in kinds_of(ids_of(client, "/bought-together", item_id="coffee-0", k=3))
 
 

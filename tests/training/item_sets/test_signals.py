@@ -4,20 +4,21 @@ import pytest
 from endcap.errors import InputError
 from endcap.manifest import Manifest
 from endcap_models.ex3.config import EX3Config
-from endcap_training.item_sets.attributes import table_of
-from endcap_training.item_sets.complements import complements
-from endcap_training.item_sets.pairs import LARGEST_GROUP, entries, lists, nothing
+from endcap_training.item_sets.attributes import build_table
+from endcap_training.item_sets.complements import find_complements
+from endcap_training.item_sets.cooccurrence import MAX_GROUP_ITEMS
+from endcap_training.item_sets.pairs import empty, entries, to_lists
 from endcap_training.item_sets.signals import Signals
 
 
 def signals_of(dataset):
     size = len(dataset.item_ids)
-    table = table_of(dataset.attributes, size, EX3Config())
+    table = build_table(dataset.attributes, size, EX3Config())
     return Signals(dataset, table, np.zeros((size, 0), "f4"), np.random.default_rng(0))
 
 
 def substitutes_of(dataset):
-    pairs, signal, _ = signals_of(dataset).substitutes()
+    pairs, signal, _ = signals_of(dataset).find_substitutes()
     return signal, {(dataset.item_ids[a], dataset.item_ids[b]) for a, b, _ in zip(*entries(pairs), strict=True)}
 
 
@@ -39,9 +40,9 @@ def test_links_are_viewed_and_bought_instead_but_not_together(read):
 
 def test_an_item_that_was_left_is_replaced_by_what_was_bought(read):
     events = [
-        {"session_id": visit, "item_id": f"{item}{visit % 5}", "event_type": kind, "timestamp": 1.7e9 + step}
+        {"session_id": visit, "item_id": f"{item}{visit % 5}", "event_type": event_type, "timestamp": 1.7e9 + step}
         for visit in range(40)
-        for step, (item, kind) in enumerate(
+        for step, (item, event_type) in enumerate(
             [("left", "view"), ("seen", "view"), ("taken", "view"), ("taken", "purchase")]
         )
     ]
@@ -51,7 +52,7 @@ def test_an_item_that_was_left_is_replaced_by_what_was_bought(read):
     assert {item for pivot, item in pairs if pivot == "taken3"} == {"left3", "seen3"}  # it was never left
 
 
-def test_purchases_give_those_of_a_kind_that_share_buyers_beyond_chance(read, orders, groceries):
+def test_purchases_give_those_of_a_type_that_share_buyers_beyond_chance(read, orders, groceries):
     signal, pairs = substitutes_of(read(orders, groceries))
     by_id = {item["item_id"]: (item["product_type"], item["manufacturer_id"]) for item in groceries}
     assert signal == "shared buyers"
@@ -59,12 +60,12 @@ def test_purchases_give_those_of_a_kind_that_share_buyers_beyond_chance(read, or
     assert all(by_id[pivot] == by_id[item] for pivot, item in pairs)
 
 
-def test_a_pair_that_is_always_bought_together_is_a_complement_even_within_a_kind(read):
+def test_a_pair_that_is_always_bought_together_is_a_complement_even_within_a_type(read):
     items = [{"item_id": f"{name}{n}", "category": f"c{n}"} for name in ("tent", "pegs") for n in range(8)]
     events = [{"order_id": order, "item_id": f"{name}{order % 8}"} for order in range(80) for name in ("tent", "pegs")]
     dataset = read(events, items)
     assert substitutes_of(dataset)[1] == set()
-    best = lists(complements(signals_of(dataset), nothing(16)), 1)[0]
+    best = to_lists(find_complements(signals_of(dataset), empty(16)), 1)[0]
     assert dataset.item_ids[best[dataset.item_ids.index("tent3"), 0]] == "pegs3"
 
 
@@ -72,8 +73,8 @@ def test_a_huge_order_is_sampled_and_relates_nothing(read):
     usual = [{"order_id": n, "item_id": f"item{n % 500 * 2 + side}"} for n in range(2500) for side in (0, 1)]
     dataset = read(usual + [{"order_id": "huge", "item_id": f"item{n}"} for n in range(1000)])
     signals = signals_of(dataset)
-    assert signals.baskets[0].members.sum(axis=1).max() == LARGEST_GROUP
-    best = lists(complements(signals, nothing(1000)), 1)[0][:, 0]
+    assert signals.orders.cooccurrence.group_items.sum(axis=1).max() == MAX_GROUP_ITEMS
+    best = to_lists(find_complements(signals, empty(1000)), 1)[0][:, 0]
     assert all(
         int(dataset.item_ids[other][4:]) == int(item[4:]) ^ 1
         for item, other in zip(dataset.item_ids, best, strict=True)

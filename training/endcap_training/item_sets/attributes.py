@@ -1,26 +1,45 @@
-"""Which attributes are worth comparing on, how each is read, and which names an item's kind."""
+"""Which attributes are worth comparing on, how each is parsed, and which names an item's product type."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from endcap.arrays import Floats, Ints
 from endcap.catalogue.content_vectors import PROSE
+from endcap.catalogue.dates import Date
 from endcap.errors import InputError
 from endcap.events.changes import Value
-from endcap.item_sets.values import READING, Attribute, Contrast, Readings, contrast, read, words_of
+from endcap.item_sets.schema import Attribute, split_name
+from endcap.item_sets.values import PARSED_VALUE, AttributeDiff, ParsedValues, compare, parse_value
 from endcap_models.ex3.config import EX3Config
 
-MAX_ATTRIBUTES = 24  # the fullest; each adds to the cost of every request
-NEVER = {"item_id", "available", "group_id", "title", "name", "product_name", "item_name"}
-# By the last word of an attribute's name.
+MAX_ATTRIBUTES = 24  # the fullest are kept; each adds to the cost of every request
+MAX_DISTINCT_SHARE = 0.9  # names that are more often distinct than this are ids
+IGNORED_NAMES = {"item_id", "available", "group_id", "title", "name", "product_name", "item_name"}
+# By the last word of an attribute's name: those that identify an item, and those whose numbers are no amounts.
 IDENTIFIERS = {"title", "description", "image", "url", "link", "sku", "upc", "ean", "gtin", "isbn", "asin", "barcode"}
-NAMES = {"id", "code", "no", "number", "maker", "manufacturer", "brand", "vendor", "supplier", "seller", "model", "zip"}
-# By the whole name: product_type and category_2 are kinds, and roast_type isn't.
-KIND = re.compile(
+NOMINAL = {
+    "id",
+    "code",
+    "no",
+    "number",
+    "maker",
+    "manufacturer",
+    "brand",
+    "vendor",
+    "supplier",
+    "seller",
+    "model",
+    "zip",
+}
+# By any word of a date's name: those that describe the shop's record, and not the product.
+RECORD_DATES = {"created", "added", "updated", "modified", "changed", "imported", "synced", "timestamp"}
+# By the whole name: product_type and category_2 are product types, and roast_type isn't.
+PRODUCT_TYPE_NAME = re.compile(
     r"((product|item|sub|main) ?)*"
     r"(type?|tipo|kind|class|line|family|commodity|[ck]at[eé]gor\w+|genres?|aisle|section|department)"
     r"( ?(id|code|name|l?\d))*"
@@ -28,86 +47,130 @@ KIND = re.compile(
 
 
 @dataclass(frozen=True)
-class Table:
-    """Every item's values, as the engine will read them."""
+class AttributeTable:
+    """Every item's values, as the engine will parse them."""
 
     attributes: list[Attribute]
-    readings: Readings  # [items, attributes]
-    spellings: list[str]  # distinct
-    spelt: Ints  # [items, attributes] indexes `spellings`
-    kinds: list[int]  # the attributes that say what an item is, narrowest first
+    values: ParsedValues  # [items, attributes]
+    texts: list[str]  # the distinct normalised texts
+    text_indices: Ints  # [items, attributes] into `texts`
+    type_columns: list[int]  # the attributes that say what an item is: the product type, then the category
 
-    def of(self, items: Ints) -> "Table":
-        return replace(self, readings=self.readings[items], spelt=self.spelt[items])
+    def take(self, items: Ints) -> Self:
+        return replace(self, values=self.values[items], text_indices=self.text_indices[items])
 
-    def contrast(self, pivots: Ints, items: Ints, columns: Sequence[int] | slice = slice(None)) -> Contrast:
-        readings, spreads = self.readings[:, columns], np.array([each.spread for each in self.attributes])[columns]
-        return contrast(readings.take(pivots, axis=0), readings.take(items, axis=0), spreads)
+    def compare(self, pivots: Ints, items: Ints, columns: Sequence[int] | slice = slice(None)) -> AttributeDiff:
+        values = self.values[:, columns]
+        spreads = np.array([attribute.spread for attribute in self.attributes])[columns]
+        return compare(values.take(pivots, axis=0), values.take(items, axis=0), spreads)
 
-    def kinship(self, pivots: Ints, items: Ints, level: int = 0) -> Floats:
-        """How far each pair is of one kind, from 0 to 1. It is 0 where no attribute says."""
-        overlap: Floats = self.contrast(pivots, items, self.kinds[level : level + 1]).overlap.sum(axis=1)
+    def type_overlap(self, pivots: Ints, items: Ints, level: int = 0) -> Floats:
+        """How far each pair shares its product type or, at level 1, its category: from 0 to 1, and 0 if unknown."""
+        overlap: Floats = self.compare(pivots, items, self.type_columns[level : level + 1]).overlap.sum(axis=1)
         return overlap
 
-    def kind_numbers(self) -> Ints:
-        """[items]; an item of no known kind has a number to itself."""
-        keys = self.readings["key"][:, self.kinds[:1]].sum(axis=1, dtype=np.uint64)
-        return np.unique_inverse(np.where(keys > 0, keys, np.arange(len(keys), dtype=np.uint64))).inverse_indices
+    def product_types(self) -> Ints:
+        """[items] a number for each product type. An item of no known type has a number to itself."""
+        keys = self.values["key"][:, self.type_columns[:1]].sum(axis=1, dtype=np.uint64)
+        keys = np.where(keys > 0, keys, np.arange(len(keys), dtype=np.uint64))
+        return np.unique_inverse(keys).inverse_indices
 
 
-def table_of(columns: Mapping[str, Sequence[Value]], size: int, config: EX3Config) -> Table:
+class _Column(NamedTuple):
+    values: ParsedValues
+    texts: list[str]
+
+
+def build_table(columns: Mapping[str, Sequence[Value]], size: int, config: EX3Config) -> AttributeTable:
+    _check_names(columns, config)
+    if config.kinds is None:
+        type_names = [name for name, values in columns.items() if _is_product_type(name, values)]
+    else:
+        type_names = config.kinds
+    parsed = _parse_useful_columns(columns, type_names, config)
+    fullest = sorted(parsed, key=lambda name: (name not in type_names, -np.count_nonzero(parsed[name].values["key"])))
+    names = [name for name in parsed if name in fullest[:MAX_ATTRIBUTES]]
+    type_names = [name for name in type_names if name in names]
+    if config.kinds is None:  # the narrower level has more values
+        type_names.sort(key=lambda name: -len(np.unique(parsed[name].values["key"])))
+
+    values = np.zeros((size, len(names)), PARSED_VALUE)
+    text_indices = np.zeros((size, len(names)), np.int32)
+    texts = {"": 0}
+    attributes = []
+    for index, name in enumerate(names):
+        column = parsed[name]
+        values[:, index] = column.values
+        text_indices[:, index] = [texts.setdefault(text, len(texts)) for text in column.texts]
+        amounts = column.values["amount"][column.values["unit"] != 0]
+        attribute = Attribute(
+            name,
+            label=config.labels.get(name) or " ".join(split_name(name)).removesuffix(" id"),
+            spread=max(float(amounts.std()), 1e-6) if len(amounts) else 0,
+            shown=name not in config.leave_out,
+            is_date=_holds_dates(columns[name]),
+        )
+        attributes.append(attribute)
+    return AttributeTable(attributes, values, list(texts), text_indices, [names.index(name) for name in type_names[:2]])
+
+
+def _check_names(columns: Mapping[str, Sequence[Value]], config: EX3Config) -> None:
     for name in (*config.labels, *config.leave_out, *(config.kinds or ())):
         if name not in columns:
             hint = "".join(f" Did you mean {close!r}?" for close in get_close_matches(name, columns, 1))
             raise InputError(f"[model.ex3] names the attribute {name!r}, which no item has.{hint}")
-    kinds = config.kinds if config.kinds is not None else [name for name in columns if _is_kind(name, columns[name])]
-    found = {}
+
+
+def _is_product_type(name: str, values: Sequence[Value]) -> bool:
+    """Whatever its name, not if most items would be the only one of their type."""
+    if not PRODUCT_TYPE_NAME.fullmatch(" ".join(split_name(name))):
+        return False
+    return len(set(map(str, values))) <= len(values) / 2
+
+
+def _holds_dates(values: Sequence[Value]) -> bool:
+    return isinstance(next((value for value in values if value is not None), None), Date)
+
+
+def _parse_useful_columns(
+    columns: Mapping[str, Sequence[Value]], type_names: Sequence[str], config: EX3Config
+) -> dict[str, _Column]:
+    parsed = {}
     for name, values in columns.items():
-        is_wanted = name in kinds or name in config.labels
-        if is_wanted or (name.lower() not in NEVER and words_of(name)[-1] not in IDENTIFIERS):
-            readings, spellings = _read(values, name not in kinds and words_of(name)[-1] not in NAMES)
-            if _tells_apart(readings, spellings, is_wanted) and (name in kinds or name not in config.leave_out):
-                found[name] = readings, spellings
-    fullest = sorted(found, key=lambda name: (name not in kinds, -np.count_nonzero(found[name][0]["key"])))
-    names = [name for name in found if name in fullest[:MAX_ATTRIBUTES]]
-    kinds = [name for name in kinds if name in names]
-    if config.kinds is None:
-        kinds.sort(key=lambda name: -len(np.unique(found[name][0]["key"])))
-
-    table, spelt = np.zeros((size, len(names)), READING), np.zeros((size, len(names)), np.int32)
-    numbers = {"": 0}
-    attributes = []
-    for column, name in enumerate(names):
-        table[:, column], spellings = found[name]
-        spelt[:, column] = [numbers.setdefault(spelling, len(numbers)) for spelling in spellings]
-        amounts = table["amount"][table["unit"][:, column] != 0, column]
-        spread = max(float(amounts.std()), 1e-6) if len(amounts) else 0
-        label = config.labels.get(name) or " ".join(words_of(name)).removesuffix(" id")
-        attributes.append(Attribute(name, label, spread, name not in config.leave_out))
-    return Table(attributes, table, list(numbers), spelt, [names.index(name) for name in kinds[:2]])
+        words = split_name(name)
+        is_type = name in type_names
+        is_requested = is_type or name in config.labels
+        is_record_date = _holds_dates(values) and not RECORD_DATES.isdisjoint(words)
+        is_ignored = name.lower() in IGNORED_NAMES or words[-1] in IDENTIFIERS or is_record_date
+        if (is_ignored and not is_requested) or (name in config.leave_out and not is_type):
+            continue
+        column = _parse_column(values, as_amounts=not is_type and words[-1] not in NOMINAL)
+        if _tells_items_apart(column, is_requested):
+            parsed[name] = column
+    return parsed
 
 
-def _is_kind(name: str, values: Sequence[Value]) -> bool:
-    """Whatever its name, not if most items would be the only one of theirs."""
-    return bool(KIND.fullmatch(" ".join(words_of(name)))) and len(set(map(str, values))) <= len(values) / 2
-
-
-def _read(values: Sequence[Value], may_be_measured: bool) -> tuple[Readings, list[str]]:
-    """As amounts if most of the values are, and otherwise as names."""
+def _parse_column(values: Sequence[Value], as_amounts: bool) -> _Column:
+    """As amounts if that is allowed and most of the values are, and otherwise as names."""
     distinct = {str(value): value for value in values}
-    known = {text: read(value, may_be_measured) for text, value in distinct.items()}
-    column = [known[str(value)] for value in values]
-    readings = np.frombuffer(b"".join(reading for reading, _ in column), READING)
-    if 0 < 2 * np.count_nonzero(readings["unit"]) < np.count_nonzero(readings["key"]):
-        return _read(values, False)
-    return readings, [spelling for _, spelling in column]
+    parsed = {key: parse_value(value, as_amounts) for key, value in distinct.items()}
+    rows = [parsed[str(value)] for value in values]
+    column = np.frombuffer(b"".join(packed for packed, _ in rows), PARSED_VALUE)
+    amounts = np.count_nonzero(column["unit"])
+    if 0 < amounts < np.count_nonzero(column["key"]) / 2:
+        return _parse_column(values, as_amounts=False)
+    return _Column(column, [text for _, text in rows])
 
 
-def _tells_apart(readings: Readings, spellings: Sequence[str], is_wanted: bool) -> bool:
-    """Not if all items agree. Nor if it is prose, or a name that hardly two items share, which makes it an id."""
-    keys = readings["key"][readings["key"] != 0]
+def _tells_items_apart(column: _Column, is_requested: bool) -> bool:
+    """Not if all items agree. Nor, unless the settings ask for it, if it holds prose or ids."""
+    keys = column.values["key"][column.values["key"] != 0]
     distinct = len(np.unique(keys))
-    if distinct < 2 or is_wanted or readings["unit"].any():
-        return distinct >= 2
-    longest = [max(map(len, spelling.split("|"))) for spelling in spellings if spelling]
-    return bool(np.median(longest) <= PROSE) and (distinct <= 0.9 * len(keys) or len(keys) < 10)
+    if distinct < 2:
+        return False
+    if is_requested or column.values["unit"].any():
+        return True
+    longest_members = [max(map(len, text.split("|"))) for text in column.texts if text]
+    is_prose = np.median(longest_members) > PROSE
+    is_id = len(keys) >= 10 and distinct > MAX_DISTINCT_SHARE * len(keys)
+    return not (is_prose or is_id)

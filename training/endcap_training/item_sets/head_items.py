@@ -1,4 +1,8 @@
-"""The items of a large catalogue that get lists of their own. Each of the others borrows a stand-in's."""
+"""The head of a large catalogue: the items that get lists of their own. A tail item borrows its proxy's.
+
+Unlike the neural models' head, this one covers every product type, and finds proxies by content. A list of substitutes
+is only of use to an item of the same type, and many items have no events at all.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -7,51 +11,64 @@ import numpy as np
 
 from endcap.arrays import Floats, Ints
 from endcap_training.data.dataset import Dataset
-from endcap_training.item_sets.pairs import places, search
+from endcap_training.item_sets.nearest import search
+from endcap_training.item_sets.pairs import ranks_within
 
-LEADERS = 3  # of each kind come first, so that few items need a stand-in of another kind
+MIN_ITEMS_PER_TYPE = 3  # these come first, so that few items need a proxy of another product type
 PROBES = 4
+ANY_TYPE = -1
 
 
 @dataclass(frozen=True)
-class Head:
+class HeadItems:
     items: Ints  # ascending
-    rows: Ints  # [every item] its own place in `items`, or its stand-in's, or -1 if it has none
+    rows: Ints  # [every item] its own index in `items`, or its proxy's, or -1 if it has none
 
     @classmethod
-    def of(cls, dataset: Dataset, kinds: Ints, looks: Floats, size: int, random: np.random.Generator) -> Self:
-        """The `size` items with the most events and links. A stand-in is the most alike of an item's kind."""
-        if len(kinds) <= size:
-            return cls(np.arange(len(kinds)), np.arange(len(kinds)))
+    def select(
+        cls, dataset: Dataset, product_types: Ints, content_vectors: Floats, max_items: int, random: np.random.Generator
+    ) -> Self:
+        """The items with the most events and links. A proxy is the most similar head item of the same product type."""
+        size = len(product_types)
+        if size <= max_items:
+            return cls(np.arange(size), np.arange(size))
         mentions = np.concatenate([dataset.events.item, *map(np.ravel, dataset.related.values())])
-        merit = np.bincount(mentions, minlength=len(kinds)) + 1 + random.random(len(kinds))
-        leads = (places(kinds, merit) < LEADERS) & (np.bincount(kinds)[kinds] > LEADERS)
-        items = np.sort(np.lexsort((merit, leads))[-size:])
-        rows = np.full(len(kinds), -1)
-        rows[items] = np.arange(size)
-        if looks.size:
-            others = np.flatnonzero(rows < 0)
-            members = _by_kind(np.arange(size), kinds[items]) | {-1: np.arange(size)}
-            for kind, some in _by_kind(others, np.where(np.isin(kinds, kinds[items]), kinds, -1)[others]).items():
-                rows[some] = members[kind][search(looks[items[members[kind]]], looks[some], 1, PROBES)[1][:, 0]]
+        popularity = np.bincount(mentions, minlength=size) + 1 + random.random(size)
+        type_sizes = np.bincount(product_types)[product_types]
+        leads_type = (ranks_within(product_types, popularity) < MIN_ITEMS_PER_TYPE) & (type_sizes > MIN_ITEMS_PER_TYPE)
+        items = np.sort(np.lexsort((popularity, leads_type))[-max_items:])
+        rows = np.full(size, -1)
+        rows[items] = np.arange(max_items)
+        if not content_vectors.size:
+            return cls(items, rows)
+
+        head_rows = _group_by_type(np.arange(max_items), product_types[items])
+        head_rows[ANY_TYPE] = np.arange(max_items)
+        tail = np.flatnonzero(rows < 0)
+        tail_types = np.where(np.isin(product_types[tail], product_types[items]), product_types[tail], ANY_TYPE)
+        for product_type, tail_items in _group_by_type(tail, tail_types).items():
+            candidates = head_rows[product_type]
+            _, nearest = search(content_vectors[items[candidates]], content_vectors[tail_items], 1, PROBES)
+            rows[tail_items] = candidates[nearest[:, 0]]
         return cls(items, rows)
 
-    def within(self, dataset: Dataset) -> Dataset:
-        """The events and links of the core's items, which are numbered anew. The attributes are left out."""
+    def restrict(self, dataset: Dataset) -> Dataset:
+        """The events and links of the head's items, which are renumbered. The attributes are left out."""
         if len(self.items) == len(self.rows):
             return dataset
-        inside, rows = np.isin(np.arange(len(self.rows)), self.items), self.rows.astype(np.int32)
-        events = dataset.events[inside[dataset.events.item]]
+        is_head = np.isin(np.arange(len(self.rows)), self.items)
+        rows = self.rows.astype(np.int32)
+        events = dataset.events[is_head[dataset.events.item]]
         return replace(
             dataset,
             events=replace(events, item=rows[events.item]),
             item_ids=[dataset.item_ids[item] for item in self.items],
             attributes={},
-            related={relation: rows[links[inside[links].all(axis=1)]] for relation, links in dataset.related.items()},
+            related={relation: rows[links[is_head[links].all(axis=1)]] for relation, links in dataset.related.items()},
         )
 
 
-def _by_kind(values: Ints, kinds: Ints) -> dict[int, Ints]:
-    order = np.argsort(kinds, kind="stable")
-    distinct, starts = np.unique(kinds[order], return_index=True)
+def _group_by_type(values: Ints, product_types: Ints) -> dict[int, Ints]:
+    order = np.argsort(product_types, kind="stable")
+    distinct, starts = np.unique(product_types[order], return_index=True)
     return dict(zip(distinct.tolist(), np.split(values[order], starts[1:]), strict=True))

@@ -1,105 +1,138 @@
-"""A pivot's pool of candidates, and all that is known of each pair but the pivot's own links."""
+"""A pivot's candidates, and all that is known of each pair but the pivot's own links."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from endcap.arrays import Floats, Ints
+from endcap_training.item_sets.nearest import nearest
 from endcap_training.item_sets.pairs import (
     Pairs,
-    at,
     entries,
-    itself,
-    leaders,
+    identity,
+    keep_top,
     matrix,
-    nearest,
-    reweighted,
-    shares,
-    strongest,
+    normalise_rows,
+    reweight,
+    top_items_by_type,
+    values_at,
     without,
 )
-from endcap_training.item_sets.signals import Signals, dots
+from endcap_training.item_sets.signals import Signals, pair_products
 
-EXTRACTED, SHARED, VOTED = 30, 30, 80  # candidates from Extract, from shared buyers and from like items' links
-LEADERS = 15  # and its kind's bestsellers, or an item with a hundred flavours would have no other candidate
-VOTERS, MAX_LINKS = 20, 100
+# How many candidates come from Extract, from shared users, and from the links of the pivot's neighbours.
+EXTRACT_CANDIDATES = 30
+USER_CANDIDATES = 30
+LINKED_CANDIDATES = 80
+BESTSELLER_CANDIDATES = 15  # of its product type, or an item with a hundred flavours would have no other candidate
+MAX_NEIGHBOURS = 20  # whose links are followed
+MAX_LINKS_PER_ITEM = 100
 
 
-class Pool(NamedTuple):
-    rows: Ints  # each pair's place among the pivots, ascending
+class Links(NamedTuple):
+    """The known relations between items, each [items, items]."""
+
+    substitutes: Pairs
+    copurchases: Pairs
+
+    def symmetric(self) -> "Links":
+        """Both ways, and no more than a few an item."""
+        return Links(*(keep_top((each.sign() + each.sign().T.tocsr()) / 2, MAX_LINKS_PER_ITEM) for each in self))
+
+
+class Candidates(NamedTuple):
+    rows: Ints  # each pair's index among the pivots, ascending
     items: Ints
-    resemblance: Floats  # from 0 to 1
+    heuristic_score: Floats  # from 0 to 1
     features: Floats  # [pairs, features]; none without links
 
 
-class Evidence:
+class PairFeatures:
     def __init__(self, signals: Signals, vectors: Floats) -> None:
         """`vectors` are Extract's."""
-        self._signals, self._vectors, self._squares = signals, vectors, np.square(vectors).sum(axis=1)
-        self._shared = strongest(signals.shared, SHARED)
-        self._near = nearest(vectors, EXTRACTED) + signals.alike + self._shared
-        kinds = signals.table.kind_numbers()
-        self._near += without(leaders(kinds, signals.buyers.counts, LEADERS)[kinds], itself(signals.size))
-        self._closest = signals.shared.max(axis=1).toarray().clip(1e-6)
-        keys = signals.table.readings["key"].T
-        self._commonness = np.zeros(keys.shape[::-1], np.float32)  # [items, attributes] of each one's value
-        for column, values in enumerate(keys):
-            _, _, value, counts = np.unique_all(values)
-            self._commonness[:, column] = np.log(counts[value])
+        self._signals = signals
+        self._vectors = vectors
+        self._squared_norms = np.square(vectors).sum(axis=1)
+        self._user_neighbours = keep_top(signals.user_neighbours, USER_CANDIDATES)
+        self._best_user_score = signals.user_neighbours.max(axis=1).toarray().clip(1e-6)
 
-    def pool(self, pivots: Ints, links: Sequence[Pairs] = ()) -> Pool:
-        """`links` are none, or the substitutes and the co-purchases as `voting` prepares them."""
-        rows, items, _ = entries(self._near[pivots])
-        resemblance, _ = self._resemblance(pivots[rows], items)
-        if not links:
-            return Pool(rows, items, resemblance, np.zeros((len(rows), 0), np.float32))
+        product_types = signals.table.product_types()
+        bestsellers = top_items_by_type(product_types, signals.histories.counts, BESTSELLER_CANDIDATES)[product_types]
+        self._neighbours = nearest(vectors, EXTRACT_CANDIDATES) + signals.content_neighbours + self._user_neighbours
+        self._neighbours += without(bestsellers, identity(signals.size))
 
-        def votes_of(voters: Pairs, relation: Pairs) -> Pairs:
-            """What the voters link to. A vote for the pivot itself would bring its own links in at the next step."""
-            return reweighted(shares(voters) @ relation, lambda rows, items, values: values * (items != pivots[rows]))
+        keys = signals.table.values["key"]
+        self._log_value_counts = np.zeros(keys.shape, np.float32)  # [items, attributes] how common each value is
+        for column in range(keys.shape[1]):
+            distinct = np.unique_all(keys[:, column])
+            self._log_value_counts[:, column] = np.log(distinct.counts[distinct.inverse_indices])
 
-        near = matrix(rows, items, resemblance, (len(pivots), self._signals.size))
-        # The powers give the closest items most of the say.
-        voters = strongest(near, VOTERS).power(4), self._signals.alike[pivots].power(4), self._shared[pivots].power(2)
-        by_near, by_looks, by_buyers = ([votes_of(some, relation) for relation in links] for some in voters)
-        agreed = by_near[0] * (near + by_buyers[0])
-        second_hand = [votes_of(strongest(some, VOTERS).power(2), links[0]) for some in (by_near[0], agreed)]
-        votes = [*by_near, *by_looks, *by_buyers, *second_hand]
+    def candidates(self, pivots: Ints, links: Links | None) -> Candidates:
+        """With symmetric `links`, what the pivots' neighbours link to is added, and the pairs get features."""
+        rows, items, _ = entries(self._neighbours[pivots])
+        scores, _ = self._heuristic_score(pivots[rows], items)
+        if links is None:
+            return Candidates(rows, items, scores, np.zeros((len(rows), 0), np.float32))
 
-        rows, items, _ = entries(near + strongest(by_near[0] + (by_near[1] + second_hand[0]) / 2, VOTED))
-        resemblance, columns = self._resemblance(pivots[rows], items)
-        columns += [resemblance, *(np.sqrt(at(some, rows, items)) for some in votes)]
-        columns += [values / _highest(rows, values) for values in columns]
-        counts = [self._signals.buyers.counts, *(np.diff(relation.indptr) for relation in links)]
-        columns += [np.log1p(count[items]) for count in counts] + [np.log1p(counts[0][pivots[rows]])]
-        contrast = self._signals.table.contrast(pivots[rows], items)
-        by_attribute = [contrast.differs, contrast.overlap, np.abs(contrast.gap), self._commonness[pivots[rows]]]
-        return Pool(rows, items, resemblance, np.column_stack([*columns, *by_attribute]).astype(np.float32))
+        neighbours = matrix(rows, items, scores, (len(pivots), self._signals.size))
+        linked, link_scores = self._follow_links(pivots, neighbours, links)
+        rows, items, _ = entries(neighbours + keep_top(linked, LINKED_CANDIDATES))
+        pair_pivots = pivots[rows]
+        scores, columns = self._heuristic_score(pair_pivots, items)
+        columns.append(scores)
+        columns += [np.sqrt(values_at(each, rows, items)) for each in link_scores]
+        columns += [values / _row_maximum(rows, values) for values in columns]
 
-    def _resemblance(self, pivots: Ints, items: Ints) -> tuple[Floats, list[Floats]]:
+        user_counts = self._signals.histories.counts
+        columns.append(np.log1p(user_counts[items]))
+        columns += [np.log1p(np.diff(relation.indptr)[items]) for relation in links]
+        columns.append(np.log1p(user_counts[pair_pivots]))
+        diff = self._signals.table.compare(pair_pivots, items)
+        by_attribute = [diff.differs, diff.overlap, np.abs(diff.gap), self._log_value_counts[pair_pivots]]
+        return Candidates(rows, items, scores, np.column_stack([*columns, *by_attribute]).astype(np.float32))
+
+    def _follow_links(self, pivots: Ints, neighbours: Pairs, links: Links) -> tuple[Pairs, list[Pairs]]:
+        """Score the items that the pivots' neighbours link to: once to choose candidates, and in each of eight ways."""
+
+        def follow(weighted_neighbours: Pairs, relation: Pairs) -> Pairs:
+            # The pivot itself is dropped, or the second hop would bring in its own links.
+            reached = normalise_rows(weighted_neighbours) @ relation
+            return reweight(reached, lambda rows, items, values: values * (items != pivots[rows]))
+
+        def follow_both(weighted_neighbours: Pairs) -> Links:
+            return Links(*(follow(weighted_neighbours, relation) for relation in links))
+
+        # The powers give the closest neighbours most of the weight.
+        by_score = follow_both(keep_top(neighbours, MAX_NEIGHBOURS).power(4))
+        by_content = follow_both(self._signals.content_neighbours[pivots].power(4))
+        by_users = follow_both(self._user_neighbours[pivots].power(2))
+        confirmed = by_score.substitutes * (neighbours + by_users.substitutes)
+        second_hop = follow(keep_top(by_score.substitutes, MAX_NEIGHBOURS).power(2), links.substitutes)
+        confirmed_second_hop = follow(keep_top(confirmed, MAX_NEIGHBOURS).power(2), links.substitutes)
+        overall = by_score.substitutes + (by_score.copurchases + second_hop) / 2
+        return overall, [*by_score, *by_content, *by_users, second_hop, confirmed_second_hop]
+
+    def _heuristic_score(self, pivots: Ints, items: Ints) -> tuple[Floats, list[Floats]]:
         """A fixed blend, for want of observed substitutes to learn one from, and its parts."""
         signals = self._signals
-        distance = self._squares[pivots] + self._squares[items] - 2 * dots(self._vectors, pivots, items)
-        shared = at(signals.shared, pivots, items)
+        products = pair_products(self._vectors, pivots, items)
+        distance = self._squared_norms[pivots] + self._squared_norms[items] - 2 * products
+        user_score = values_at(signals.user_neighbours, pivots, items)
         parts = [
-            (0.4, signals.similarity(pivots, items).clip(0)),
-            (0.2, np.sign(signals.table.kinship(pivots, items))),  # likeness already says how far two lists agree
-            (0.05, np.sign(signals.table.kinship(pivots, items, level=1))),
-            (0.15, shared / self._closest[pivots]),
-            (0.15, dots(signals.tastes, pivots, items).clip(0)),
+            (0.4, signals.content_similarity(pivots, items).clip(0)),
+            # Only the sign, since the content already says how far two lists of types agree.
+            (0.2, np.sign(signals.table.type_overlap(pivots, items))),
+            (0.05, np.sign(signals.table.type_overlap(pivots, items, level=1))),
+            (0.15, user_score / self._best_user_score[pivots]),
+            (0.15, pair_products(signals.svd_factors, pivots, items).clip(0)),
             (0.05, 1 / (1 + distance.clip(0))),
         ]
         blend = np.array([weight * part for weight, part in parts], np.float32).sum(axis=0)
-        return blend, [shared, *(part for _, part in parts)]
+        return blend, [user_score, *(part for _, part in parts)]
 
 
-def voting(links: Pairs) -> Pairs:
-    """Both ways, and no more than a few an item."""
-    return strongest((links.sign() + links.sign().T.tocsr()) / 2, MAX_LINKS)
-
-
-def _highest(rows: Ints, values: Floats) -> Floats:
-    highest = np.full(rows.max(initial=0) + 1, 1e-6, values.dtype)
-    np.maximum.at(highest, rows, values)
-    return highest[rows]
+def _row_maximum(rows: Ints, values: Floats) -> Floats:
+    """For each value, the highest in its row."""
+    maximum = np.full(rows.max(initial=0) + 1, 1e-6, values.dtype)
+    np.maximum.at(maximum, rows, values)
+    return maximum[rows]

@@ -1,8 +1,7 @@
 """Trains EX3's three networks."""
 
-import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,94 +10,113 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from endcap.arrays import Bools, Floats, Ints
-from endcap.errors import InputError
-from endcap.item_sets.values import characters
+from endcap.item_sets.values import encode_characters
 from endcap_models.ex3.config import EX3Config
 from endcap_models.ex3.expect import Expect, ValueEncoder
 from endcap_models.ex3.extract import encoder, extract_loss
 from endcap_models.ex3.relevance import Relevance
-from endcap_training.item_sets.attributes import Table
+from endcap_training.item_sets.attributes import AttributeTable
 from endcap_training.item_sets.pairs import Pairs
+from endcap_training.neural.gradient_descent import GradientDescent
 
-MIN_STEPS, MAX_STEPS = 100, 500  # the networks are small and see no ids, so more data needs no more steps
-STEPS_ANYWAY = 20  # however short the budget
-PIVOTS, SET_SIZE = 128, 5  # of Extract's batches
-CONTRASTS, PAIRS = 256, 4096  # pairs a batch, for Expect and for relevance
-PAIRS_AN_ITEM = 8  # in one of Expect's epochs; a small catalogue has many pairs, but little more to teach
+MIN_STEPS = 100
+MAX_STEPS = 500  # the networks are small and see no ids, so more data needs no more steps
+MIN_STEPS_OVER_BUDGET = 20
+WARMUP_STEPS = 10
+EXTRACT_BATCH = 128  # pivots
+SUBSTITUTES_PER_PIVOT = 5
+RELEVANCE_BATCH = 4096  # pairs
+EXPECT_BATCH = 256  # pairs
+MAX_PAIRS_PER_ITEM = 8  # in one of Expect's epochs; a small catalogue has many pairs, but little more to teach
 
 
 @dataclass
-class Learner:
+class EX3Trainer:
     config: EX3Config
     random: np.random.Generator
     deadline: float  # on the clock of `time.monotonic`; each network may take a third of the time that is left
 
-    def extract(self, inputs: Floats, substitutes: Pairs) -> Floats:
-        """[items, width] from their features."""
-        features, counts = torch.tensor(inputs), np.diff(substitutes.indptr)
-        network, linked = encoder(inputs.shape[1], self.config.embedding_size), np.flatnonzero(counts)
+    def fit_extract(self, inputs: Floats, substitutes: Pairs) -> Floats:
+        """[items, width] the items' vectors, from their features."""
+        features = torch.tensor(inputs)
+        counts = np.diff(substitutes.indptr)
+        linked = np.flatnonzero(counts)
+        network = encoder(inputs.shape[1], self.config.embedding_size)
 
         def loss(batch: Ints) -> Tensor:
-            pivots, shape = linked[batch, None], (len(batch), SET_SIZE)
-            near = substitutes.indices[substitutes.indptr[pivots] + self.random.integers(counts[pivots], size=shape)]
-            items, places = np.unique_inverse(np.hstack((pivots, near)))
-            vectors = F.embedding(torch.tensor(places), network(features[items]))
-            # The next pivot's substitutes serve as the random items, which halves the work.
+            pivots = linked[batch, None]
+            draws = self.random.integers(counts[pivots], size=(len(batch), SUBSTITUTES_PER_PIVOT))
+            positives = substitutes.indices[substitutes.indptr[pivots] + draws]
+            items, indices = np.unique_inverse(np.hstack((pivots, positives)))
+            vectors = F.embedding(torch.tensor(indices), network(features[items]))
+            # The next pivot's substitutes serve as the negatives, which halves the work.
             return extract_loss(vectors[:, 0], vectors[:, 1:], vectors[:, 1:].roll(1, 0))
 
-        self._minimise(network, loss, len(linked), PIVOTS)
-        with torch.no_grad():
-            return np.asarray(network(features))
+        self._fit(network, loss, len(linked), EXTRACT_BATCH)
+        return np.asarray(network(features))
 
-    def relevance(self, features: Floats, labels: Bools) -> Callable[[Floats], Floats]:
-        """A function from features to the chance of being substitutes."""
-        inputs, targets = torch.tensor(features), torch.tensor(labels).float()
+    def fit_relevance(self, features: Floats, labels: Bools) -> Callable[[Floats], Floats]:
+        """A function from pairs' features to their probability of being substitutes."""
+        inputs = torch.tensor(features)
+        targets = torch.tensor(labels).float()
         network = Relevance(inputs)
 
         def loss(batch: Ints) -> Tensor:
             return F.binary_cross_entropy_with_logits(network(inputs[batch]), targets[batch])
 
-        self._minimise(network, loss, len(labels), PAIRS)
+        self._fit(network, loss, len(labels), RELEVANCE_BATCH)
         return lambda features: np.asarray(network(torch.from_numpy(features)).sigmoid())
 
-    def expect(self, table: Table, vectors: Floats, pairs: Ints, labels: Bools) -> tuple[ValueEncoder, Expect]:
+    def fit_expect(
+        self, table: AttributeTable, vectors: Floats, pairs: Ints, labels: Bools
+    ) -> tuple[ValueEncoder, Expect]:
         """`pairs` are [n, 2] pivots and candidates."""
-        width, letters = self.config.embedding_size, torch.tensor(characters(table.spellings))
-        frequency = torch.tensor((table.readings["key"] != 0).mean(axis=0), dtype=torch.float32)
-        features = table.contrast(*pairs[:0].T).features().shape[-1]
-        values, network = ValueEncoder(width), Expect(frequency, features, width)
+        characters = torch.tensor(encode_characters(table.texts))
+        frequency = torch.tensor((table.values["key"] != 0).mean(axis=0), dtype=torch.float32)
+        feature_count = table.compare(*pairs[:0].T).features().shape[-1]
+        value_encoder = ValueEncoder(self.config.embedding_size)
+        network = Expect(frequency, feature_count, self.config.embedding_size)
 
         def loss(batch: Ints) -> Tensor:
-            spellings, places = np.unique_inverse(table.spelt[pairs[batch]])
-            codes = F.embedding(torch.tensor(places), values(letters[spellings]))
-            contrast = table.contrast(*pairs[batch].T)
-            facts = map(torch.tensor, (contrast.features(), contrast.present, labels[batch].astype(np.float32)))
-            return network.loss(torch.tensor(vectors[pairs[batch]]), codes, *facts)
+            texts, indices = np.unique_inverse(table.text_indices[pairs[batch]])
+            diff = table.compare(*pairs[batch].T)
+            return network.loss(
+                vectors=torch.tensor(vectors[pairs[batch]]),
+                codes=F.embedding(torch.tensor(indices), value_encoder(characters[texts])),
+                features=torch.tensor(diff.features()),
+                present=torch.tensor(diff.present),
+                labels=torch.tensor(labels[batch]).float(),
+            )
 
-        epoch = min(len(labels), PAIRS_AN_ITEM * len(vectors))
-        self._minimise(nn.ModuleList([values, network]), loss, len(labels), CONTRASTS, epoch)
-        return values, network
+        epoch_examples = min(len(labels), MAX_PAIRS_PER_ITEM * len(vectors))
+        self._fit(nn.ModuleList([value_encoder, network]), loss, len(labels), EXPECT_BATCH, epoch_examples)
+        return value_encoder, network
 
-    def _minimise(
-        self, network: nn.Module, loss_of: Callable[[Ints], Tensor], examples: int, batch: int, epoch: int = 0
+    def _fit(
+        self,
+        network: nn.Module,
+        batch_loss: Callable[[Ints], Tensor],
+        examples: int,
+        batch_size: int,
+        epoch_examples: int | None = None,
     ) -> None:
-        """Adam on random batches, at a rate that falls to 0 as the steps or the time run out.
+        """Train on random batches, and then freeze the network. By default an epoch is all the examples."""
+        if examples:
+            steps = self.config.epochs * (epoch_examples or examples) // batch_size
+            optimizer = torch.optim.AdamW(network.parameters(), self.config.learning_rate, fused=True)
+            GradientDescent("ex3", [optimizer]).minimise(
+                lambda: batch_loss(self.random.integers(examples, size=batch_size)),
+                self._rate_factors(min(max(steps, MIN_STEPS), MAX_STEPS)),
+            )
+        network.eval().requires_grad_(False)
 
-        An epoch is all the examples, unless `epoch` says how many.
-        """
-        steps = min(max(self.config.epochs * (epoch or examples) // batch, MIN_STEPS), MAX_STEPS) if examples else 0
-        optimizer = torch.optim.AdamW(network.parameters(), fused=True)
+    def _rate_factors(self, steps: int) -> Iterator[float]:
+        """The rate warms up, and falls to 0 over the second half of the steps or of the time."""
         start = time.monotonic()
         seconds = max((self.deadline - start) / 3, 1e-9)
         for step in range(steps):
-            done = max(step / steps, min((time.monotonic() - start) / seconds, step / STEPS_ANYWAY))
-            if done >= 1:
-                break
-            optimizer.param_groups[0]["lr"] = self.config.learning_rate * min(1, 2 - 2 * done, (step + 1) / 10)
-            optimizer.zero_grad()
-            loss = loss_of(self.random.integers(examples, size=batch))
-            if not math.isfinite(loss.item()):
-                raise InputError(f"ex3's loss became {loss.item()} at step {step}. Lower its learning_rate.")
-            loss.backward()
-            optimizer.step()
-        network.eval().requires_grad_(False)
+            time_spent = min((time.monotonic() - start) / seconds, step / MIN_STEPS_OVER_BUDGET)
+            progress = max(step / steps, time_spent)
+            if progress >= 1:
+                return
+            yield min(1, 2 - 2 * progress, (step + 1) / WARMUP_STEPS)

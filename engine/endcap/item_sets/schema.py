@@ -1,0 +1,58 @@
+"""What a catalogue's items are compared on, and where `ex3`'s folder keeps what `/explain` needs."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import orjson
+
+# Beside the lists of `sources.precomputed`. The last three are there only if the schema has attributes.
+SCHEMA_FILE = "scheme.json"
+VECTORS_FILE = "vectors.npy"  # [items + 1, width] from Extract; the last is for a new item with no proxy
+VALUE_ENCODER_FILE = "values.onnx"
+EXPECT_FILE = "expect.onnx"
+
+
+class Attribute(NamedTuple):
+    name: str
+    label: str  # for headlines
+    spread: float = 0  # how much its amounts usually differ; 0 if its values are names, even those that are numbers
+    shown: bool = True  # whether it may have a group; a product type that may not still keeps other types out
+    is_date: bool = False
+
+
+class AttributeSchema(NamedTuple):
+    attributes: Sequence[Attribute]
+    product_type: int | None = None  # the index of the attribute that substitutes share, such as "ground coffee"
+    category: int | None = None  # that of the next broader one, such as "coffee"
+    min_relevance: float = 0  # as a share of the best candidate's; below it, a candidate is no alternative
+    observed: bool = False  # whether the substitutes were learnt from shoppers' comparisons, and not guessed
+
+    def save(self, folder: Path) -> None:
+        stored = {
+            "attributes": [list(attribute) for attribute in self.attributes],
+            "kind": self.product_type,
+            "family": self.category,
+            "weakest": self.min_relevance,
+            "observed": self.observed,
+        }
+        (folder / SCHEMA_FILE).write_bytes(orjson.dumps(stored))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        stored = orjson.loads((folder / SCHEMA_FILE).read_bytes())
+        return cls(
+            attributes=[Attribute(*attribute) for attribute in stored["attributes"]],
+            product_type=stored["kind"],
+            category=stored["family"],
+            min_relevance=stored["weakest"],
+            # Format 1 doesn't say. Without a product type, it set no least relevance only for observed substitutes.
+            observed=stored.get("observed", stored["kind"] is None and not stored["weakest"]),
+        )
+
+
+def split_name(name: str) -> list[str]:
+    """The words of an attribute's name: `packageSize` and `PACKAGE_SIZE` are both package, size."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return re.findall(r"[^\W_]+", spaced.lower()) or [name]

@@ -1,0 +1,56 @@
+"""How alike two titles are. Where a catalogue has few attributes, they are all that says what an item is."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from endcap.arrays import Floats
+from endcap.catalogue.columns import as_texts
+from endcap.events.changes import Value
+from endcap.item_sets.values import normalise_text
+
+# Thai, Chinese and Japanese have no spaces, so each character is taken for a word.
+UNSPACED = "\u0e00-\u0e7f\u3040-\u9fff"
+WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+")
+MAX_WORDS = 40
+
+
+class Title(NamedTuple):
+    words: frozenset[str]
+    weight: float  # of all its words; 0 for an item without a title
+
+
+class TitleMatcher:
+    """Weighs each word by its inverse document frequency, so that "set of" counts for less than "lantern"."""
+
+    def __init__(self, sample: Sequence[Value]) -> None:
+        """`sample` is some of the catalogue's titles."""
+        counts = Counter(word for title in sample for word in _words(title))
+        self._rare_weight = 1 + math.log(len(sample) + 1)
+        self._weights = {word: self._rare_weight - math.log(count + 1) for word, count in counts.items()}
+
+    def parse(self, title: Value) -> Title:
+        words = _words(title)
+        return Title(words, self._weigh(words))
+
+    def similarities(self, pivot: Title, candidates: Sequence[Title]) -> Floats:
+        """The share of each pair's weight that is in common words (Dice's coefficient). NaN without a title."""
+        return np.array([self._similarity(pivot, candidate) for candidate in candidates])
+
+    def _similarity(self, first: Title, second: Title) -> float:
+        if not (first.weight and second.weight):
+            return math.nan
+        return 2 * self._weigh(first.words & second.words) / (first.weight + second.weight)
+
+    def _weigh(self, words: frozenset[str]) -> float:
+        return math.fsum([self._weights.get(word, self._rare_weight) for word in words])
+
+
+def _words(title: Value) -> frozenset[str]:
+    """Without plurals, and without numbers: a pack of 6 straws is no more like a pack of 6 plates for the 6."""
+    words = WORD.findall(normalise_text(" ".join(as_texts(title))))[:MAX_WORDS]
+    return frozenset(word.removesuffix("s") if len(word) > 3 else word for word in words if not word.isdigit())
