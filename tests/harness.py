@@ -75,6 +75,10 @@ def running(command, port, **options):
         eventually(listening)
         yield process
     finally:
+        if "COVERAGE_PROCESS_CONFIG" in os.environ:  # a killed process saves no coverage
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(15)
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
