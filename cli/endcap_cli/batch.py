@@ -5,7 +5,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from pydantic import ValidationError
 from typer import Option
 
 from endcap.config import config_table
@@ -55,16 +54,6 @@ def _shard(text: str) -> tuple[int, int]:
 
 def _query(given: dict[str, object]) -> "Query":
     """By way of the route's own parameters, so that each means what it does there."""
-    from endcap.pipeline.request import Query
-    from endcap_service.parameters import options_of, with_scenario
-    from endcap_service.problems import invalid
-    from endcap_service.routes.lists import Recommend
-    from endcap_service.settings import Settings
+    from endcap.pipeline.parameters import Recommend, read_scenarios
 
-    try:
-        scenarios = Settings(dir=Path(), scenarios=config_table("scenarios")).scenarios
-        parameters = Recommend.model_validate({name: value for name, value in given.items() if value is not None})
-    except ValidationError as error:
-        raise invalid(error) from None
-    options = options_of("recommend", parameters, with_scenario(parameters, scenarios))
-    return Query(options, parameters.k, exclude=parameters.exclude)
+    return Recommend.from_keywords(**given).to_query(read_scenarios(config_table("scenarios")))

@@ -1,24 +1,43 @@
-"""What each query's user has done, as the sources read it."""
+"""What each query's actor has done, as the sources read it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from endcap.arrays import Floats, Ints
 from endcap.catalogue.catalogue import Catalogue
+from endcap.events.event import Event
 
-# A weight of 1 is the log's usual sign of interest, and 0 is none.
+# One event. `kind` indexes the release's event types. A weight of 1 is the log's median positive; 0 is no interest.
 RECORD = np.dtype(
     [("time", "<f8"), ("item", "<i4"), ("weight", "<f4"), ("rating", "<f4"), ("kind", "<u2"), ("live", "<u2")]
 )
 DAY = 24 * 3600
 
 
+class HistoryQuery(Protocol):
+    """The part of a query that its history is made from, beside the store's events."""
+
+    @property
+    def user_id(self) -> str | None: ...
+
+    @property
+    def item_ids(self) -> Sequence[str]: ...
+
+
+class LiveHistory(NamedTuple):
+    """What the store says of a query's user and session."""
+
+    events: Sequence[Event] = ()
+    erased: bool = False  # since the release was made, so what the release knows of the user must not be used
+
+
 class Positives(NamedTuple):
-    """The events that show interest, query by query and oldest first, with stand-ins for new items."""
+    """The events that show interest, query by query and oldest first, with proxy items in place of new ones."""
 
     rows: Ints
     items: Ints
@@ -43,33 +62,39 @@ class Histories:
         return len(self.users)
 
     def only(self, row: int) -> "Histories":
-        one, events = slice(row, row + 1), self.events[self.rows == row]
-        return replace(
-            self, users=self.users[one], now=self.now[one], rows=np.zeros(len(events), np.int64), events=events
-        )
+        """A batch of this query alone."""
+        events = self.events[self.rows == row]
+        rows = np.zeros(len(events), np.int64)
+        return replace(self, users=self.users[[row]], now=self.now[[row]], rows=rows, events=events)
 
     @cached_property
-    def positive_places(self) -> Ints:
+    def positive_indices(self) -> Ints:
         """Where the events of `positive` are in `events`."""
-        return self._with_proxy_items((self.events["weight"] > 0).nonzero()[0])
+        return self._known_to_models((self.events["weight"] > 0).nonzero()[0])
+
+    @property
+    def positive_places(self) -> Ints:
+        """TEMPORARY"""
+        return self.positive_indices
 
     @cached_property
     def positive(self) -> Positives:
-        return self._positive(self.positive_places)
+        return self._positives_at(self.positive_indices)
 
     @cached_property
     def positive_live(self) -> Positives:
         live = (self.events["live"] > 0).nonzero()[0]
-        return self._positive(self._with_proxy_items(live[self.events["weight"][live] > 0]))
+        return self._positives_at(self._known_to_models(live[self.events["weight"][live] > 0]))
 
     @cached_property
     def baskets_back(self) -> Ints:
-        """For each event of `positive`, how many later times its history has. An order's lines share one."""
-        rows, times = self.positive.rows, self.events["time"][self.positive_places]
-        steps: Ints = np.zeros(len(times), np.int64)
-        (times[1:] != times[:-1]).cumsum(out=steps[1:])
-        lasts: Ints = np.bincount(rows).cumsum() - 1
-        return steps[lasts[rows]] - steps
+        """For each event of `positive`, how many later baskets its history has. A basket's events share one time."""
+        rows = self.positive.rows
+        times = self.events["time"][self.positive_indices]
+        baskets: Ints = np.zeros(len(times), np.int64)
+        (times[1:] != times[:-1]).cumsum(out=baskets[1:])
+        last_events: Ints = np.bincount(rows).cumsum() - 1
+        return baskets[last_events[rows]] - baskets
 
     @cached_property
     def days_ago(self) -> Floats:
@@ -77,30 +102,42 @@ class Histories:
         seconds: Floats = self.now[self.rows] - self.events["time"] - self.lag * (self.events["live"] == 0)
         return np.maximum(seconds, 0) / DAY
 
-    def _with_proxy_items(self, places: Ints) -> Ints:
-        if self.catalogue.size == self.catalogue.released:
-            return places
-        return places[self.catalogue.as_released(self.events["item"][places]) >= 0]
-
-    def _positive(self, places: Ints) -> Positives:
-        items = self.catalogue.as_released(self.events["item"][places])
-        return Positives(self.rows[places], items, self.events["weight"][places])
-
     def recent(self, window: int, weighed: bool = False) -> Ints:
-        """[queries, 1 to window] the last liked items, as item + 1, padded on the left with 0.
+        """[queries, 1 to window] the items of the last positives, as item + 1, padded on the left with 0.
 
-        `weighed` is for a model that takes them as a set: a live purchase then stands five times to a view's once.
-        That is more than its weight, since each further copy counts as older.
+        `weighed` is for a model that takes them as a set, and so can see a weight only as copies of an item.
         """
-        rows, items, weights = self.positive
-        if weighed and len(live := self.positive_live.weights) and live.min() < live.max():
-            is_live = self.events["live"][self.positive_places] > 0
-            weakest = np.full(len(self), np.inf)
-            np.minimum.at(weakest, rows[is_live], weights[is_live])
-            times = np.where(is_live, ((weights / weakest[rows]) ** 1.5).round(), 1).astype(np.int64)
-            rows, items = rows.repeat(times), items.repeat(times)
+        rows, items, _ = self.positive
         if not len(items):
             return np.zeros((len(self), 1), np.int64)
+        if weighed and len(self.positive_live.weights) and np.ptp(self.positive_live.weights) > 0:
+            copies = self._copies()
+            rows = rows.repeat(copies)
+            items = items.repeat(copies)
         bounds = rows.searchsorted(np.arange(len(self) + 1))
-        places = bounds[1:, None] + np.arange(-min(window, (bounds[1:] - bounds[:-1]).max()), 0)
-        return (items.take(places, mode="clip") + np.int64(1)) * (places >= bounds[:-1, None])
+        width = min(window, (bounds[1:] - bounds[:-1]).max())
+        indices = bounds[1:, None] + np.arange(-width, 0)
+        is_own = indices >= bounds[:-1, None]
+        padded: Ints = (items.take(indices, mode="clip") + np.int64(1)) * is_own
+        return padded
+
+    def _copies(self) -> Ints:
+        """For each of `positive`. A live purchase gets five to a live view's one.
+
+        That is more than its weight, since each further copy counts as older.
+        """
+        rows, _, weights = self.positive
+        is_live = self.events["live"][self.positive_indices] > 0
+        lowest_weights = np.full(len(self), np.inf)
+        np.minimum.at(lowest_weights, rows[is_live], weights[is_live])
+        return np.where(is_live, ((weights / lowest_weights[rows]) ** 1.5).round(), 1).astype(np.int64)
+
+    def _known_to_models(self, indices: Ints) -> Ints:
+        """These events, less those of new items that have no proxy item."""
+        if self.catalogue.size == self.catalogue.released:
+            return indices
+        return indices[self.catalogue.as_released(self.events["item"][indices]) >= 0]
+
+    def _positives_at(self, indices: Ints) -> Positives:
+        items = self.catalogue.as_released(self.events["item"][indices])
+        return Positives(self.rows[indices], items, self.events["weight"][indices])

@@ -11,16 +11,16 @@ START = "start"
 MAX_SHOWN = 2000
 
 
-async def shown_before(store: Store, cursor: str) -> list[str]:
-    if cursor == START:
-        return []
-    if (kept := await store.get_value(f"cursor:{cursor}")) is None:
+async def load_shown(store: Store, cursor: str) -> list[str]:
+    saved = await store.get_value(f"cursor:{cursor}")
+    if saved is None:
         raise HTTPError(410, f"This cursor has expired, or never was one. Begin again with cursor={START}.")
-    shown: list[str] = orjson.loads(kept)
+    shown: list[str] = orjson.loads(saved)
     return shown
 
 
-async def next_cursor(store: Store, shown: list[str], seconds: float) -> str | None:
+async def save_shown(store: Store, shown: list[str], seconds: float) -> str | None:
+    """Returns the cursor of the next page, unless paging ends here."""
     if len(shown) >= MAX_SHOWN:
         return None
     cursor = secrets.token_urlsafe(16)

@@ -4,21 +4,18 @@ import math
 import time
 from contextlib import suppress
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from endcap.errors import EndcapError, StoreError
 from endcap.events.event import Event
 from endcap.live.recommender import Recommender
-from endcap.pipeline.request import Options, Query, Result, TaskName
+from endcap.pipeline.request import Query, Result
 from endcap.release.repository import open_repository
 from endcap.stores import open_store
 from endcap.stores.base import SERVED
 from endcap_service import metrics
 from endcap_service.batching import Batcher
-from endcap_service.cursors import START, next_cursor, shown_before
 from endcap_service.experiments import Experiments
-from endcap_service.logs import new_request_id
-from endcap_service.parameters import FilterParams, options_of, with_scenario
 from endcap_service.queues import Queues
 from endcap_service.settings import Settings
 
@@ -53,33 +50,6 @@ class Service:
             self._claimed_at = time.monotonic()
             with suppress(StoreError):
                 await self.store.set_value(SERVED, self.recommender.release.manifest.lineage.encode(), CLAIM_LASTS)
-
-    def options(self, task: TaskName, parameters: FilterParams, filters: tuple[str, ...] = ()) -> Options:
-        """Call it first: it also fills in the scenario's parameters."""
-        return options_of(task, parameters, filters + with_scenario(parameters, self.settings.scenarios))
-
-    async def page(self, query: Query, cursor: str | None = None) -> dict[str, Any]:
-        if cursor is not None:
-            if cursor != START:
-                self.recommender.require_store()
-            query = query._replace(shown=await shown_before(self.store, cursor))
-        items, model, release, degraded = await self.reads.submit(query)
-        reply = {
-            "items": items,
-            "model": model,
-            "release": release,
-            "request_id": new_request_id(),
-            "degraded": degraded,
-        }
-        if cursor is not None:
-            reply["next_cursor"] = None
-            if len(items) == query.k and not degraded:
-                shown = [*query.shown, *(entry["item_id"] for entry in items)]
-                try:
-                    reply["next_cursor"] = await next_cursor(self.store, shown, self.settings.cursor_seconds)
-                except StoreError:
-                    reply["degraded"] = True
-        return reply
 
     async def _answer(self, queries: list[Query]) -> list[Result | EndcapError]:
         metrics.count_lists(answers := await self.recommender.answer(queries))

@@ -5,9 +5,9 @@ from typing import Self
 
 from pydantic import BaseModel, Field, PositiveFloat, model_validator
 
+from endcap.pipeline.parameters import Scenario
 from endcap.stores.base import SESSION_SECONDS, STORE_TIMEOUT
 from endcap_service.experiments import Arms, Name
-from endcap_service.parameters import Scenario
 
 
 class Settings(BaseModel, frozen=True, extra="forbid"):
@@ -24,13 +24,13 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
         arms = [arm for arms in self.experiments.values() for arm in arms.values()]
-        if unknown := {arm.scenario for arm in arms if arm.scenario} - self.scenarios.keys():
-            raise ValueError(f"an arm names the scenario {min(unknown)!r}, which isn't there")
-        if (
-            unknown := {each.experiment for each in self.scenarios.values() if each.experiment}
-            - self.experiments.keys()
-        ):
-            raise ValueError(f"a scenario names the experiment {min(unknown)!r}, which isn't there")
+        unknown_scenarios = {arm.scenario for arm in arms if arm.scenario} - self.scenarios.keys()
+        if unknown_scenarios:
+            raise ValueError(f"an arm names the scenario {min(unknown_scenarios)!r}, which isn't there")
+        named_experiments = {scenario.experiment for scenario in self.scenarios.values() if scenario.experiment}
+        unknown_experiments = named_experiments - self.experiments.keys()
+        if unknown_experiments:
+            raise ValueError(f"a scenario names the experiment {min(unknown_experiments)!r}, which isn't there")
         if not all(any(arm.weight for arm in arms.values()) for arms in self.experiments.values()):
             raise ValueError("each experiment needs an arm with a weight above 0")
         return self

@@ -60,13 +60,13 @@ def test_people_are_split_alike_on_every_replica_and_their_outcomes_counted(data
 
         rows = eventually(arms)
     assert [(row["clicked"], row["purchased"]) for row in rows.values()] == [(30, 10), (0, 0), (0, 0), (0, 0)]
-    assert rows["control"]["click_rate"] == wilson(30, people["control"])
+    assert rows["control"]["click_rate"] == wilson(30, people["control"]).model_dump()
     assert rows["off"]["click_rate"] is None
 
 
 def test_the_interval_is_wilsons():
-    assert wilson(81, 263) == pytest.approx({"rate": 0.3080, "low": 0.2553, "high": 0.3662}, abs=1e-4)
-    assert wilson(0, 20) == pytest.approx({"rate": 0, "low": 0, "high": 0.1611}, abs=1e-4)
+    assert wilson(81, 263).model_dump() == pytest.approx({"rate": 0.3080, "low": 0.2553, "high": 0.3662}, abs=1e-4)
+    assert wilson(0, 20).model_dump() == pytest.approx({"rate": 0, "low": 0, "high": 0.1611}, abs=1e-4)
 
 
 @pytest.mark.parametrize(

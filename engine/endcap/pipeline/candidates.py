@@ -2,112 +2,141 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from endcap.arrays import Floats, Ints
+from endcap.arrays import Ints
 from endcap.catalogue.catalogue import Catalogue
+from endcap.errors import InputError
 from endcap.histories import Histories
-from endcap.pipeline.exclusions import hidden
-from endcap.pipeline.reasons import reasons_for
-from endcap.pipeline.request import Options, Query, ScoredItem
-from endcap.ranker.features import PROPOSALS
+from endcap.manifest import AUTO
+from endcap.pipeline.exclusions import Exclusions
+from endcap.pipeline.request import Options, Query
+from endcap.pipeline.results import Recommendations
 from endcap.release.release import Release
-from endcap.retrieval.masks import BatchMask
+from endcap.retrieval.masks import BatchMask, ItemMask
 from endcap.retrieval.topk import TopK, top_k_among
 from endcap.sources.base import Scores
 
 
-class Retrieval:
-    """For queries that share their rules. Each source is asked at most once, however many lists are drawn."""
-
-    def __init__(self, release: Release, options: Options, queries: Sequence[Query], histories: Histories) -> None:
-        self._release, self._options, self._histories = release, options, histories
-        self.chain = release.chain(options)
-        self._scores: dict[str, Scores] = {}
-        self._rows, self._items = hidden(release, options, queries, histories)
-        self._among = _candidates(release.catalogue, queries) if options.among else None
-
-    def picks(self, k: int, filters: tuple[str, ...]) -> list[list[ScoredItem]]:
-        """Each query's best k, or all that qualify."""
-        eligible = BatchMask(self._release.catalogue.select(filters), self._rows, self._items)
-        lists = self._listed(self.chain[0], k, eligible)
-        for name in self.chain[1:]:
-            if all(len(picks) == k for picks in lists):
-                break
-            for picks, more in zip(lists, self._listed(name, k, eligible), strict=True):
-                if len(picks) < k:
-                    picks += _following(picks, more)[: k - len(picks)]
-        return lists
-
-    def reasons(self, row: int, query: Query, picks: list[ScoredItem]) -> list[dict[str, Any]]:
-        """For one query's picks. Each suspected cause is left out in turn, and the list is scored again."""
-
-        def rescore(histories: Histories, picks: list[ScoredItem]) -> tuple[Floats, Floats]:
-            again = Retrieval(self._release, self._options, [query] * len(histories), histories)
-            lists = again.picks(max(query.k, PROPOSALS), self._options.filters)
-            found = [{item: score for item, score, source in each if source != "popular"} for each in lists]
-            items = np.array([item for item, _, _ in picks])
-            by_source = {
-                source: again._scores_of(source).score_items(items) for source in {source for _, _, source in picks}
-            }
-            sourced = np.column_stack([by_source[source][:, place] for place, (_, _, source) in enumerate(picks)])
-            if self.chain[0] != "auto":
-                return sourced, sourced
-            return np.array([[each.get(item, -np.inf) for item in items.tolist()] for each in found]), sourced
-
-        return reasons_for(self._release, self._histories.only(row), picks, rescore)
-
-    def _scores_of(self, name: str) -> Scores:
-        if name not in self._scores:
-            shares = dict(self._options.shares) if name == self.chain[0] else {}
-            self._scores[name] = self._release.sources[name].score_batch(self._histories, shares)
-        return self._scores[name]
-
-    def _top(self, eligible: BatchMask, name: str, k: int) -> TopK:
-        scores, new = self._scores_of(name), eligible.selection.new
-        if self._among is not None:
-            own = scores.score_items(self._among.clip(0))
-            return eligible.top_k_per_query(np.where(own > scores.floor, self._among, -1), own, k)
-        top = scores.top_k(k, eligible)
-        if not len(new):
-            return top
-        more = eligible.top_k_subset(new, scores.score_items(new), k)
-        return top_k_among(np.hstack((top.items, more.items)), np.hstack((top.scores, more.scores)), k)
-
-    def _listed(self, name: str, k: int, eligible: BatchMask) -> list[list[ScoredItem]]:
-        if name == "auto":
-            ranker = self._release.rankers[self._options.task]
-            (items, scores), origins = ranker.top_k(
-                self._histories,
-                k,
-                eligible.selection.size if self._among is None else self._among.shape[1],
-                self._scores_of,
-                partial(self._top, eligible),
-            )
-            sources = ranker.origins[origins].ravel().tolist()
-        else:
-            items, scores = self._top(eligible, name, k)
-            sources = [name] * items.size
-        rounded = np.rint(scores * np.float64(1e6)) / 1e6
-        picks = list(zip(items.ravel().tolist(), rounded.ravel().tolist(), sources, strict=True))
-        found = (scores > -np.inf).sum(axis=1).tolist()
-        return [picks[row * k : row * k + count] for row, count in enumerate(found)]
+def fallback_chain(release: Release, options: Options) -> list[str]:
+    """The source that answers, then those that fill what it leaves."""
+    if options.model in (None, AUTO):
+        chain = release.manifest.fallback_chains[options.task]
+    elif options.model in release.sources:
+        chain = list(dict.fromkeys([options.model, "popular"]))
+    else:
+        raise InputError(f"This release has no model {options.model!r}. It has: auto, {', '.join(release.sources)}.")
+    for name, _ in options.component_weights:
+        if name not in release.manifest.components(chain[0]):
+            raise InputError(f"The model {chain[0]} has no {name} share to turn down. Add model=edgrec.")
+    return chain
 
 
-def _candidates(catalogue: Catalogue, queries: Sequence[Query]) -> Ints:
-    """[queries, n] in ascending order, after a -1 for each that is unknown or missing."""
-    items = np.full((len(queries), max(1, *(len(query.candidates) for query in queries))), -1)
+def given_candidates(catalogue: Catalogue, queries: Sequence[Query]) -> Ints:
+    """[queries, n] the callers' own candidates in ascending order, after a -1 for each that is unknown or missing."""
+    width = max(1, *(len(query.candidates) for query in queries))
+    items = np.full((len(queries), width), -1)
     for row, query in zip(items, queries, strict=True):
         row[: len(query.candidates)] = list(map(catalogue.find, query.candidates))
     return np.sort(items)
 
 
-def _following(picks: list[ScoredItem], more: list[ScoredItem]) -> list[ScoredItem]:
-    """Those of `more` that aren't picked yet, with their scores moved down so that the list keeps falling."""
-    taken = {item for item, _, _ in picks}
-    more = [pick for pick in more if pick[0] not in taken]
-    if not picks or not more or (excess := more[0][1] - picks[-1][1]) <= 0:
-        return more
-    return [(item, round(score - excess, 6), source) for item, score, source in more]
+class Retriever:
+    """For queries that share their options. Each source scores them once, however many lists are drawn."""
+
+    def __init__(
+        self, release: Release, options: Options, histories: Histories, excluded: Exclusions, candidates: Ints | None
+    ) -> None:
+        """With `candidates`, it chooses among those instead of the whole catalogue."""
+        self.release = release
+        self.options = options
+        self.histories = histories
+        self.excluded = excluded
+        self.candidates = candidates
+        self.chain = fallback_chain(release, options)
+        self.source_names = list(release.sources)
+        self._scores: dict[str, Scores] = {}
+        self._scored_size = release.catalogue.size
+
+    def for_row(self, row: int, histories: Histories | None = None) -> "Retriever":
+        """For one of the queries alone, or for it with each of these histories in place of its own."""
+        if histories is None:
+            histories = self.histories.only(row)
+        count = len(histories)
+        items = self.excluded.items_of(row)
+        excluded = Exclusions(np.arange(count).repeat(len(items)), np.tile(items, count))
+        candidates = None if self.candidates is None else self.candidates[[row] * count]
+        return Retriever(self.release, self.options, histories, excluded, candidates)
+
+    def retrieve(self, k: int, selection: ItemMask | None = None) -> Recommendations:
+        """Each query's best k, or all that qualify. The default selection is that of the options' filters."""
+        catalogue = self.release.catalogue
+        if catalogue.size != self._scored_size:  # items were added since an earlier step
+            self._scores.clear()
+            self._scored_size = catalogue.size
+        eligible = BatchMask(selection or catalogue.select(self.options.filters), *self.excluded)
+        lists = self._from_source(self.chain[0], k, eligible)
+        for name in self.chain[1:]:
+            if lists.items[:, -1].min() >= 0:
+                break
+            _fill(lists, self._from_source(name, k, eligible))
+        return lists
+
+    def _from_source(self, name: str, k: int, eligible: BatchMask) -> Recommendations:
+        sources: Ints
+        if name == AUTO:
+            ranker = self.release.rankers[self.options.task]
+            choice = eligible.selection.size if self.candidates is None else self.candidates.shape[1]
+            top, origins = ranker.top_k(self.histories, k, choice, self._scores_of, partial(self._top_k, eligible))
+            sources = np.array([self.source_names.index(origin) for origin in ranker.origins])[origins]
+        else:
+            top = self._top_k(eligible, name, k)
+            sources = np.full(top.items.shape, self.source_names.index(name))
+        if top.scores[:, -1].min() > -np.inf:
+            return Recommendations(top.items, top.scores, sources)
+        is_found = top.scores > -np.inf
+        return Recommendations(np.where(is_found, top.items, -1), top.scores, np.where(is_found, sources, -1))
+
+    def _scores_of(self, name: str) -> Scores:
+        if name not in self._scores:
+            component_weights = dict(self.options.component_weights) if name == self.chain[0] else {}
+            self._scores[name] = self.release.sources[name].score_batch(self.histories, component_weights)
+        return self._scores[name]
+
+    def _top_k(self, eligible: BatchMask, name: str, k: int) -> TopK:
+        scores = self._scores_of(name)
+        if self.candidates is not None:
+            values = scores.score_items(self.candidates.clip(0))
+            return eligible.top_k_per_query(np.where(values > scores.floor, self.candidates, -1), values, k)
+        top = scores.top_k(k, eligible)
+        new_items = eligible.selection.new
+        if not len(new_items):
+            return top
+        top_new = eligible.top_k_subset(new_items, scores.score_items(new_items), k)
+        return top_k_among(np.hstack((top.items, top_new.items)), np.hstack((top.scores, top_new.scores)), k)
+
+
+def _fill(lists: Recommendations, fallback: Recommendations) -> None:
+    """Complete the short lists, in place, with the fallback's items that they lack."""
+    is_empty = lists.items[:, :1] < 0
+    for own, other in zip(lists, fallback, strict=True):
+        np.copyto(own, other, where=is_empty)
+    for row in np.flatnonzero((lists.items[:, -1] < 0) & ~is_empty[:, 0]).tolist():
+        extend_list(lists, row, Recommendations(*(part[row] for part in fallback)))
+
+
+def extend_list(lists: Recommendations, row: int, more: Recommendations) -> None:
+    """Append, in place, the items of one more list that a row lacks, at scores low enough for it to keep falling."""
+    items = lists.items[row].tolist()
+    length = len(items) - items.count(-1)
+    listed = {*items, -1}
+    columns = [column for column, item in enumerate(more.items.tolist()) if item not in listed][: len(items) - length]
+    if not columns:
+        return
+    scores = more.scores[columns]
+    ceiling = lists.scores[row, length - 1] if length else np.inf
+    added = slice(length, length + len(columns))
+    lists.items[row, added] = more.items[columns]
+    lists.scores[row, added] = np.minimum(scores - max(scores[0] - ceiling, 0), ceiling)
+    lists.sources[row, added] = more.sources[columns]

@@ -1,89 +1,152 @@
-"""Why an item is on a list. A cause is named only if the item's score really falls without it."""
+"""Why an item is on a list. Each reason is the first of these that is true of it:
 
-from collections.abc import Callable
+1. the request pinned or boosted it;
+2. the shopper has had it before;
+3. it falls clearly in the list without one item of the history, or else without the whole history;
+4. it is a bestseller, trending or popular.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from endcap.arrays import Floats, Ints
+from endcap.arrays import Ints
 from endcap.histories import Histories
-from endcap.pipeline.request import ScoredItem
-from endcap.release.release import Release
+from endcap.pipeline.candidates import Retriever
+from endcap.pipeline.demand import Demand, demand_of
+from endcap.pipeline.request import Query
+from endcap.pipeline.rerank import build_slates, pool_size
+from endcap.pipeline.results import ItemReason, Slates
+from endcap.pipeline.sentences import OwnEvents
+from endcap.pipeline.steps import Steps
 
-SUSPECTS = 16  # a history's latest items are tried as causes, and so is the recommended item itself
-LONGEST = 1000  # events; a history is scored again for each suspect, so a longer one is cut
-EXPLAINED = 50  # later places get the reason of their source alone
-VERBS = {"purchase": "bought", "view": "viewed", "click": "viewed", "like": "liked", "rating": "liked"}
-GENERAL = {"popular": ("popular", "A bestseller"), "trending": ("trending", "Trending now")}
-# For an item that no single event accounts for.
-BROAD = {"repeat": ("repeat", "One of your usual items"), "content": ("taste", "Like the items that you chose")}
-TASTE = ("taste", "Liked by people with your taste")
+MAX_CANDIDATE_CAUSES = 16  # the history's latest items
+MAX_HISTORY = 1000  # events; a history is ranked again for each candidate cause, so a longer one is cut
+MAX_CAUSED = 50  # later places get no cause
+ITEMS_PER_STEP = 1500  # in the pools of the lists that are ranked again together
+EVENTS_PER_ITEM = 10  # cost about the same
+REASONS_PER_STEP = 20
+UNPERSONALISED = ("popular", "trending")  # sources
 
-# From histories and one query's picks to two [histories, picks] tables: the list's scores, and each pick's source's.
-Rescore = Callable[[Histories, list[ScoredItem]], tuple[Floats, Floats]]
+# In place of a cause to leave out.
+NOTHING = -1
+EVERYTHING = -2
+
+PINNED = ItemReason("pinned", "Featured by the shop")
+BOOSTED = ItemReason("boosted", "Promoted by the shop")
+BESTSELLER = ItemReason("popular", "A bestseller")
+TRENDING = ItemReason("trending", "Trending now")
+POPULAR = ItemReason("popular", "A popular choice")
+NO_CLAIM = ItemReason("other", "More to explore")
 
 
-def reasons_for(
-    release: Release, history: Histories, picks: list[ScoredItem], rescore: Rescore
-) -> list[dict[str, Any]]:
-    """`history` is of one query."""
-    reasons = [
-        dict(zip(("kind", "text"), (GENERAL | BROAD).get(source, TASTE), strict=True), item_id=None)
-        for _, _, source in picks
-    ]
-    if len(history.events) > LONGEST:
-        history = replace(history, rows=history.rows[-LONGEST:], events=history.events[-LONGEST:])
-    positive = history.events["item"][history.positive_places].tolist()
-    picks = picks[:EXPLAINED]
-    if not positive or all(source in GENERAL for _, _, source in picks):
-        return reasons
-    own = {item for item, _, _ in picks}.intersection(positive)
-    suspects = list({*list(dict.fromkeys(reversed(positive)))[:SUSPECTS], *own})
-    listed, sourced = rescore(_without_each(history, np.array([-1, *suspects])), picks)
-    with np.errstate(invalid="ignore"):
-        falls = np.where(listed[1:] < listed[0], np.nan_to_num(sourced[0] - sourced[1:]), 0)
-    for place, (item, _, source) in enumerate(picks):
-        if item in own and listed[1 + suspects.index(item), place] < listed[0, place]:
-            reasons[place] = _because(release, history, item, item)
-        elif source not in GENERAL and falls[:, place].max() > 0:
-            reasons[place] = _because(release, history, item, suspects[falls[:, place].argmax()])
+def clearly_lower(ranks: Ints) -> Ints:
+    """The rank, from 1, to which an item must fall for that to count. A slip of a place or two is noise."""
+    lower: Ints = ranks + ranks // 2 + 3
+    return lower
+
+
+def find_reasons(retriever: Retriever, queries: Sequence[Query], slates: Slates) -> Steps[list[list[ItemReason]]]:
+    demand = yield from demand_of(retriever.release, retriever.histories)
+    reasons = []
+    for row, query in enumerate(queries):
+        reasons.append((yield from _reasons_of_row(retriever, query, slates, row, demand)))
     return reasons
 
 
-def _without_each(history: Histories, items: Ints) -> Histories:
+def _reasons_of_row(
+    retriever: Retriever, query: Query, slates: Slates, row: int, demand: Demand
+) -> Steps[list[ItemReason]]:
+    items = slates.lists.items[row]
+    items = items[items >= 0]
+    retriever = retriever.for_row(row)
+    own = OwnEvents(retriever.release, retriever.histories)
+    is_personalised = retriever.chain[0] not in UNPERSONALISED
+    had_before = np.isin(items, own.items) & is_personalised
+    causes: dict[int, int] = {}
+    if is_personalised and len(own.items) and not had_before[:MAX_CAUSED].all():
+        causes = yield from _find_causes(retriever, query, own, items[:MAX_CAUSED])
+
+    reasons = []
+    for place, item in enumerate(items.tolist()):
+        if place % REASONS_PER_STEP == 0:
+            yield
+        source = retriever.source_names[slates.lists.sources[row, place]]
+        if slates.is_pinned is not None and slates.is_pinned[row, place]:
+            reasons.append(PINNED)
+        elif slates.is_boosted is not None and slates.is_boosted[row, place]:
+            reasons.append(BOOSTED)
+        elif had_before[place]:
+            reasons.append(own.had_before(item))
+        elif item not in causes or source in UNPERSONALISED:
+            reasons.append(_by_demand(demand, item, source))
+        elif causes[item] == EVERYTHING:
+            reasons.append(own.because_of_all())
+        else:
+            reasons.append(own.because_of(causes[item]))
+    return reasons
+
+
+def _by_demand(demand: Demand, item: int, source: str) -> ItemReason:
+    if item >= len(demand.is_popular):  # it was added after the training
+        return NO_CLAIM
+    if demand.is_trending[item] and (source == "trending" or not demand.is_bestseller[item]):
+        return TRENDING
+    if demand.is_bestseller[item]:
+        return BESTSELLER
+    return POPULAR if demand.is_popular[item] else NO_CLAIM
+
+
+def _find_causes(retriever: Retriever, query: Query, own: OwnEvents, items: Ints) -> Steps[dict[int, int]]:
+    """For the items that have one, the cause without which they fall furthest. The latest of equal ones is named."""
+    latest_items = list(dict.fromkeys(own.items[::-1][:MAX_HISTORY].tolist()))[:MAX_CANDIDATE_CAUSES]
+    candidate_causes = [item for item in latest_items if own.title_of(item)]
+    left_out = np.array([NOTHING, *candidate_causes, EVERYTHING])
+    ranks = yield from _ranks_without(retriever, query, left_out, items)
+    # The list with nothing left out may differ a little from the one shown, being longer and without pins.
+    has_fallen = ranks >= clearly_lower(np.maximum(ranks[0], np.arange(1, len(items) + 1)))
+    causes = {}
+    for column, item in enumerate(items.tolist()):
+        if has_fallen[1:-1, column].any():
+            causes[item] = candidate_causes[ranks[1:-1, column].argmax()]
+        elif has_fallen[-1, column]:
+            causes[item] = EVERYTHING
+    return causes
+
+
+def _ranks_without(retriever: Retriever, query: Query, left_out: Ints, items: Ints) -> Steps[Ints]:
+    """[left_out, items] each item's rank, from 1, in the query's list without each part of its history.
+
+    An item that isn't in such a list has the rank after its end. What the whole history hides stays hidden.
+    """
+    depth = max(query.k, int(clearly_lower(np.array(len(items)))) - 1)
+    query = query._replace(options=query.options._replace(pins=()), k=depth)
+    history = retriever.histories
+    history = replace(history, rows=history.rows[-MAX_HISTORY:], events=history.events[-MAX_HISTORY:])
+    events = len(history.events) + len(retriever.excluded.items) + len(query.shown)
+    lists_per_step = max(1, ITEMS_PER_STEP // (pool_size(query.options, depth) + events // EVENTS_PER_ITEM))
+    ranks = []
+    for start in range(0, len(left_out), lists_per_step):
+        yield
+        histories = _without_each(history, left_out[start : start + lists_per_step])
+        slates = yield from build_slates(retriever.for_row(0, histories), [query] * len(histories))
+        is_item = slates.lists.items[:, :, None] == items
+        ranks.append(1 + np.where(is_item.any(axis=1), is_item.argmax(axis=1), depth))
+    return np.vstack(ranks)
+
+
+def _without_each(history: Histories, left_out: Ints) -> Histories:
     """The one history again for each item, without that item's events."""
-    rows, places = np.nonzero(history.events["item"] != items[:, None])
-    trained = history.events[(history.events["live"] == 0) & (history.events["weight"] > 0)]
+    events = history.events
+    is_kept = (events["item"] != left_out[:, None]) & (left_out[:, None] != EVERYTHING)
+    rows, indices = np.nonzero(is_kept)
+    trained_items = events["item"][(events["live"] == 0) & (events["weight"] > 0)]
     return replace(
         history,
-        users=history.users.repeat(len(items)),
-        now=history.now.repeat(len(items)),
+        users=np.where(left_out == EVERYTHING, -1, history.users),
+        now=history.now.repeat(len(left_out)),
         rows=rows,
-        events=history.events[places],
-        ablated_item=np.where(np.isin(items, trained["item"]), items, -1),
+        events=events[indices],
+        ablated_item=np.where(np.isin(left_out, trained_items), left_out, -1),
     )
-
-
-def _because(release: Release, history: Histories, item: int, cause: int) -> dict[str, Any]:
-    catalogue, places = release.catalogue, history.positive_places
-    places = places[history.events["item"][places] == cause]
-    events = history.events[places]
-    kind = list(release.trained.event_types)[events["kind"][events["weight"].argmax()]]
-    verb = VERBS.get(kind, "chose" if np.isnan(events["rating"]).all() else "liked")
-    if cause != item:
-        title = catalogue.attributes(cause).get("title") or catalogue.id_of(cause)
-        text = f"Because you put {title} in your cart" if kind == "cart" else f"Because you {verb} {title}"
-        return {"kind": "item", "text": text, "item_id": catalogue.id_of(cause)}
-    days = np.unique(history.days_ago[places[events["weight"] == events["weight"].max()]].round())
-    if kind == "purchase" and len(days) > 2 and release.manifest.order == "timestamp":
-        text = f"You buy this about every {_span(float(np.median(np.diff(days))))}"
-    else:
-        text = "You put this in your cart" if kind == "cart" else f"You {verb} this before"
-    return {"kind": "repeat", "text": text, "item_id": catalogue.id_of(cause)}
-
-
-def _span(days: float) -> str:
-    unit, length = ("month", 30.4) if days >= 56 else ("week", 7) if days >= 6.5 else ("day", 1)
-    count = max(1, round(days / length))
-    return unit if count == 1 else f"{count} {unit}s"

@@ -1,23 +1,19 @@
-"""What the engine is asked, and what it answers."""
+"""What the engine is asked."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from endcap.events.event import Event
+from endcap.histories import LiveHistory as LiveHistory  # TEMPORARY
+from endcap.item_sets.grouping import Layout as Layout
 from endcap.manifest import Seen
+from endcap.pipeline.results import Result as Result  # TEMPORARY
 from endcap.pipeline.tasks import TaskName as TaskName
 
-
-class Layout(NamedTuple):
-    """The most groups in a reply of `/explain`, items in a group, and groups that an item is in."""
-
-    groups: int = 5
-    size: int = 5
-    overlap: int = 1
+DEFAULT_K = 10
 
 
 class Options(NamedTuple):
-    """Queries with equal rules are ranked together."""
+    """All that a query asks for, apart from whom it is for. Queries with equal options are ranked together."""
 
     task: TaskName = "recommend"
     model: str | None = None
@@ -25,21 +21,31 @@ class Options(NamedTuple):
     seen: Seen | None = None  # None leaves it to the release
     hide: tuple[str, ...] = ()  # the event types that hide an item; all, if empty
     hide_days: float | None = None
-    repeatable: str | None = None  # a filter for the items that no event hides
+    repeatable: str | None = None  # a filter for the items that being seen doesn't hide
     boosts: tuple[tuple[str, float], ...] = ()  # a filter and a factor
     pins: tuple[tuple[str, int], ...] = ()  # a filter and a position, from 1
     diversity: float = 0
     variants: Literal["one", "all"] = "one"
-    shares: tuple[tuple[str, float], ...] = ()  # how much of each part of a model's score to keep
-    among: bool = False  # reorder each query's `candidates`, instead of choosing from the catalogue
+    component_weights: tuple[tuple[str, float], ...] = ()  # how much of each part of a model's score to keep
+    rerank_only: bool = False  # reorder each query's `candidates`, instead of choosing from the catalogue
     fields: tuple[str, ...] = ()
     reasons: bool = False
     layout: Layout | None = None  # answer with groups of the items
 
+    @property
+    def shares(self) -> tuple[tuple[str, float], ...]:
+        """TEMPORARY"""
+        return self.component_weights
+
+    def all_filters(self) -> list[str]:
+        """Those of the boosts, the pins and `repeatable` too."""
+        filters = [*self.filters, *(filter for filter, _ in (*self.boosts, *self.pins))]
+        return [*filters, self.repeatable] if self.repeatable else filters
+
 
 class Query(NamedTuple):
     options: Options = Options()
-    k: int = 10
+    k: int = DEFAULT_K
     user_id: str | None = None
     session_id: str | None = None
     item_ids: Sequence[str] = ()  # taken as the newest events
@@ -47,20 +53,3 @@ class Query(NamedTuple):
     shown: Sequence[str] = ()  # on earlier pages
     release: str | None = None  # instead of the current one
     candidates: Sequence[str] = ()  # distinct
-
-
-class LiveHistory(NamedTuple):
-    """What the store says of a query's user and session."""
-
-    events: Sequence[Event] = ()
-    erased: bool = False  # since the release was made, so what the release knows of the user must not be used
-
-
-ScoredItem = tuple[int, float, str]  # an item, its score and its source; a plain tuple is a fifth of the cost
-
-
-class Result(NamedTuple):
-    items: list[dict[str, Any]]
-    model: str
-    release: str
-    degraded: bool

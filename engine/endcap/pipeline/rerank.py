@@ -1,87 +1,131 @@
-"""The rules that reorder a list. They work on ranks, so that they mean the same for every model."""
+"""The options that reorder a list. They work on ranks, so that they mean the same for every model."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from endcap.arrays import Floats, Ints
-from endcap.catalogue.catalogue import Catalogue
-from endcap.pipeline.request import Options, ScoredItem
+from endcap.pipeline.candidates import Retriever
+from endcap.pipeline.request import Options, Query
+from endcap.pipeline.results import Recommendations, Slates
+from endcap.pipeline.steps import Steps
+from endcap.pipeline.variants import TakenProducts, picks_one_variant, retrieve_products
+from endcap.release.release import Release
+from endcap.sources.embedding import EmbeddingSource
 
-POOL, DEEPEST_BOOST = 100, 2000
-VARIED = 100  # diversity chooses this many places; later ones keep their order
+MIN_POOL = 100
+MAX_POOL = 2000
+MAX_DIVERSIFIED = 100  # diversity chooses this many places; later ones keep their order
+PIN_CANDIDATES = 50  # a pin chooses among so many, since the best may be placed already
 
 
 def pool_size(options: Options, k: int) -> int:
-    """How far down a source's list the rules can reach."""
+    """How far down a source's list the boosts and the diversity can reach."""
     if not (options.boosts or options.diversity):
         return k
     reach = math.prod(max(factor, 1 / factor) for _, factor in options.boosts)
-    return max(k, min(DEEPEST_BOOST, max(POOL, 2 * k, math.ceil((k + 1) * reach))))
+    needed = max(MIN_POOL, 2 * k, math.ceil((k + 1) * reach))
+    return max(k, min(MAX_POOL, needed))
 
 
-def _items(picks: Sequence[ScoredItem]) -> Ints:
-    return np.array([item for item, _, _ in picks], np.int64)
+def build_slates(retriever: Retriever, queries: Sequence[Query]) -> Steps[Slates]:
+    """Retrieve a pool of items, reorder it by the boosts, and choose each list from it and from the pins' items."""
+    catalogue = retriever.release.catalogue
+    options = queries[0].options
+    k = queries[0].k
+    reorders = bool(options.boosts or options.pins or options.diversity)
+    size = pool_size(options, k)
+    if picks_one_variant(catalogue, options):
+        pool = yield from retrieve_products(retriever, queries, size if reorders else 2 * size)
+    elif reorders:
+        pool = retriever.retrieve(size)
+    else:
+        return Slates(retriever.retrieve(k))
+
+    factors = np.ones(pool.items.shape)
+    for filter, factor in options.boosts:
+        yield
+        factors[catalogue.matching(filter)[pool.items]] *= factor
+    if options.boosts:
+        order = _boosted_order(factors)
+        pool = pool.take(order)
+        factors = np.take_along_axis(factors, order, axis=1)
+
+    pins = sorted(options.pins, key=lambda pin: pin[1])
+    parts = [pool]
+    for filter, _ in pins:
+        yield
+        selection = catalogue.select((*options.filters, filter))
+        parts.append(retriever.retrieve(PIN_CANDIDATES, selection))
+    candidates = Recommendations.side_by_side(parts) if pins else pool
+
+    pool_width = pool.items.shape[1]
+    columns = np.full((len(queries), k), -1)
+    for row, query in enumerate(queries):
+        if options.diversity:
+            yield
+        chosen = _choose(retriever.release, query, candidates.items[row], pool_width)
+        columns[row, : len(chosen)] = chosen
+    lists = candidates.take(columns)
+    if not reorders:
+        return Slates(lists)
+    is_pinned = columns >= pool_width
+    is_boosted = np.take_along_axis(factors, np.where(is_pinned, 0, columns), axis=1) > 1
+    # The model's scores would no longer fall from first to last.
+    reciprocal_ranks = np.where(columns >= 0, 1 / np.arange(1, k + 1), -np.inf)
+    return Slates(lists._replace(scores=reciprocal_ranks), is_pinned, is_boosted & ~is_pinned)
 
 
-def boosted(picks: list[ScoredItem], boosts: Iterable[tuple[str, float]], catalogue: Catalogue) -> list[ScoredItem]:
+def _boosted_order(factors: Floats) -> Ints:
     """A factor divides the rank: with 2, the twentieth item goes ahead of the tenth."""
-    items, factors = _items(picks), np.ones(len(picks))
-    for filter, factor in boosts:
-        factors[catalogue.matching(filter)[items]] *= factor
-    return [picks[place] for place in np.lexsort((-factors, np.arange(1, len(picks) + 1) / factors))]
+    ranks = np.arange(1, factors.shape[1] + 1)
+    return np.lexsort((-factors, ranks / factors))
 
 
-def mmr(picks: list[ScoredItem], diversity: float, k: int, vectors_of: Callable[[Ints], Floats]) -> list[ScoredItem]:
-    """Maximal marginal relevance: each place goes to the best trade of rank against likeness to those above it."""
-    vectors = vectors_of(_items(picks))
-    merit = (1 - diversity) / np.sqrt(np.arange(1, len(picks) + 1))
-    nearest = np.zeros(len(picks))
-    chosen = []
-    for _ in range(min(k, len(picks), VARIED)):
-        chosen.append(place := int(np.argmax(merit - diversity * nearest)))
-        merit[place] = -np.inf
-        nearest = np.maximum(nearest, vectors @ vectors[place])
-    return [picks[place] for place in (*chosen, *np.flatnonzero(merit > -np.inf))]
+def _choose(release: Release, query: Query, items: Ints, pool_width: int) -> list[int]:
+    """One query's list, as indices into `items`: its pool, followed by each pin's candidates, by position."""
+    options = query.options
+    products = TakenProducts(release.catalogue, query)
+    pinned: dict[int, int] = {}  # by position, ascending
+    for number, position in enumerate(sorted(position for _, position in options.pins)):
+        free_position = max(position, max(pinned, default=0) + 1)
+        start = pool_width + number * PIN_CANDIDATES
+        if free_position <= query.k:
+            for index in products.admit(items[start : start + PIN_CANDIDATES], 1):
+                pinned[free_position] = start + index
+
+    open_places = query.k - len(pinned)
+    if options.diversity:
+        distinct = np.array(products.admit(items[:pool_width], pool_width), np.int64)
+        order = _mmr_order(_unit_vectors(release, items[distinct]), options.diversity, open_places)
+        chosen: list[int] = distinct[order[:open_places]].tolist()
+    else:
+        chosen = products.admit(items[:pool_width], open_places)
+    for position, index in pinned.items():
+        chosen.insert(position - 1, index)
+    return chosen
 
 
-class SlateBuilder:
-    """The items on a list and its earlier pages, which admits each item, and one variant of each product, once."""
-
-    def __init__(self, catalogue: Catalogue, options: Options, shown: Iterable[str]) -> None:
-        self._groups = catalogue.columns.get("group_id") if options.variants == "one" else None
-        self._taken = {self._product(item) for item in map(catalogue.find, shown) if item >= 0}
-
-    def _product(self, item: int) -> int | str:
-        group = self._groups.get(item) if self._groups else None
-        return item if group is None else str(group)
-
-    def admit(self, picks: Iterable[ScoredItem], most: int) -> list[ScoredItem]:
-        admitted: list[ScoredItem] = []
-        for pick in picks:
-            if len(admitted) == most:
-                break
-            if (product := self._product(pick[0])) not in self._taken:
-                self._taken.add(product)
-                admitted.append(pick)
-        return admitted
-
-    def arrange(
-        self, picks: list[ScoredItem], pins: Iterable[tuple[int, list[ScoredItem]]], k: int
-    ) -> list[ScoredItem]:
-        """Each pin, in ascending order, gives its position to the best of its own picks."""
-        pinned: list[tuple[int, ScoredItem]] = []
-        for position, candidates in pins:
-            position = max(position, pinned[-1][0] + 1 if pinned else 1)
-            if position <= k:
-                pinned += [(position, pick) for pick in self.admit(candidates, 1)]
-        arranged = self.admit(picks, k - len(pinned))
-        for position, pick in pinned:
-            arranged.insert(position - 1, pick)
-        return arranged
+def _mmr_order(vectors: Floats, diversity: float, k: int) -> list[int]:
+    """Maximal marginal relevance: each place goes to the best trade of rank against similarity to those above it."""
+    relevance = (1 - diversity) / np.sqrt(np.arange(1, len(vectors) + 1))
+    max_similarity = np.zeros(len(vectors))
+    order = []
+    for _ in range(min(k, len(vectors), MAX_DIVERSIFIED)):
+        best = int(np.argmax(relevance - diversity * max_similarity))
+        order.append(best)
+        relevance[best] = -np.inf
+        max_similarity = np.maximum(max_similarity, vectors @ vectors[best])
+    return [*order, *np.flatnonzero(relevance > -np.inf).tolist()]
 
 
-def scored_by_place(picks: list[ScoredItem]) -> list[ScoredItem]:
-    """A reordered list's model scores would no longer fall from first to last."""
-    return [(item, round(1 / place, 6), source) for place, (item, _, source) in enumerate(picks, 1)]
+def _unit_vectors(release: Release, items: Ints) -> Floats:
+    """To tell items apart by: their attributes or, without any, a model's embeddings."""
+    model = next((source for source in release.sources.values() if isinstance(source, EmbeddingSource)), None)
+    if release.catalogue.content_vectors or model is None:
+        return release.catalogue.vectors(items)
+    released = release.catalogue.as_released(items)
+    vectors = model.index.vectors[released] * (released >= 0)[:, None]
+    unit_vectors: Floats = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
+    return unit_vectors

@@ -1,28 +1,11 @@
 """The results of A/B tests."""
 
-from pydantic import BaseModel, Field
+from fastapi import APIRouter
+from pydantic import BaseModel
 
 from endcap_service.access import Role
-from endcap_service.api import API, Reply
+from endcap_service.experiments import ArmResult
 from endcap_service.service import Service
-
-
-class Rate(BaseModel):
-    """With its 95% Wilson interval."""
-
-    rate: float
-    low: float
-    high: float
-
-
-class ArmResult(BaseModel):
-    arm: str
-    share: float
-    people: int = Field(description="Who were shown a list.")
-    clicked: int = Field(description="People with any sign of interest that carried a list's `request_id`.")
-    purchased: int
-    click_rate: Rate | None
-    purchase_rate: Rate | None
 
 
 class ExperimentResult(BaseModel):
@@ -34,13 +17,16 @@ class ExperimentResults(BaseModel):
     experiments: list[ExperimentResult]
 
 
-def add_routes(api: API, service: Service) -> None:
-    @api.endpoint("GET", "/experiments", Role.ADMIN, ExperimentResults)
-    async def read_experiments() -> Reply:
+def create_router(service: Service) -> APIRouter:
+    router = APIRouter()
+
+    @router.get("/experiments", tags=[Role.ADMIN])
+    async def read_experiments() -> ExperimentResults:
         """Each arm's click and purchase rates."""
-        experiments = service.experiments
-        return {
-            "experiments": [
-                {"experiment": name, "arms": await experiments.results(name)} for name in experiments.configured
-            ]
-        }
+        results = []
+        for name in service.experiments.configured:
+            arms = await service.experiments.results(name)
+            results.append(ExperimentResult(experiment=name, arms=arms))
+        return ExperimentResults(experiments=results)
+
+    return router

@@ -2,78 +2,42 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, Field
+from fastapi import APIRouter
 
-from endcap.events.changes import Value
-from endcap.pipeline.request import Layout, Query
+from endcap.pipeline.parameters import BoughtTogether, Explain, Id, Similar
+from endcap.pipeline.replies import ItemList, ItemSets
 from endcap_service.access import Role
-from endcap_service.api import API, Reply
-from endcap_service.parameters import MAX_BATCH, FilterParams, Id, PageParams, RerankParams
-from endcap_service.routes.lists import IN_QUERY, ItemList, ListItem
+from endcap_service.fast_routes import ListRoute
+from endcap_service.logs import new_request_id
+from endcap_service.routes.lists import IN_QUERY, list_reply
 from endcap_service.service import Service
 
-MAX_GROUPS, MAX_SIZE = 10, 50
-MIN_CANDIDATES = 30
 
+def create_router(service: Service) -> APIRouter:
+    router = APIRouter(route_class=ListRoute, tags=[Role.READ])
+    scenarios = service.settings.scenarios
 
-class GroupItem(ListItem):
-    value: Value = Field(description="Of the group's attribute.")
-
-
-class Group(BaseModel):
-    attribute: str | None = Field(description="Null in the last group, whose items differ in nothing known.")
-    headline: str
-    importance: float = Field(description="The attribute's share in telling this pivot's substitutes from the rest.")
-    pivot_value: Value
-    items: list[GroupItem]
-
-
-class ItemSets(BaseModel):
-    pivot: str
-    groups: list[Group]
-    model: str
-    release: str
-    request_id: str
-    degraded: bool = Field(description="The store failed, so stock and prices may be out of date.")
-
-
-class Explain(FilterParams):
-    pivot: Id
-    groups: int = Field(5, ge=1, le=MAX_GROUPS, description="At most this many groups.")
-    size: int = Field(5, ge=1, le=MAX_SIZE, description="At most this many items a group.")
-    overlap: int = Field(1, ge=1, le=MAX_GROUPS, description="At most this many groups an item.")
-
-
-class Similar(RerankParams, PageParams):
-    model: Id | None = Field(None, description="Answer from this source, such as `content`.")
-
-
-class BoughtTogether(RerankParams, PageParams):
-    item_id: tuple[Id, ...] = Field(
-        min_length=1, max_length=MAX_BATCH, fail_fast=True, description="The cart. Repeat the parameter for each item."
-    )
-
-
-def add_routes(api: API, service: Service) -> None:
-    @api.endpoint("GET", "/explain", Role.READ, ItemSets)
-    async def explain(parameters: Annotated[Explain, IN_QUERY]) -> Reply:
+    @router.get("/explain")
+    async def explain(parameters: Annotated[Explain, IN_QUERY]) -> ItemSets:
         """Alternatives to an item, grouped by the attribute to compare on."""
-        layout = Layout(parameters.groups, parameters.size, parameters.overlap)
-        options = service.options("explain", parameters)._replace(layout=layout)
-        candidates = max(MIN_CANDIDATES, layout.groups * layout.size)
-        reply = await service.page(Query(options, candidates, item_ids=[parameters.pivot], exclude=parameters.exclude))
-        return {"pivot": parameters.pivot, "groups": reply.pop("items"), **reply}
+        result = await service.reads.submit(parameters.to_query(scenarios))
+        return {
+            "pivot": parameters.pivot,
+            "groups": result.groups or [],
+            "model": result.model,
+            "release": result.release,
+            "request_id": new_request_id(),
+            "degraded": result.degraded,
+        }
 
-    @api.endpoint("GET", "/similar/{item_id:path}", Role.READ, ItemList)
-    async def similar(item_id: Id, parameters: Annotated[Similar, IN_QUERY]) -> Reply:
+    @router.get("/similar/{item_id:path}")
+    async def similar(item_id: Id, parameters: Annotated[Similar, IN_QUERY]) -> ItemList:
         """Items like this one, the likeliest substitute first."""
-        options = service.options("similar", parameters)
-        query = Query(options, parameters.k, item_ids=[item_id], exclude=parameters.exclude)
-        return await service.page(query, parameters.cursor)
+        return await list_reply(service, parameters.to_query(scenarios, pivot=item_id), parameters.cursor)
 
-    @api.endpoint("GET", "/bought-together", Role.READ, ItemList)
-    async def bought_together(parameters: Annotated[BoughtTogether, IN_QUERY]) -> Reply:
+    @router.get("/bought-together")
+    async def bought_together(parameters: Annotated[BoughtTogether, IN_QUERY]) -> ItemList:
         """What completes a cart, without its items or their substitutes."""
-        options = service.options("bought_together", parameters)
-        query = Query(options, parameters.k, item_ids=parameters.item_id, exclude=parameters.exclude)
-        return await service.page(query, parameters.cursor)
+        return await list_reply(service, parameters.to_query(scenarios), parameters.cursor)
+
+    return router

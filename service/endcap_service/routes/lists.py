@@ -1,129 +1,113 @@
-"""The routes that answer with a ranked list."""
+"""The routes that answer with a list for a user or a guest."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import fastapi
-from pydantic import BaseModel, Field
+from fastapi import APIRouter
 
-from endcap.errors import InputError
-from endcap.events.changes import Value
+from endcap.errors import StoreError
 from endcap.events.event import session_actor, user_actor
-from endcap.pipeline.request import Query, TaskName
+from endcap.pipeline.parameters import Id, NextItem, Rank, Recommend, Trending, find_scenario
+from endcap.pipeline.replies import ItemList
+from endcap.pipeline.request import Query
 from endcap_service.access import Role
-from endcap_service.api import API, Reply
-from endcap_service.parameters import (
-    MAX_RANKED,
-    Id,
-    Ids,
-    ModelParams,
-    PageParams,
-    RerankParams,
-    SeenParams,
-    SessionParams,
-    filled_in,
-    scenario_of,
-)
+from endcap_service.cursors import START, load_shown, save_shown
+from endcap_service.experiments import Assignment
+from endcap_service.fast_routes import ListRoute
+from endcap_service.logs import new_request_id
 from endcap_service.service import Service
 
 IN_QUERY = fastapi.Query()
 
-
-class Reason(BaseModel):
-    kind: Literal["item", "repeat", "taste", "popular", "trending"]
-    text: str = Field(examples=["Because you bought Tent", "You buy this about every 3 weeks"])
-    item_id: str | None = Field(description="The cause, without which the item would score lower.")
+PersonalParams = Recommend | Trending | Rank
 
 
-class ListItem(BaseModel):
-    item_id: str
-    score: float = Field(description="Compares within one reply.")
-    source: str = Field(description="Where the item came from.")
-    attributes: dict[str, Value] = Field(default={}, description="Those that `fields` names.")
-    reason: Reason | None = None
-
-
-class ItemList(BaseModel):
-    items: list[ListItem]
-    model: str
-    release: str
-    request_id: str
-    degraded: bool = Field(description="The store failed, so the list knows nothing of live events.")
-    next_cursor: str | None = Field(default=None, description="Sent with `cursor`; null on the last page.")
-    experiment: str | None = None
-    arm: str | None = Field(default=None, description="The arm of the experiment that this person is in.")
-
-
-class Recommend(SeenParams, RerankParams, ModelParams, PageParams):
-    pass
-
-
-class NextItem(Recommend):
-    user_id: Id | None = None
-    item_id: Ids = Field((), description="The items just seen, oldest first. Repeat the parameter for each.")
-
-
-class Trending(SeenParams, RerankParams, SessionParams, PageParams):
-    user_id: Id | None = Field(None, description="Only to hide what they have seen.")
-
-
-class Rank(RerankParams, ModelParams):
-    user_id: Id | None = None
-    item_ids: tuple[Id, ...] = Field(max_length=MAX_RANKED, fail_fast=True)
-
-
-def add_routes(api: API, service: Service) -> None:
-    async def listed(
-        task: TaskName, given: Recommend | Trending | Rank, user_id: str | None, item_ids: Ids = ()
-    ) -> Reply:
-        """The request's parameters come first, then its arm's, then its scenario's."""
-        place = arm = None
-        scenario = scenario_of(given, service.settings.scenarios)
-        if experiment := given.experiment or (scenario and scenario.experiment):
-            person = user_actor(user_id) if user_id else given.session_id and session_actor(given.session_id)
-            place = service.experiments.place(experiment, person)
-            arm = place and service.settings.experiments[experiment][place.arm]
-        options = service.options(task, given, filled_in(given, arm))
-        if isinstance(given, Rank):
-            among = tuple(dict.fromkeys(given.item_ids))
-            options, k, cursor = options._replace(among=True, seen="allow"), max(1, len(among)), None
-        else:
-            among, k, cursor = (), given.k, given.cursor
-        release = arm.release if arm else None
-        query = Query(options, k, user_id, given.session_id, item_ids, given.exclude, (), release, among)
-        reply = await service.page(query, cursor)
-        if place:
-            service.experiments.shown(place)
-            reply |= {"request_id": place.request_id(), "experiment": place.experiment, "arm": place.arm}
+async def list_reply(service: Service, query: Query, cursor: str | None = None) -> ItemList:
+    """With a cursor, it is the next page, and has the cursor of the page after it."""
+    if cursor is not None and cursor != START:
+        service.recommender.require_store()
+        query = query._replace(shown=await load_shown(service.store, cursor))
+    result = await service.reads.submit(query)
+    reply: ItemList = {
+        "items": result.items,
+        "model": result.model,
+        "release": result.release,
+        "request_id": new_request_id(),
+        "degraded": result.degraded,
+    }
+    if cursor is None:
         return reply
+    reply["next_cursor"] = None
+    if len(result.items) == query.k and not result.degraded:
+        shown = [*query.shown, *(entry["item_id"] for entry in result.items)]
+        try:
+            reply["next_cursor"] = await save_shown(service.store, shown, service.settings.cursor_seconds)
+        except StoreError:
+            reply["degraded"] = True
+    return reply
 
-    @api.endpoint("GET", "/recommend/{user_id:path}", Role.READ, ItemList)
-    async def recommend(user_id: Id, parameters: Annotated[Recommend, IN_QUERY]) -> Reply:
+
+async def _personal_reply(service: Service, parameters: PersonalParams, user_id: str | None) -> ItemList:
+    scenarios = service.settings.scenarios
+    cursor = None if isinstance(parameters, Rank) else parameters.cursor
+    assignment = _assign(service, parameters, user_id)
+    if assignment:
+        arm = service.settings.experiments[assignment.experiment][assignment.arm]
+        query = parameters.to_query(scenarios, user_id=user_id, arm=arm)._replace(release=arm.release)
+        reply = await list_reply(service, query, cursor)
+        service.experiments.count_shown(assignment)
+        reply["request_id"] = assignment.new_request_id()
+        reply["experiment"] = assignment.experiment
+        reply["arm"] = assignment.arm
+        return reply
+    return await list_reply(service, parameters.to_query(scenarios, user_id=user_id), cursor)
+
+
+def _assign(service: Service, parameters: PersonalParams, user_id: str | None) -> Assignment | None:
+    """The A/B arm of the user or else of the session, if the request or its scenario names an experiment."""
+    experiment = parameters.experiment
+    if experiment is None:
+        scenario = find_scenario(parameters.scenario, service.settings.scenarios)
+        if scenario is None or scenario.experiment is None:
+            return None
+        experiment = scenario.experiment
+    if user_id:
+        return service.experiments.assign(experiment, user_actor(user_id))
+    session_id = parameters.session_id
+    return service.experiments.assign(experiment, session_actor(session_id) if session_id else None)
+
+
+def create_router(service: Service) -> APIRouter:
+    router = APIRouter(route_class=ListRoute, tags=[Role.READ])
+
+    @router.get("/recommend/{user_id:path}")
+    async def recommend(user_id: Id, parameters: Annotated[Recommend, IN_QUERY]) -> ItemList:
         """What this user will want. An unknown user gets bestsellers."""
-        return await listed("recommend", parameters, user_id)
+        return await _personal_reply(service, parameters, user_id)
 
-    @api.endpoint("GET", "/recommend", Role.READ, ItemList)
-    async def recommend_for_guest(parameters: Annotated[Recommend, IN_QUERY]) -> Reply:
+    @router.get("/recommend")
+    async def recommend_for_guest(parameters: Annotated[Recommend, IN_QUERY]) -> ItemList:
         """What a guest will want, going by their `session_id`."""
-        return await listed("recommend", parameters, None)
+        return await _personal_reply(service, parameters, None)
 
-    @api.endpoint("POST", "/next-item", Role.READ, ItemList)
-    async def next_item_from_json(body: NextItem) -> Reply:
+    @router.post("/next-item")
+    async def next_item_from_json(body: NextItem) -> ItemList:
         """The same as the GET, for histories that are too long for a URL."""
-        if not (body.user_id or body.session_id or body.item_id):
-            raise InputError("Give a session_id, a user_id or at least one item_id.")
-        return await listed("next_item", body, body.user_id, body.item_id)
+        return await _personal_reply(service, body, body.user_id)
 
-    @api.endpoint("GET", "/next-item", Role.READ, ItemList)
-    async def next_item(parameters: Annotated[NextItem, IN_QUERY]) -> Reply:
+    @router.get("/next-item")
+    async def next_item(parameters: Annotated[NextItem, IN_QUERY]) -> ItemList:
         """The next step after a session, a user's history or a list of items."""
-        return await next_item_from_json(parameters)
+        return await _personal_reply(service, parameters, parameters.user_id)
 
-    @api.endpoint("GET", "/trending", Role.READ, ItemList)
-    async def trending(parameters: Annotated[Trending, IN_QUERY]) -> Reply:
+    @router.get("/trending")
+    async def trending(parameters: Annotated[Trending, IN_QUERY]) -> ItemList:
         """What sells now, live events included."""
-        return await listed("trending", parameters, parameters.user_id)
+        return await _personal_reply(service, parameters, parameters.user_id)
 
-    @api.endpoint("POST", "/rank", Role.READ, ItemList)
-    async def rank(body: Rank) -> Reply:
+    @router.post("/rank")
+    async def rank(body: Rank) -> ItemList:
         """Your list, reordered. None is lost: items that are ruled out, unknown or unavailable come last."""
-        return await listed("recommend", body, body.user_id)
+        return await _personal_reply(service, body, body.user_id)
+
+    return router

@@ -122,7 +122,7 @@ def test_candidates_come_in_the_order_of_the_whole_list_whatever_their_batch(sho
     for model in ("auto", *release.sources):
         whole = Options(model=model, seen="allow")
         queries = [
-            Query(whole._replace(among=True), 30, user, candidates=["unheard-of", *item_ids[-1 - n :: -3][:29]])
+            Query(whole._replace(rerank_only=True), 30, user, candidates=["unheard-of", *item_ids[-1 - n :: -3][:29]])
             for n, user in enumerate(users)
         ]
         together = ask(release, *queries)

@@ -7,11 +7,12 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from endcap.errors import EndcapError, InputError, StoreError
 from endcap.events.event import user_actor
 from endcap.live.recommender import Recommender
+from endcap.pipeline.replies import ListItem
 from endcap.pipeline.request import Query
 from endcap.release.repository import LocalRepository
 from endcap.stores import check_store, open_store
@@ -19,7 +20,7 @@ from endcap.stores import check_store, open_store
 BATCH = 256
 PATIENCE = 60  # seconds for one read of the store
 
-UserList = tuple[str, list[dict[str, Any]]]
+UserList = tuple[str, list[ListItem]]
 
 
 class Shard(NamedTuple):

@@ -1,0 +1,281 @@
+"""The parameters of lists, and how they become a query. HTTP, `endcap batch` and the Python API all come this way."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self, get_origin
+
+from pydantic import BaseModel, Field, StringConstraints, TypeAdapter, ValidationError, model_validator
+
+from endcap.catalogue.filters import MAX_LENGTH, parse_filter
+from endcap.errors import InputError, invalid
+from endcap.events.weights import event_type_of
+from endcap.manifest import Seen
+from endcap.pipeline.request import DEFAULT_K, Layout, Options, Query
+from endcap.pipeline.tasks import TaskName
+
+MAX_K = 500
+MAX_ID = 256  # characters
+MAX_BATCH = 1000  # ids, events or items in one call
+MAX_RANKED = 5000  # items in a call to `/rank`
+MAX_RULES = 10  # of each sort
+MAX_BOOST = 1000
+MAX_GROUPS = 10
+MAX_GROUP_SIZE = 50
+MIN_GROUPED = 30  # candidates that `/explain` makes its groups from
+
+Id = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID)]
+Ids = Annotated[tuple[Id, ...], Field(max_length=MAX_BATCH, fail_fast=True)]
+Filter = Annotated[str, StringConstraints(max_length=MAX_LENGTH)]
+Share = Annotated[float, Field(ge=0, le=1)]
+K = Annotated[int, Field(ge=1, le=MAX_K, description="How many items.")]
+
+Given = dict[str, Any]  # the parameters that were set, by name; `filter` is a tuple here, since several can hold
+Scenarios = Mapping[str, "Scenario"]
+
+CUMULATIVE = {"filter", "exclude", "boost", "pin"}  # a scenario's add to the request's
+COMPONENTS = ("conformity", "context")  # of a model's score
+SAME_IN_OPTIONS = {"model", "seen", "hide_days", "repeatable", "diversity", "variants", "reasons"}
+PARSED_INTO_OPTIONS = {"filter", "fields", "hide", "boost", "pin", *COMPONENTS}
+
+
+class FilterParams(BaseModel, extra="forbid"):
+    """What every route that picks items takes."""
+
+    task: ClassVar[TaskName] = "recommend"
+
+    scenario: Id | None = Field(None, description="A named set of these parameters, from `endcap.toml`.")
+    filter: Filter | None = Field(None, examples=["price < 20 AND brand IN ('OPI', 'Essie')"])
+    exclude: Ids = Field((), description="Items to leave out. Repeat the parameter for each.")
+    fields: tuple[Filter, ...] = Field((), max_length=100, description="Attributes to send too: `title,price`.")
+    boost: tuple[Filter, ...] = Field(
+        (), max_length=MAX_RULES, description="`FILTER => FACTOR` divides the rank of the items that match."
+    )
+    variants: Literal["one", "all"] = Field("one", description="How many items of one `group_id` to show.")
+
+    @classmethod
+    def from_keywords(cls, **keywords: object) -> Self:
+        """As Python or the command line gives them: None is left out, and one text can stand for a list of one."""
+        given = {name: value for name, value in keywords.items() if value is not None}
+        for name, field in cls.model_fields.items():
+            if get_origin(field.annotation) is tuple and isinstance(given.get(name), str):
+                given[name] = [given[name]]
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise invalid(error) from None
+
+    def to_query(
+        self,
+        scenarios: Scenarios,
+        *,
+        user_id: str | None = None,
+        pivot: str | None = None,
+        arm: "Scenario | None" = None,
+    ) -> Query:
+        """These parameters come first, then those of the A/B arm, then those of the scenario.
+
+        `user_id` and `pivot` are for the routes that have them in their paths.
+        """
+        given = self._given()
+        scenario = find_scenario(self.scenario, scenarios)
+        if arm:
+            given = self._with_defaults(given, arm)
+            scenario = find_scenario(arm.scenario, scenarios) or scenario
+        if scenario:
+            given = self._with_defaults(given, scenario)
+        query = Query(
+            options=_options(self.task, given),
+            k=given.get("k", DEFAULT_K),
+            user_id=user_id or given.get("user_id"),
+            session_id=given.get("session_id"),
+            item_ids=given.get("item_id", ()) if pivot is None else (pivot,),
+            exclude=given.get("exclude", ()),
+        )
+        return self._complete(query)
+
+    def _given(self) -> Given:
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        if "filter" in given:
+            given["filter"] = (self.filter,) if self.filter else ()
+        return given
+
+    def _with_defaults(self, given: Given, scenario: "Scenario") -> Given:
+        """A route takes those of a scenario's parameters that it has."""
+        own_names = type(self).model_fields
+        defaults = {name: value for name, value in scenario._given().items() if name in own_names}
+        joined = {name: defaults[name] + given[name] for name in CUMULATIVE & defaults.keys() & given.keys()}
+        return defaults | given | joined
+
+    def _complete(self, query: Query) -> Query:
+        """Add what is particular to the route."""
+        return query
+
+
+class RerankParams(FilterParams):
+    pin: tuple[Filter, ...] = Field(
+        (), max_length=MAX_RULES, description="`FILTER => POSITION` gives a place to the best item that matches."
+    )
+    diversity: Share = Field(0, description="From 0, the model's order, to 1, items as unlike as they can be.")
+
+
+class PageParams(BaseModel, extra="forbid"):
+    k: K = DEFAULT_K
+    cursor: Id | None = Field(None, description="`start` for a first page, then each reply's `next_cursor`.")
+
+
+class SessionParams(BaseModel, extra="forbid"):
+    session_id: Id | None = Field(None, description="Adds the current visit.")
+    experiment: Id | None = Field(None, description="Split people between this A/B test's arms, from `endcap.toml`.")
+
+
+class ModelParams(SessionParams):
+    model: Id | None = Field(None, description="Answer from this source. The default is the release's best.")
+    reasons: bool = Field(False, description="Say why each item is there. It costs about as much as 20 lists.")
+    conformity: Share | None = Field(None, description="For `edgrec`: how much of its conformity score to keep.")
+    context: Share | None = Field(None, description="For `edgrec`: how much of its context score to keep.")
+
+
+class SeenParams(BaseModel, extra="forbid"):
+    seen: Seen | None = Field(None, description="Whether items in the history may come. The release has a default.")
+    hide: tuple[Id, ...] = Field((), max_length=MAX_RULES, description="Only these event types hide an item.")
+    hide_days: float | None = Field(None, gt=0, le=1e6, description="Only events this recent hide an item.")
+    repeatable: Filter | None = Field(None, description="A filter for the items that no event hides.")
+
+
+class Recommend(SeenParams, RerankParams, ModelParams, PageParams):
+    pass
+
+
+class NextItem(Recommend):
+    task = "next_item"
+
+    user_id: Id | None = None
+    item_id: Ids = Field((), description="The items just seen, oldest first. Repeat the parameter for each.")
+
+    def _complete(self, query: Query) -> Query:
+        if not (query.user_id or query.session_id or query.item_ids):
+            raise InputError("Give a session_id, a user_id or at least one item_id.")
+        return query
+
+
+class Trending(SeenParams, RerankParams, SessionParams, PageParams):
+    task = "trending"
+
+    user_id: Id | None = Field(None, description="Only to hide what they have seen.")
+
+
+class Rank(RerankParams, ModelParams):
+    user_id: Id | None = None
+    item_ids: tuple[Id, ...] = Field(max_length=MAX_RANKED, fail_fast=True)
+
+    def _complete(self, query: Query) -> Query:
+        candidates = tuple(dict.fromkeys(self.item_ids))
+        options = query.options._replace(rerank_only=True, seen="allow")
+        return query._replace(options=options, k=max(1, len(candidates)), candidates=candidates)
+
+
+class Explain(FilterParams):
+    task = "explain"
+
+    pivot: Id
+    groups: int = Field(5, ge=1, le=MAX_GROUPS, description="At most this many groups.")
+    size: int = Field(5, ge=1, le=MAX_GROUP_SIZE, description="At most this many items a group.")
+    overlap: int = Field(1, ge=1, le=MAX_GROUPS, description="At most this many groups an item.")
+
+    def _complete(self, query: Query) -> Query:
+        options = query.options._replace(layout=Layout(self.groups, self.size, self.overlap))
+        return query._replace(options=options, k=max(MIN_GROUPED, self.groups * self.size), item_ids=(self.pivot,))
+
+
+class Similar(RerankParams, PageParams):
+    task = "similar"
+
+    model: Id | None = Field(None, description="Answer from this source, such as `content`.")
+
+
+class BoughtTogether(RerankParams, PageParams):
+    task = "bought_together"
+
+    item_id: tuple[Id, ...] = Field(
+        min_length=1, max_length=MAX_BATCH, fail_fast=True, description="The cart. Repeat the parameter for each item."
+    )
+
+
+class Scenario(SeenParams, ModelParams, PageParams, RerankParams):
+    """Defaults for any route, which takes those that it has."""
+
+    FORBIDDEN: ClassVar = {"scenario", "session_id", "cursor"}
+
+    @model_validator(mode="after")
+    def _is_usable(self) -> Self:
+        forbidden = self.model_fields_set & self.FORBIDDEN
+        if forbidden:
+            raise ValueError(f"{min(forbidden)} can't be set here")
+        try:
+            for filter in _options(self.task, self._given()).all_filters():
+                parse_filter(filter)
+        except InputError as error:
+            raise ValueError(str(error).rstrip(".")) from None
+        return self
+
+
+def read_scenarios(table: Mapping[str, object]) -> Scenarios:
+    """From the `scenarios` table of endcap.toml."""
+    try:
+        settings = TypeAdapter(dict[str, dict[str, Scenario]]).validate_python({"scenarios": table})
+    except ValidationError as error:
+        raise invalid(error) from None
+    return settings["scenarios"]
+
+
+def find_scenario(name: str | None, scenarios: Scenarios) -> Scenario | None:
+    if name is None:
+        return None
+    if name not in scenarios:
+        raise InputError(f"There is no scenario {name!r}. endcap.toml has: {', '.join(scenarios) or 'none'}.")
+    return scenarios[name]
+
+
+def _options(task: TaskName, given: Given) -> Options:
+    """Only what was given is looked at, so that a plain request pays for no rule.
+
+    Filters stay text: a long one takes milliseconds to parse, which ranking does in a step of its own.
+    """
+    options = {name: given[name] for name in given.keys() & SAME_IN_OPTIONS}
+    if not PARSED_INTO_OPTIONS.isdisjoint(given):
+        options |= {
+            "filters": given.get("filter", ()),
+            "fields": tuple(dict.fromkeys(_split_names(given.get("fields", ())))),
+            "hide": tuple(map(event_type_of, _split_names(given.get("hide", ())))),
+            "boosts": tuple(map(_parse_boost, given.get("boost", ()))),
+            "pins": tuple(map(_parse_pin, given.get("pin", ()))),
+            "component_weights": tuple((name, given[name]) for name in COMPONENTS if given.get(name) is not None),
+        }
+    return Options(task, **options)
+
+
+def _split_names(lists: tuple[str, ...]) -> list[str]:
+    return [name.strip() for text in lists for name in text.split(",") if name.strip()]
+
+
+def _parse_rule(text: str) -> tuple[str, float]:
+    """A filter and the number after its `=>`, which is 0 if either is missing."""
+    filter, _, number = text.rpartition("=>")
+    filter = filter.strip()
+    try:
+        return filter, float(number) if filter else 0
+    except ValueError:
+        return filter, 0
+
+
+def _parse_boost(text: str) -> tuple[str, float]:
+    filter, factor = _parse_rule(text)
+    if not 1 / MAX_BOOST <= factor <= MAX_BOOST:
+        raise InputError(f"boost: Give a filter and a factor from {1 / MAX_BOOST} to {MAX_BOOST}: brand = 'OPI' => 2.")
+    return filter, factor
+
+
+def _parse_pin(text: str) -> tuple[str, int]:
+    filter, position = _parse_rule(text)
+    if position not in range(1, MAX_K + 1):
+        raise InputError(f"pin: Give a filter and a position from 1 to {MAX_K}: item_id = '85123A' => 1.")
+    return filter, int(position)
