@@ -67,6 +67,18 @@ def test_learns_what_follows_from_the_item_before_last():
     assert (export.network(history + 1) @ export.items.T).argmax(1).equal(history[:, 0] + 20)
 
 
+def defaults_for(events_per_user):
+    return sasrec.SASRec.defaults(log_of([list(range(events_per_user))] * 20))
+
+
+def test_the_defaults_move_gradually_from_short_histories_to_long_ones():
+    names = ["embedding_size", "softmax_size", "reach", "weight_decay"]
+    settings = np.array([[each[name] for name in names] for each in map(defaults_for, range(9, 42))])
+    assert settings[0].tolist() == [128, 2048, 8, 0.9]
+    assert settings[-1].tolist() == [64, 1024, 16, 0.3]
+    assert np.abs(np.diff(np.log(settings), axis=0)).max() <= np.log(1.25) + 1e-9
+
+
 def test_muon_steps_as_torchs_does():
     torch.manual_seed(0)
     ours, theirs = ([torch.ones(shape) for shape in [(8, 16), (16, 8), (8, 16)]] for _ in range(2))

@@ -43,6 +43,7 @@ def _gpu_failure() -> str | None:
     return None
 
 
+@torch.random.fork_rng(devices=[])
 def take_trial_steps(device: torch.device) -> None:
     """Train each model for one step on three made-up users, and export it."""
     events = torch.arange(12, device=device)
