@@ -53,6 +53,10 @@ class LimitedProtocol(HttpToolsProtocol):
         self._abort_at = self._event_loop.time() + CLIENT_TIMEOUT
         super().on_message_begin()
 
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if not self._is_in_body:  # uvicorn would take a chunked body's trailer for header fields
+            super().on_header(name, value)
+
     def on_headers_complete(self) -> None:
         self._head_bytes = 0
         self._is_in_body = True

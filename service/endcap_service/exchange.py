@@ -1,5 +1,7 @@
 """One request and its reply, as ASGI messages."""
 
+import asyncio
+
 from starlette.types import Message, Receive, Scope, Send
 
 from endcap_service.logs import new_request_id
@@ -39,10 +41,12 @@ class Exchange:
 
     async def replay_body(self) -> Message:
         """The `receive` of an application that comes after `read_body`."""
-        if self._is_replayed:
-            return await self._receive()
-        self._is_replayed = True
-        return {"type": "http.request", "body": self.body, "more_body": False}
+        if not self._is_replayed:
+            self._is_replayed = True
+            return {"type": "http.request", "body": self.body, "more_body": False}
+        if self.has_unread_body:
+            await asyncio.Future()  # it only listens for a disconnect, and mustn't take what `discard_body` waits for
+        return await self._receive()
 
     async def send(self, message: Message) -> None:
         """While the request has an unread body, the reply is left open for `discard_body` to end."""

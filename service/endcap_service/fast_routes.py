@@ -4,7 +4,7 @@ FastAPI's middleware and dependency machinery costs more than ranking a list doe
 still declared in FastAPI's way, on an `APIRouter(route_class=ListRoute)`, and so are in the OpenAPI document.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Annotated, Any, get_args, get_type_hints
 
 from fastapi.routing import APIRoute
@@ -31,10 +31,11 @@ class NoParameters(BaseModel, extra="forbid"):
     pass
 
 
-class Signature:
-    """Makes a fast route's arguments, as its handler's annotations declare them."""
+class FastHandler:
+    """Calls a fast route's handler, with the arguments that its annotations declare."""
 
-    def __init__(self, handler: Callable[..., object]) -> None:
+    def __init__(self, handler: Callable[..., Awaitable[Reply]]) -> None:
+        self._handler = handler
         hints = get_type_hints(handler, include_extras=True)
         hints.pop("return", None)
         self._takes_parameters = "parameters" in hints
@@ -47,7 +48,7 @@ class Signature:
             for name, hint in hints.items()
         }
 
-    def bind(self, path_ids: Mapping[str, str], parameters: dict[str, Any], body: bytes) -> dict[str, Any]:
+    def call(self, path_ids: Mapping[str, str], parameters: dict[str, Any], body: bytes) -> Awaitable[Reply]:
         arguments: dict[str, Any] = {}
         try:
             for name, validator in self._id_validators.items():
@@ -60,4 +61,4 @@ class Signature:
             raise invalid(error) from None
         if self._body_model:
             arguments["body"] = parse_body(self._body_model, body)
-        return arguments
+        return self._handler(**arguments)

@@ -4,7 +4,7 @@ import logging
 import re
 import time
 from collections.abc import Callable
-from typing import Any, get_origin
+from typing import get_args, get_origin
 from urllib.parse import unquote
 
 import orjson
@@ -16,7 +16,7 @@ from starlette.types import Receive, Scope, Send
 from endcap.errors import EndcapError, InputError
 from endcap_service.access import Authenticator, Role, role_of
 from endcap_service.exchange import Exchange
-from endcap_service.fast_routes import FastRoute, ListRoute, Signature
+from endcap_service.fast_routes import FastHandler, FastRoute, ListRoute
 from endcap_service.metrics import RouteMetrics
 from endcap_service.parsing import parse_query
 from endcap_service.problems import HTTPError, problem_response
@@ -30,25 +30,37 @@ class Endpoint:
     """What the gateway needs to know of one route."""
 
     def __init__(self, route: RouteContext) -> None:
-        declared = route.original_route
         self.pattern: re.Pattern[str] = route.path_regex
         self.methods = set(route.methods or {"GET"})  # a mounted folder names none
         self.metrics = RouteMetrics(f"{min(self.methods)} {route.path_format}")
         if "GET" in self.methods:
             self.methods.add("HEAD")
         self.role = role_of(getattr(route, "tags", []))
-        self.handler: Any = route.endpoint
-        self.signature = Signature(declared.endpoint) if isinstance(declared, FastRoute) else None
+        parameter_types = _query_parameter_types(route)
+        self.parameters = set(parameter_types)
+        self.repeatable = {name for name, hint in parameter_types.items() if _is_sequence(hint)}
+
+        declared = route.original_route
         self.is_list = isinstance(declared, ListRoute)
-        fields = get_flat_params(route.dependant) if isinstance(declared, APIRoute) else []
-        in_path = self.pattern.groupindex
-        types = {
-            field.alias: field.field_info.annotation
-            for field in fields
-            if field.name not in in_path and not isinstance(field.field_info, params.Header | params.Cookie)
-        }
-        self.parameters = types.keys()
-        self.repeatable = {name for name, hint in types.items() if get_origin(hint) in (tuple, list)}
+        self.fast_handler: FastHandler | None = None
+        if isinstance(declared, FastRoute):
+            if route.dependant.dependencies:
+                raise TypeError(f"{route.path} is a fast route, so its dependencies would never run.")
+            self.fast_handler = FastHandler(declared.endpoint)
+
+
+def _query_parameter_types(route: RouteContext) -> dict[str, object]:
+    if not isinstance(route.original_route, APIRoute):
+        return {}
+    return {
+        field.alias: field.field_info.annotation
+        for field in get_flat_params(route.dependant)
+        if not isinstance(field.field_info, params.Path | params.Header | params.Cookie)
+    }
+
+
+def _is_sequence(hint: object) -> bool:
+    return get_origin(hint) in (tuple, list) or any(map(_is_sequence, get_args(hint)))
 
 
 class Gateway:
@@ -103,7 +115,8 @@ class Gateway:
     def _match(self, method: str, path: str) -> tuple[Endpoint | None, dict[str, str]]:
         """The first route that fits, as in FastAPI, and the ids in its path."""
         for endpoint in self._endpoints:
-            if method in endpoint.methods and (match := endpoint.pattern.match(path)):
+            match = method in endpoint.methods and endpoint.pattern.match(path)
+            if match:
                 return endpoint, match.groupdict()
         return None, {}
 
@@ -115,20 +128,23 @@ class Gateway:
         if endpoint.is_list:
             self._admit_list()
         parameters = {}
-        if scope["query_string"] and endpoint.role is not Role.PUBLIC:  # probes and caches add parameters of their own
-            parameters = parse_query(scope["query_string"], endpoint.repeatable)
-        if exchange.has_unread_body:
-            await exchange.read_body()
+        # A public route gets no body, and passes over the parameters that probes and caches add.
+        if endpoint.role is not Role.PUBLIC:
+            if scope["query_string"]:
+                parameters = parse_query(scope["query_string"], endpoint.repeatable)
+            if exchange.has_unread_body:
+                await exchange.read_body()
 
-        if endpoint.signature:
-            reply = await endpoint.handler(**endpoint.signature.bind(path_ids, parameters, exchange.body))
+        if endpoint.fast_handler:
+            reply = await endpoint.fast_handler.call(path_ids, parameters, exchange.body)
             exchange.request_id = reply.get("request_id")
             body = orjson.dumps(reply)
             headers = [JSON, (b"content-length", b"%d" % len(body))]
             await exchange.send({"type": "http.response.start", "status": 200, "headers": headers})
             await exchange.send({"type": "http.response.body", "body": body})
             return
-        if unknown := parameters.keys() - endpoint.parameters:
+        unknown = parameters.keys() - endpoint.parameters
+        if unknown:
             raise InputError(f"{min(unknown)[:80]}: Unknown parameter.")
         # Every body is JSON, whatever the client calls it: `curl --data` says that it is a form.
         scope["headers"] = [JSON, *(field for field in scope["headers"] if field[0] != b"content-type")]

@@ -2,8 +2,10 @@
 
 import logging.config
 import os
+import resource
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from tempfile import TemporaryDirectory
 
@@ -22,6 +24,7 @@ from endcap_service.supervisor import exit_on_signals, supervise
 
 SHUTDOWN_SECONDS = 10  # for the requests under way
 HEARTBEAT_SECONDS = 5
+OPEN_FILES = 65_536
 
 
 def serve(settings: Settings, host: str, port: int, workers: int, keep_alive: float, listen_without_keys: bool) -> None:
@@ -33,6 +36,7 @@ def serve(settings: Settings, host: str, port: int, workers: int, keep_alive: fl
             "ENDCAP_WRITE_KEY and ENDCAP_ADMIN_KEY or, inside a container, pass --listen-without-keys."
         )
     exit_on_signals()
+    _allow_many_connections()
     logging.config.dictConfig(logs.CONFIG)
     check_store(settings.store, open_repository(settings.dir).store_folder)
     with _bind(host, port) as listener, TemporaryDirectory(prefix="endcap-metrics-") as folder:
@@ -42,6 +46,13 @@ def serve(settings: Settings, host: str, port: int, workers: int, keep_alive: fl
             job(lambda: None)
         else:
             supervise(job, workers)
+
+
+def _allow_many_connections() -> None:
+    """Idle connections stay for minutes, and the usual limit is 1,024 open files, or 256 on a Mac."""
+    soft_limit, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft_limit, min(hard_limit, OPEN_FILES)), hard_limit))
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -69,6 +69,15 @@ def test_the_body_of_a_refused_request_is_never_taken_for_a_request(shared_clien
         assert length_of_list(replies) == 3
 
 
+def test_a_public_route_answers_without_its_body_and_keeps_the_connection(shared_client):
+    with wire(shared_client) as (send, replies):
+        send(head("GET /?utm_source=mail", LENGTH))
+        assert reply(replies)[0] == 200
+        send(BODY + head("GET /docs", LENGTH) + BODY + head("GET /trending?k=3"))
+        assert reply(replies)[0] == 200
+        assert length_of_list(replies) == 3
+
+
 def test_a_client_is_told_to_continue_only_if_its_body_is_wanted(shared_client):
     with wire(shared_client) as (send, replies):
         send(head("POST /rank", LENGTH, "Expect: 100-continue"))

@@ -157,8 +157,8 @@ def test_gzip_is_read_within_the_limit_and_other_encodings_are_refused_by_name(c
 def test_fastapis_own_features_work_on_ordinary_routes():
     api = API()
 
-    async def doubled(number: int = 1) -> int:
-        return 2 * number
+    async def doubled(number: Annotated[list[int] | None, Query()] = None) -> int:
+        return 2 * sum(number)
 
     @api.get("/double", tags=[Role.READ])
     async def double(result: Annotated[int, Depends(doubled)]) -> int:
@@ -170,7 +170,7 @@ def test_fastapis_own_features_work_on_ordinary_routes():
         response.headers["marked"] = "yes"
         return response
 
-    response = caller(api)("GET", "/double?number=4", "read")
+    response = caller(api)("GET", "/double?number=3&number=1", "read")
     assert (response.json(), response.headers["marked"]) == (8, "yes")
     operation = api.openapi()["paths"]["/double"]["get"]
     assert (operation["operationId"], operation["tags"], operation["security"]) == (
@@ -178,6 +178,13 @@ def test_fastapis_own_features_work_on_ordinary_routes():
         ["read key"],
         [{"key": []}],
     )
+
+
+def test_a_fast_route_cant_be_given_a_dependency_that_would_never_run():
+    api = API()
+    api.include_router(example_router(FastRoute), dependencies=[Depends(lambda: None)])
+    with pytest.raises(TypeError, match="fast route"):
+        caller(api)
 
 
 @given(st.lists(st.text(',[{"\\a'), min_size=2))

@@ -1,10 +1,11 @@
 """Several worker processes: their start, their deaths and their end."""
 
 import json
+import resource
 import socket
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import httpx
 import psutil
@@ -105,6 +106,19 @@ def test_a_failed_first_start_exits_with_its_cause(data_dir, workers):
     done = endcap("serve", "--dir", data_dir, "--port", free_port(), "--workers", workers, check=False)
     assert done.returncode == 1
     assert done.stderr.count("not a database") == 1
+
+
+def test_a_low_limit_on_open_files_leaves_room_for_idle_connections(data_dir):
+    soft_limit, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with ExitStack() as stack:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, hard_limit))
+        try:
+            client = stack.enter_context(serving(data_dir))
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (soft_limit, hard_limit))
+        for _ in range(300):
+            stack.enter_context(socket.create_connection(("127.0.0.1", client.base_url.port)))
+        assert httpx.get(f"{client.base_url}/health", trust_env=False, timeout=30).is_success
 
 
 def test_a_port_that_is_taken_is_named(data_dir):
