@@ -81,7 +81,7 @@ def _train(folder: Path, models: str | None, budget: str | None) -> None:
     events, items = write_demo_files(folder)
     print(f"Training on {events} and {items}, for about {budget}.", file=sys.stderr)
     with options.progress_bars() as progress:
-        manifest = train(LocalRepository(folder), read_dataset([events], items), config, progress)
+        manifest = train(LocalRepository(folder), read_dataset([events], items), config, progress, demo=True)
     print(*summary(manifest), sep="\n")
 
 

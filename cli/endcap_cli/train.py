@@ -41,6 +41,9 @@ def train(
         Option(envvar="ENDCAP_SEEN", help="The default of the API's `seen`. The first log decides it."),
     ] = None,
     force: Annotated[bool, Option("--force", help="Go live even if it is worse than the current release.")] = False,
+    own_store: Annotated[
+        bool, Option("--own-store", help="Make this --dir the one that takes events out of the store.")
+    ] = False,
     every: Annotated[
         str | None, Option(metavar="6h", envvar="ENDCAP_EVERY", help="Train again at this interval, until stopped.")
     ] = None,
@@ -75,7 +78,7 @@ def train(
         read = f"Read {counts['events']:,} events of {counts['users']:,} users and {counts['items']:,} items."
         print(read, *map(reading.printable, counts["notes"]), sep="\n", file=sys.stderr)
         with options.progress_bars() as progress:
-            manifest = train(repository, dataset, timed, progress, store, items_saved, force)
+            manifest = train(repository, dataset, timed, progress, store, items_saved, force, own_store=own_store)
         if keep or interval:
             with repository.locked():
                 repository.prune(keep or options.KEEP, tested_releases())

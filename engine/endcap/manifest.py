@@ -112,9 +112,9 @@ class Gain(BaseModel, frozen=True):
 class LogEntry(BaseModel, frozen=True):
     """Which store's log a training read, and how far."""
 
-    epoch: str
-    places: dict[int, int]  # the last place in each partition
-    archived: str  # the last file of the archive that the release has learnt from; empty if there was none
+    store_id: str
+    offsets: dict[int, int]  # the last one read in each partition
+    archived: str  # starts with the number of the archive's last batch that the release has learnt from, if any
 
 
 @with_config(extra="allow")
@@ -147,7 +147,8 @@ class Manifest(BaseModel, frozen=True):
     gains: dict[str, dict[str, Gain]] = {}  # for each task and baseline
     columns: dict[str, str]
     summary: Summary
-    lineage: str = ""  # the id of the first release in its folder
+    lineage: str = ""  # the same for a release and those that were trained after it in its folder
+    demo: bool = False  # trained on the demo's data, from which other data inherits nothing
     log: LogEntry | None = None
     held_back: str | None = None  # why it wasn't made current
     checksums: dict[str, str] = {}

@@ -14,6 +14,9 @@ def migrate_format_1(old: Json) -> Json:
     manifest = {RENAMED.get(name, name): value for name, value in old.items()}
     manifest["format"] = 2
     manifest["sources"] = {name: _source(**entry) for name, entry in old["sources"].items()}
+    log = old.get("log")
+    if log:
+        manifest["log"] = {"store_id": log["epoch"], "offsets": log["places"], "archived": log["archived"]}
     return manifest
 
 

@@ -1,8 +1,5 @@
 """What the routes of one worker share."""
 
-import math
-import time
-from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,14 +9,12 @@ from endcap.live.recommender import Recommender
 from endcap.pipeline.request import Query, Result
 from endcap.release.repository import open_repository
 from endcap.stores import open_store
-from endcap.stores.base import SERVED
 from endcap_service import metrics
 from endcap_service.batching import Batcher
 from endcap_service.experiments import Experiments
 from endcap_service.queues import Queues
 from endcap_service.settings import Settings
 
-CLAIM_EVERY, CLAIM_LASTS = 60, 365 * 24 * 3600
 WRITES_A_BATCH = 2000  # events or changes
 
 
@@ -40,25 +35,19 @@ class Service:
         self.experiments = Experiments(settings.experiments, self.store)
         self.reads = Queues(self._answer, lambda: self.recommender.release.catalogue.size)
         self.writes = Batcher[Arrival, list[bool]]("events", self._record, WRITES_A_BATCH)
-        self._claimed_at = -math.inf
 
     async def upkeep(self) -> None:
-        """Save what was counted, and tell the store which releases it serves, for training to see."""
+        """Save what was counted."""
         metrics.flush()
         await self.experiments.save()
-        if self.recommender.store_is_up and time.monotonic() > self._claimed_at + CLAIM_EVERY:
-            self._claimed_at = time.monotonic()
-            with suppress(StoreError):
-                await self.store.set_value(SERVED, self.recommender.release.manifest.lineage.encode(), CLAIM_LASTS)
 
     async def _answer(self, queries: list[Query]) -> list[Result | EndcapError]:
         metrics.count_lists(answers := await self.recommender.answer(queries))
         return answers
 
     async def _record(self, calls: list[Arrival]) -> list[list[bool]]:
-        self.recommender.require_store()
         events = [event for call in calls for event in call.events]
-        were_new = iter(await self.store.record(events, calls[0].time))
+        were_new = iter(await self.recommender.record(events, calls[0].time))
         if self.experiments.configured:
             await self.experiments.count(events)
         return [list(islice(were_new, len(call.events))) for call in calls]

@@ -1,11 +1,12 @@
 """Catalogue changes and erasures: what every worker must know, whichever release it serves."""
 
-import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import orjson
+
+from endcap.events.erasure import Erasures, actor_digest
 
 CHANGES = "changes.json"
 ERASED = ""  # the field of a tombstone; no attribute can have this name
@@ -19,19 +20,18 @@ class Change(NamedTuple):
     subject: str
     field: str
     value: Value
-    stamp: int = 0  # epoch microseconds; the store assigns them, always rising
-
-    @property
-    def time(self) -> float:
-        return self.stamp / 1e6
+    version: int = 0  # the store assigns them, always rising
+    time: float = 0  # epoch seconds, by the store's clock
 
 
-def _digest(actor: str, key: str) -> str:
-    return hashlib.blake2b(actor.encode(), key=key.encode(), digest_size=16).hexdigest()
+def as_change(row: Sequence[Any]) -> Change:
+    """From its stored values. Where there is no time, as in format 1, the version is the time in microseconds."""
+    subject, field, value, version, *time = row
+    return Change(subject, field, value, version, time[0] if time else version / 1e6)
 
 
 def tombstone(actor: str, key: str) -> Change:
-    return Change(_digest(actor, key), ERASED, key)
+    return Change(actor_digest(actor, key), ERASED, key)
 
 
 class Changes:
@@ -39,28 +39,21 @@ class Changes:
 
     def __init__(self) -> None:
         self.latest: dict[tuple[str, str], Change] = {}
-        self.keys: set[str] = set()
+        self.erasures = Erasures()
+        self.version = 0  # the highest
 
     def merge(self, changes: Iterable[Change]) -> list[Change]:
-        """Take in the changes, and return those that were news."""
+        """Take in the changes, and return those that were news. So is a known one whose time was corrected."""
         news = []
         for change in changes:
             known = self.latest.get(change[:2])
-            if known is None or change.stamp > known.stamp:
+            if known is None or (change.version, -change.time) > (known.version, -known.time):
                 self.latest[change[:2]] = change
+                self.version = max(self.version, change.version)
                 news.append(change)
                 if change.field == ERASED:
-                    self.keys.add(str(change.value))
+                    self.erasures.add(change.subject, str(change.value), change.time)
         return news
-
-    def erased_at(self, actor: str) -> float | None:
-        stones = (self.latest.get((_digest(actor, key), ERASED)) for key in self.keys)
-        return max((stone.time for stone in stones if stone), default=None)
-
-    def erases(self, actor: str, time: float) -> bool:
-        """Whether the actor was erased after this time."""
-        erased_at = self.erased_at(actor)
-        return erased_at is not None and time <= erased_at
 
     def write(self, path: Path) -> None:
         path.write_bytes(orjson.dumps(list(self.latest.values()), default=list))
@@ -72,5 +65,5 @@ class Changes:
     @classmethod
     def of(cls, content: bytes) -> Self:
         changes = cls()
-        changes.merge(map(Change._make, orjson.loads(content)))
+        changes.merge(map(as_change, orjson.loads(content)))
         return changes

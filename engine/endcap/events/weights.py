@@ -4,28 +4,38 @@ DEFAULT_EVENT_TYPE = "event"
 IMPRESSION = "impression"
 PURCHASE = "purchase"
 RETURN = "return"
+CANCEL = "cancel"  # a line of a cancelled order; unlike a return, it undoes no other purchase
+CART = "cart"
+REMOVE_FROM_CART = "remove_from_cart"
 
 EVENT_WEIGHTS = {
     IMPRESSION: 0.0,
     RETURN: 0.0,
+    CANCEL: 0.0,
     "dislike": 0.0,
-    "remove_from_cart": 0.0,
+    REMOVE_FROM_CART: 0.0,
     DEFAULT_EVENT_TYPE: 1.0,
     "view": 1.0,
     "click": 1.0,
     "rating": 1.0,
     "like": 2.0,
-    "cart": 2.0,
+    CART: 2.0,
     PURCHASE: 3.0,
 }
 
-SYNONYMS = {
-    **dict.fromkeys(["buy", "bought", "order", "purchased", "transaction"], PURCHASE),
-    **dict.fromkeys(["add_to_cart", "addtocart", "add_to_basket"], "cart"),
-    **dict.fromkeys(["viewed", "view_item", "page_view", "pageview", "detail", "pv", "watch", "play"], "view"),
-    **dict.fromkeys(["favorite", "favourite", "wishlist", "add_to_wishlist"], "like"),
-    **dict.fromkeys(["refund", "returned"], RETURN),
+# Other spellings of each type: in shops' exports, in public data sets, and in the common trackers' events.
+SPELLINGS = {
+    PURCHASE: "buy bought order orders purchased purchases transaction order_completed",
+    CART: "add_to_cart addtocart add_to_basket carts product_added",
+    REMOVE_FROM_CART: "removefromcart product_removed",
+    "view": "viewed views view_item page_view pageview detail pv watch play product_view product_viewed",
+    "click": "clicks clicked select_item product_clicked list_click",
+    "like": "likes liked favorite favourite wishlist add_to_wishlist",
+    IMPRESSION: "impressions view_item_list product_list_viewed list_view",
+    RETURN: "returned returns refund refunds refunded order_refunded",
+    CANCEL: "cancelled canceled",
 }
+SYNONYMS = {spelling: name for name, spellings in SPELLINGS.items() for spelling in spellings.split()}
 
 
 def event_type_of(spelling: str | None) -> str:
@@ -34,8 +44,20 @@ def event_type_of(spelling: str | None) -> str:
     return SYNONYMS.get(name, name)
 
 
-def event_weight(event_type: str, rating: float | None, liked_from: float | None) -> float:
+def implied_event_type(spelling: str | None, has_order: bool, quantity: float | None) -> str:
+    """A row's type. Without one, an order or a quantity makes it a purchase; a negative quantity reverses it."""
+    if not spelling and (has_order or quantity is not None):
+        spelling = PURCHASE
+    event_type = event_type_of(spelling)
+    if quantity is None or quantity >= 0:
+        return event_type
+    if event_type == CART:
+        return REMOVE_FROM_CART
+    return RETURN if event_type == PURCHASE or event_type not in EVENT_WEIGHTS else event_type
+
+
+def event_weight(event_type: str, rating: float | None, min_positive_rating: float | None) -> float:
     """Zero means no interest. A type that isn't listed counts as a view."""
-    if rating is not None and liked_from is not None and rating < liked_from:
+    if rating is not None and min_positive_rating is not None and rating < min_positive_rating:
         return 0.0
     return EVENT_WEIGHTS.get(event_type, 1.0)

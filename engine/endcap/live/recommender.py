@@ -9,18 +9,22 @@ from itertools import chain
 
 from endcap.catalogue.catalogue import Catalogue
 from endcap.errors import EndcapError, StoreError
-from endcap.events.event import Event, merged, part_of, session_actor, user_actor
+from endcap.events.event import Event, merged, session_actor, user_actor
+from endcap.events.logins import part_of
 from endcap.live.deadline import within
+from endcap.live.folder_id import folder_id
 from endcap.live.reloader import Reloader
 from endcap.pipeline.rank import rank
 from endcap.pipeline.request import LiveHistory, Query, Result
+from endcap.pipeline.tasks import TASKS
 from endcap.release.release import Release
-from endcap.release.repository import LocalRepository
-from endcap.stores.base import STORE_TIMEOUT, Store, Version
+from endcap.release.repository import ReleaseRepository
+from endcap.stores.base import MAX_READ, STORE_TIMEOUT, Store, Version
 
 log = logging.getLogger("endcap")
 
 WATCH_SECONDS = 0.25
+MAX_LATE_READS = 1  # in a row, before the store counts as down
 NO_LIVE_HISTORY = LiveHistory()
 TREND_SAMPLE = 20_000  # when more events than this came since the last look, the newest stand for them
 
@@ -42,19 +46,26 @@ async def repeatedly(work: Callable[[], Awaitable[None]], sooner: asyncio.Event 
 class Recommender:
     def __init__(
         self,
-        repository: LocalRepository,
+        repository: ReleaseRepository,
         store: Store,
         timeout: float = STORE_TIMEOUT,
         releases: Iterable[str] = (),
         on_store_error: Callable[[], None] = lambda: None,
     ) -> None:
-        self.store, self._timeout = store, timeout
+        self.store = store
+        self.store_is_up = True
         self.releases = Reloader(repository, releases)
         self.changes = self.releases.changes
-        self.store_is_up = True
+        self._repository = repository
+        self._timeout = timeout
         self._on_store_error = on_store_error
         self._version = Version("", 0)
-        self._catching_up, self._lost = asyncio.Lock(), asyncio.Event()
+        self._catching_up = asyncio.Lock()
+        self._check_now = asyncio.Event()
+        self._late_reads = 0
+        self._overlong: set[str] = set()  # actors whose histories are too long to read whole
+        self._lineage = self.release.manifest.lineage
+        store.folder_id = folder_id(repository, self._lineage)
 
     @property
     def release(self) -> Release:
@@ -62,40 +73,40 @@ class Recommender:
 
     async def answer(self, queries: Sequence[Query]) -> list[Result | EndcapError]:
         """When the store fails or is late, the answers come from the release alone and are marked as degraded."""
-        actors_of = list(map(_actors, queries))
-        actors = list(chain.from_iterable(actors_of))
-        read = self._read_with_trend if any(query.options.task == "trending" for query in queries) else self.read
-        histories: list[list[Event]] | None = None
-        if self.store_is_up:
-            try:
-                histories = await within(self._timeout, read(actors))
-            except (StoreError, TimeoutError) as error:
-                self._lose_store(error)
-        live = {actor: events for actor, events in zip(actors, histories or (), strict=False) if events}
+        live = await self._read_in_time(queries)
         answers: dict[int, Result | EndcapError] = {}
         for release_id in {query.release for query in queries}:
             release = self.releases.by_id[release_id] if release_id else self.release
-            places = [place for place, query in enumerate(queries) if query.release == release_id]
-            live_histories = [
-                self._live_history(queries[place].user_id, actors_of[place], live, release) for place in places
-            ]
-            answered = rank(release, [queries[place] for place in places], live_histories, histories is None)
-            answers.update(zip(places, answered, strict=True))
-        return [answers[place] for place in range(len(queries))]
+            indices = [index for index, query in enumerate(queries) if query.release == release_id]
+            its_queries = [queries[index] for index in indices]
+            live_histories = self._live_histories(its_queries, live or {}, release)
+            answered = rank(release, its_queries, live_histories, live is None)
+            answers.update(zip(indices, answered, strict=True))
+        return [answers[index] for index in range(len(queries))]
 
     async def read(self, actors: Sequence[str]) -> list[list[Event]]:
         """The actors' histories. Afterwards the catalogue and the tombstones are as new as they are."""
         version, histories = await self.store.read(actors)
+        self._late_reads = 0
         if version != self._version:
             await self._catch_up(version)
-        if self.changes.keys:
-            return [self.unerased(actor, events) for actor, events in zip(actors, histories, strict=True)]
-        return histories
+        if MAX_READ in map(len, histories):
+            self._overlong.update(a for a, events in zip(actors, histories, strict=True) if len(events) == MAX_READ)
+        erasures = self.changes.erasures
+        if not erasures:
+            return histories
+        # Events from before an erasure can arrive after it, and a session can outlive its user's history.
+        return [events and erasures.unerased(actor, events) for actor, events in zip(actors, histories, strict=True)]
 
-    def require_store(self) -> None:
-        """Fail now, rather than after a wait, if the store is known to be away."""
-        if not self.store_is_up:
-            raise StoreError("The store is not answering.")
+    async def record(self, events: Sequence[Event], received: float = math.inf) -> list[bool]:
+        """Store events from `parse_events`, and say of each whether it was new. None came before `received`."""
+        self.require_store()
+        return await self.store.record(events, received)
+
+    async def erase(self, user_id: str) -> None:
+        """Erase a user and their sessions. No release serves from their past again, and no training learns from it."""
+        self.require_store()
+        await self.store.erase(user_id, after=self.changes.version)
 
     async def catalogue(self) -> Catalogue:
         """With every acknowledged change."""
@@ -103,75 +114,111 @@ class Recommender:
         await self.read([])
         return self.release.catalogue
 
-    def unerased(self, actor: str, events: list[Event]) -> list[Event]:
-        """Events from before an erasure can arrive after it, and a session can outlive its user's history."""
-        erased = {
-            each: when for each in {actor, *(event.actor for event in events)} if (when := self.changes.erased_at(each))
-        }
-        if not erased:
-            return events
-        return [
-            event
-            for event in events
-            if event.received_at > max(erased.get(actor, -math.inf), erased.get(event.actor, -math.inf))
-        ]
+    def require_store(self) -> None:
+        """Fail now, rather than after a wait, if the store is known to be away."""
+        if not self.store_is_up:
+            raise StoreError("The store is not answering.")
 
     def erased_since_release(self, user_id: str, release: Release | None = None) -> bool:
         actor = user_actor(user_id)
-        return self.changes.erased_at(actor) != (release or self.release).saved_changes.erased_at(actor)
+        known_to_release = (release or self.release).saved_changes.erasures
+        return self.changes.erasures.erased_at(actor) != known_to_release.erased_at(actor)
 
     async def watch(self) -> None:
         """Follow the store and the current release, until cancelled."""
-        await asyncio.gather(repeatedly(self.check_store, self._lost), repeatedly(self.releases.follow))
+        await asyncio.gather(
+            repeatedly(self.check_store, self._check_now),
+            repeatedly(self._follow_releases),
+            repeatedly(self._compact_overlong),
+        )
 
     async def check_store(self) -> None:
         try:
             await self.read([])
         except StoreError as error:
-            self._lose_store(error)
+            self._lose_store(str(error))
             return
         if not self.store_is_up:
             log.warning("The store is back")
         self.store_is_up = True
 
-    def _lose_store(self, error: Exception) -> None:
-        """Reads stop trying it, so that only one batch waits for a frozen store. `watch` finds it again."""
+    async def _follow_releases(self) -> None:
+        await self.releases.follow()
+        lineage = self.release.manifest.lineage
+        if lineage != self._lineage:
+            self.store.folder_id = await asyncio.to_thread(folder_id, self._repository, lineage)
+            self._lineage = lineage
+
+    async def _compact_overlong(self) -> None:
+        """Writes keep a history short, but format 1 let one grow without bound."""
+        while self._overlong and self.store_is_up:
+            with suppress(StoreError):
+                await self.store.compact(self._overlong.pop())
+
+    async def _read_in_time(self, queries: Sequence[Query]) -> dict[str, list[Event]] | None:
+        """As `_read_for`, but None if the store is away, fails or is late."""
+        if not self.store_is_up:
+            return None
+        try:
+            return await within(self._timeout, self._read_for(queries))
+        except StoreError as error:
+            self._lose_store(str(error))
+        except TimeoutError:
+            self._late_reads += 1
+            if self._late_reads > MAX_LATE_READS:
+                self._lose_store("it was late")
+            else:
+                self._on_store_error()
+                self._check_now.set()
+        return None
+
+    async def _read_for(self, queries: Sequence[Query]) -> dict[str, list[Event]]:
+        """The histories of those of the queries' actors who have one. The trend is updated if they need it."""
+        actors = list(dict.fromkeys(chain.from_iterable(map(_actors_of, queries))))
+        histories = await self.read(actors)
+        if any(TASKS[query.options.task].reads_live_counts for query in queries):
+            for release in self.releases.all():
+                events = await self.store.tail(release.trending.places, TREND_SAMPLE)
+                release.trending.add(events, release.catalogue, release.trained)
+        return {actor: events for actor, events in zip(actors, histories, strict=True) if events}
+
+    def _lose_store(self, cause: str) -> None:
+        """Reads stop trying it, so that few batches wait for a frozen store. `watch` finds it again."""
         if self.store_is_up:
-            log.warning("Answering without the store until it is back: %s", str(error) or "it was late")
-            self._lost.set()
+            log.warning("Answering without the store until it is back: %s", cause)
+            self._check_now.set()
         self.store_is_up = False
         self._on_store_error()
 
-    def _live_history(
-        self, user_id: str | None, actors: list[str], live: dict[str, list[Event]], release: Release
-    ) -> LiveHistory:
-        erased = bool(self.changes.keys and user_id and self.erased_since_release(user_id, release))
-        if not erased and live.keys().isdisjoint(actors):
-            return NO_LIVE_HISTORY
-        histories = [live[actor] for actor in actors if actor in live]
-        if user_id and len(actors) == 2 and actors[1] in live:
-            histories[-1] = part_of(user_id, histories[-1])
-        return LiveHistory(histories[0] if len(histories) == 1 else merged(*histories), erased)
+    def _live_histories(
+        self, queries: Sequence[Query], live: dict[str, list[Event]], release: Release
+    ) -> list[LiveHistory]:
+        if not live and not self.changes.erasures:
+            return [NO_LIVE_HISTORY] * len(queries)
+        return [self._live_history(query, live, release) for query in queries]
+
+    def _live_history(self, query: Query, live: dict[str, list[Event]], release: Release) -> LiveHistory:
+        visit = [] if query.session_id is None else live.get(session_actor(query.session_id), [])
+        if query.user_id is None:
+            return LiveHistory(visit)
+        events = live.get(user_actor(query.user_id), [])
+        if visit:
+            events = merged(events, part_of(query.user_id, visit))
+        is_erased = bool(self.changes.erasures) and self.erased_since_release(query.user_id, release)
+        return LiveHistory(events, is_erased) if events or is_erased else NO_LIVE_HISTORY
 
     async def _catch_up(self, version: Version) -> None:
         async with self._catching_up:
-            if version.epoch != self._version.epoch:
-                self._version = Version(version.epoch, 0)
+            if version.store_id != self._version.store_id:
+                self._version = Version(version.store_id, 0)
                 for release in self.releases.all():
                     release.trending.places.clear()
-            while self._version.stamp < version.stamp:
-                changes = await self.store.changes(self._version.stamp)
+            while self._version.changes < version.changes:
+                changes = await self.store.changes(self._version.changes)
                 self.releases.learn(changes)
-                self._version = Version(version.epoch, changes[-1].stamp if changes else version.stamp)
-
-    async def _read_with_trend(self, actors: Sequence[str]) -> list[list[Event]]:
-        histories = await self.read(actors)
-        for release in self.releases.all():
-            events = await self.store.tail(release.trending.places, TREND_SAMPLE)
-            release.trending.add(events, release.catalogue, release.trained)
-        return histories
+                self._version = Version(version.store_id, changes[-1].version if changes else version.changes)
 
 
-def _actors(query: Query) -> list[str]:
+def _actors_of(query: Query) -> list[str]:
     actors = [] if query.user_id is None else [user_actor(query.user_id)]
     return actors if query.session_id is None else [*actors, session_actor(query.session_id)]

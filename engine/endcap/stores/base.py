@@ -4,35 +4,52 @@ import math
 import random
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import orjson
 
-from endcap.errors import InputError
+from endcap.errors import StoreError
 from endcap.events.changes import Change, tombstone
-from endcap.events.event import Clock, Event, as_event, in_order, merged, part_of, session_actor, user_actor
+from endcap.events.event import Clock, Event, as_event, in_order, merged, session_actor, user_actor
+from endcap.events.logins import joined_to_logins, part_of
+from endcap.stores.compaction import MAX_OLDER, RECENT, surplus_events
 
-FORMAT = 1
+FORMAT = 2
 STORE_TIMEOUT = 0.25  # seconds that a list waits for its histories
 SESSION_SECONDS = 24 * 3600
-SERVED = "served"  # the kept value that names the lineage of releases that is served with the store
-PROMPT = 0.02  # seconds; an event that is older when it arrives may have been overtaken
-PAGE = 2000
+MAX_PROMPT_SECONDS = 0.02  # an event that is older when it arrives may have been overtaken
+PAGE = 2000  # rows in one statement or script
+CHANGES_PAGE = 500  # few, because a worker parses a page without a pause
 PARTITIONS = 64
-RECENT = 500  # a history always holds this many of its newest events
+MAX_READ = 4000  # events of one history; compaction keeps a history well below it
+SIZE_CHECK_CHANCE = 4 / RECENT  # for each event that is written
+
+Offsets = dict[int, int]  # a position in each partition of the log
+
+# An event on its way into one history: the actor, the event's identity, its JSON, its key, and whether it is logged.
+Entry = tuple[str, str, bytes, str, bool]
+
+
+class UnusableStoreError(StoreError):
+    """The store answers, but waiting won't help: its version, its settings or its URL must change."""
 
 
 class Version(NamedTuple):
-    epoch: str  # random, so that an emptied store is told from the old one
-    stamp: int  # of the newest change
+    store_id: str  # random, so that an emptied store is told from the old one
+    changes: int  # the version of the newest change
+
+
+class LogEnd(NamedTuple):
+    """The newest entry in a partition of the log."""
+
+    offset: int
+    record: str  # after a failover, the same offset may hold another
 
 
 _user_of = attrgetter("user_id")
-
-# An event on its way into one history: the actor, the event's key, its JSON, and whether the log gets it too.
-Entry = tuple[str, str, bytes, bool]
+_time_of = attrgetter("time")
 
 
 def events_of(records: list[list[Any]]) -> list[Event]:
@@ -45,7 +62,7 @@ def partition_of(actor: str) -> int:
 
 def check_format(found: int) -> None:
     if found > FORMAT:
-        raise InputError(f"The store has format {found}; upgrade Endcap to use it.")
+        raise UnusableStoreError(f"The store has format {found}; upgrade Endcap to use it.")
 
 
 class Store(ABC):
@@ -53,59 +70,91 @@ class Store(ABC):
 
     def __init__(self, session_seconds: float) -> None:
         self.session_seconds = session_seconds
+        self.folder_id: str | None = None  # of the `--dir` that events and changes are written for
         self._clock = Clock()
+
+    # Histories
 
     @abstractmethod
     async def read(self, actors: Sequence[str]) -> tuple[Version, list[list[Event]]]:
-        """The version and each actor's history, oldest first, in one round trip."""
+        """The version and each actor's history, oldest first, in one round trip.
+
+        Of a history with more than `MAX_READ` events it gives any that many; `compact` mends such a history.
+        """
 
     @abstractmethod
     async def _append(self, entries: Sequence[Entry]) -> list[bool]:
-        """Say of each entry whether its key was new to its history. If it wasn't, nothing is written for it."""
+        """Say of each entry whether it was new to its history. If it wasn't, nothing is written for it."""
 
     @abstractmethod
     async def _sizes(self, actors: Sequence[str]) -> list[int]:
         """How many events each history holds."""
 
     @abstractmethod
-    async def drop(self, events: Sequence[tuple[str, str]]) -> None:
-        """Remove events, each an actor and a key, from their histories but not from the log."""
+    async def drop(self, events: Sequence[tuple[str, Event]]) -> None:
+        """Remove events, each given with an actor, from those actors' histories but not from the log."""
+
+    @abstractmethod
+    async def purge(self, actors: Sequence[str]) -> None:
+        """Delete the actors' histories and their events in the log, in the order given."""
+
+    # The log
 
     @abstractmethod
     async def _logged(self, actor: str) -> list[Event]:
         """The actor's events in the log."""
 
     @abstractmethod
-    async def _purge(self, actor: str) -> None:
-        """Delete a history, and the actor's events in the log."""
+    async def tail(self, after: Offsets, limit: int) -> list[Event]:
+        """About `limit` of the log's newest events past `after`, which is advanced in place."""
 
     @abstractmethod
-    async def tail(self, after: dict[int, int], most: int) -> list[Event]:
-        """About `most` of the log's newest events past `after`, a place for each partition, which is moved on."""
+    async def scan(self, after: Offsets) -> list[Event]:
+        """The next page of the log past `after`, which is advanced in place."""
 
     @abstractmethod
-    async def scan(self, after: dict[int, int]) -> list[Event]:
-        """The next page of the log past `after`, which is moved on."""
+    async def log_ends(self) -> dict[int, LogEnd]:
+        """For each partition that has events."""
 
     @abstractmethod
-    async def trim(self, through: dict[int, int]) -> None:
-        """Delete the log up to a place in each partition. The histories keep their events."""
+    async def trim(self, ends: dict[int, LogEnd]) -> None:
+        """Delete each partition of the log through an earlier end, if that entry is still there.
+
+        If it is, then so was all before it, and a scan in between has seen it all. The histories keep their events.
+        """
+
+    @abstractmethod
+    async def is_owned_by(self, folder_id: str) -> bool:
+        """Whether this folder's trainings may take events and changes out of the store."""
+
+    @abstractmethod
+    async def set_owner(self, folder_id: str) -> None: ...
+
+    # Catalogue changes and tombstones
+
+    @abstractmethod
+    async def change(self, changes: Sequence[Change], replace: bool = True, after: int = 0) -> None:
+        """Give the changes the time, and versions above `after`, and keep each in place of the last to its field.
+
+        Without `replace`, a field that has a change keeps it.
+        """
+
+    @abstractmethod
+    async def changes(self, after: int) -> list[Change]:
+        """The first page of the changes with a version above `after`, oldest first."""
+
+    @abstractmethod
+    async def drop_changes(self, changes: Sequence[Change]) -> None:
+        """Delete those of the changes that no later one has replaced."""
+
+    # Sets and values
 
     @abstractmethod
     async def add_to_set(self, members: Sequence[tuple[str, str]]) -> None:
         """Add members to sets, each given as the set's name and the member."""
 
     @abstractmethod
-    async def set_size(self, name: str) -> int:
-        """How many members a set has."""
-
-    @abstractmethod
-    async def change(self, changes: Sequence[Change]) -> None:
-        """Stamp the changes and keep them, each in place of the last one to its field."""
-
-    @abstractmethod
-    async def changes(self, after: int) -> list[Change]:
-        """The first page of the changes that were stamped later than `after`, oldest first."""
+    async def set_size(self, name: str) -> int: ...
 
     @abstractmethod
     async def set_value(self, name: str, value: bytes, seconds: float) -> None:
@@ -123,38 +172,56 @@ class Store(ABC):
             return []
         entries = self._entries(events)
         # A login looks back over its session. So must a guest's event that comes late, maybe after the login.
-        late = received - PROMPT
-        if session_ids := {e.session_id for e in events if e.session_id and (e.user_id or e.time < late)}:
-            entries += await self._links(list(session_ids), events, entries)
-        new = await self._append(entries)
-        # Thinning reads the whole history, so it is done by lot: about once in each quarter of its growth.
-        if drawn := [entry[0] for entry in entries if random.random() < 4 / RECENT]:
-            sizes = zip(drawn, await self._sizes(drawn), strict=True)
-            for actor in {actor for actor, size in sizes if random.random() * size < RECENT < size}:
-                await self.compact(actor)
-        return new[: len(events)]
+        late = received - MAX_PROMPT_SECONDS
+        session_ids = {e.session_id for e in events if e.session_id and (e.user_id or e.time < late)}
+        if session_ids:
+            entries += await self._login_entries(list(session_ids), events, entries)
+        were_new = await self._append(entries)
+        await self._compact_some(entries)
+        return were_new[: len(events)]
 
     def _entries(self, events: Sequence[Event]) -> list[Entry]:
         arrivals = zip(self._clock.take(len(events)), events, strict=True)
-        return [(event.actor, event.key, orjson.dumps((arrival, *event[1:])), True) for arrival, event in arrivals]
+        return [(e.actor, e.identity, orjson.dumps((arrival, *e[1:])), e.key, True) for arrival, e in arrivals]
 
-    async def _links(self, session_ids: list[str], events: Sequence[Event], entries: list[Entry]) -> list[Entry]:
+    async def _login_entries(
+        self, session_ids: list[str], events: Sequence[Event], entries: list[Entry]
+    ) -> list[Entry]:
         """Copies of users' events for these sessions, and the guests' events that now belong to a user."""
-        visits = dict(zip(session_ids, (await self.read(list(map(session_actor, session_ids))))[1], strict=True))
+        _, histories = await self.read(list(map(session_actor, session_ids)))
+        visits = dict(zip(session_ids, histories, strict=True))
         copies = []
-        for event, (_, key, record, _) in zip(events, entries, strict=True):
+        for event, (_, identity, record, key, _) in zip(events, entries, strict=True):
             if event.session_id and event.session_id in visits:
                 visits[event.session_id].append(event)
                 if event.user_id:
-                    copies.append((session_actor(event.session_id), key, record, False))
-        fresh, with_guests = {event.key for event in events}, (v for v in visits.values() if not all(map(_user_of, v)))
-        return copies + self._entries([event for visit in with_guests for event in [*_joined(visit, fresh)][::-1]])
+                    copies.append((session_actor(event.session_id), identity, record, key, False))
+        fresh_keys = {event.key for event in events}
+        joined = []
+        for visit in visits.values():
+            if not all(map(_user_of, visit)):
+                joined += joined_to_logins(sorted(visit, key=_time_of), fresh_keys)
+        return copies + self._entries(joined)
+
+    async def _compact_some(self, entries: Sequence[Entry]) -> None:
+        """Compaction reads a whole history, so it is done at random: about once in each quarter of its growth."""
+        drawn = [entry[0] for entry in entries if random.random() < SIZE_CHECK_CHANCE]
+        if not drawn:
+            return
+        due = set()
+        for actor, size in zip(drawn, await self._sizes(drawn), strict=True):
+            if size > 2 * RECENT + MAX_OLDER or random.random() * size < RECENT < size:
+                due.add(actor)
+        for actor in due:
+            await self.compact(actor)
 
     async def compact(self, actor: str) -> None:
-        """Of the older events keep only the last of each item and type, which is all that `seen=hide` needs."""
-        _, (history,) = await self.read([actor])
-        last = {(event.item_id, event.event_type): event for event in history}
-        await self.drop([(actor, e.key) for e in history[:-RECENT] if last[e.item_id, e.event_type] is not e])
+        """A history that is too long for one read takes several rounds. Surplus in a part is surplus in the whole."""
+        size = MAX_READ
+        while size == MAX_READ:
+            _, (history,) = await self.read([actor])
+            await self.drop([(actor, event) for event in surplus_events(history)])
+            size = len(history)
 
     async def export(self, user_id: str) -> list[Event]:
         """Every stored event of a user, and of their running sessions as a guest.
@@ -162,17 +229,19 @@ class Store(ABC):
         An ended session's log no longer says who signed in. What came before this user's login is in their own.
         """
         own = await self._stored(user_actor(user_id))
-        _, visits = await self.read(sorted(_sessions_of(own)))
+        _, visits = await self.read(_sessions_of(own))
         return merged(*(part_of(user_id, visit) for visit in visits), own)
 
-    async def erase(self, user_id: str) -> None:
+    async def erase(self, user_id: str, after: int = 0) -> None:
         """The user goes last, so that a retry after a failure still finds their sessions."""
         user = user_actor(user_id)
-        actors = [*_sessions_of(await self._stored(user)), user]
+        await self.erase_actors([*_sessions_of(await self._stored(user)), user], after)
+
+    async def erase_actors(self, actors: Sequence[str], after: int = 0) -> None:
+        """Leave tombstones, with versions above `after`, and delete the actors' events."""
         version, _ = await self.read([])
-        await self.change([tombstone(actor, version.epoch) for actor in actors])
-        for actor in actors:
-            await self._purge(actor)
+        await self.change([tombstone(actor, version.store_id) for actor in actors], after=after)
+        await self.purge(actors)
 
     async def _stored(self, actor: str) -> list[Event]:
         """The history, and what has left it but is still in the log."""
@@ -180,15 +249,5 @@ class Store(ABC):
         return merged(history, await self._logged(actor))
 
 
-def _sessions_of(events: list[Event]) -> set[str]:
-    return {session_actor(event.session_id) for event in events if event.session_id}
-
-
-def _joined(visit: list[Event], fresh: set[str]) -> Iterator[Event]:
-    """A guest's events as those of whoever signed in next, where the event or the login is among the fresh keys."""
-    login = None
-    for event in sorted(visit, key=lambda event: event.time)[::-1]:
-        if event.user_id:
-            login = event
-        elif login and not fresh.isdisjoint((event.key, login.key)):
-            yield event._replace(user_id=login.user_id)
+def _sessions_of(events: Iterable[Event]) -> list[str]:
+    return sorted({session_actor(event.session_id) for event in events if event.session_id})

@@ -1,4 +1,4 @@
-"""The embedded store: one SQLite file that every worker on a machine shares."""
+"""The embedded store: one SQLite file that every worker on a machine shares. It needs SQLite 3.24 or later."""
 
 import asyncio
 import secrets
@@ -6,6 +6,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import compress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,12 +14,26 @@ from typing import Any, TypeVar
 import orjson
 
 from endcap.errors import StoreError
-from endcap.events.changes import Change
-from endcap.events.event import Event, is_session
-from endcap.stores.base import FORMAT, PAGE, Entry, Store, Version, check_format, events_of, partition_of
+from endcap.events.changes import Change, as_change
+from endcap.events.event import Event, as_event, is_session
+from endcap.stores.base import (
+    CHANGES_PAGE,
+    FORMAT,
+    MAX_READ,
+    PAGE,
+    Entry,
+    LogEnd,
+    Offsets,
+    Store,
+    Version,
+    check_format,
+    events_of,
+    partition_of,
+)
 
 T = TypeVar("T")
 
+# The columns keep format 1's names: epoch is the store's id, stamp a version, place an offset, and owner an actor.
 SCHEMA = """
 CREATE TABLE meta (epoch TEXT NOT NULL, stamp INTEGER NOT NULL);
 CREATE TABLE log (
@@ -30,26 +45,30 @@ CREATE TABLE history (owner TEXT, key TEXT, event TEXT NOT NULL, PRIMARY KEY (ow
 CREATE TABLE sessions (owner TEXT PRIMARY KEY, expires REAL NOT NULL) WITHOUT ROWID;
 CREATE INDEX sessions_expiry ON sessions (expires);
 CREATE TRIGGER session_ends AFTER DELETE ON sessions BEGIN DELETE FROM history WHERE owner = old.owner; END;
+-- `value` is JSON. Where the version isn't the time in microseconds, a comma and the time follow.
 CREATE TABLE changes (stamp INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, value TEXT NOT NULL);
 CREATE TABLE tallies (name TEXT, member TEXT, PRIMARY KEY (name, member)) WITHOUT ROWID;
 CREATE TABLE kept (name TEXT PRIMARY KEY, value BLOB NOT NULL, expires REAL NOT NULL);
 CREATE INDEX kept_expiry ON kept (expires)
 """
 
-REMEMBER = "INSERT OR IGNORE INTO history VALUES (?, ?, CAST(? AS TEXT))"
-LOG = "INSERT INTO log VALUES (NULL, ?, ?, CAST(? AS TEXT))"
-# A session is given up to a hundredth more than its life, so that most of its events needn't write its row again.
-PROLONG = """INSERT INTO sessions VALUES (?1, ?2 + 1.01 * ?3)
-ON CONFLICT DO UPDATE SET expires = excluded.expires WHERE expires < ?2 + ?3"""
+ADD_TO_HISTORY = "INSERT OR IGNORE INTO history VALUES (?, ?, CAST(? AS TEXT))"
+ADD_TO_LOG = "INSERT INTO log VALUES (NULL, ?, ?, CAST(? AS TEXT))"
+PROLONG_SESSION = """INSERT INTO sessions VALUES (?, ?)
+ON CONFLICT (owner) DO UPDATE SET expires = excluded.expires WHERE expires < ?"""
+SESSION_SLACK = 1.01  # a session may outlast its life a little, so that most of its events needn't write its row again
 
-HISTORIES = """SELECT owner, '[' || group_concat(event) || ']' FROM history WHERE owner IN ({}) GROUP BY owner
-HAVING NOT EXISTS (SELECT 1 FROM sessions WHERE sessions.owner = history.owner AND expires <= ?)"""
+READ_HISTORIES = f"""SELECT column1, (
+    SELECT '[' || group_concat(event) || ']' FROM (SELECT event FROM history WHERE owner = column1 LIMIT {MAX_READ})
+) FROM (VALUES {{}}) WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE owner = column1 AND expires <= ?)"""
+MAX_ACTORS_A_STATEMENT = 900  # before 3.32, a statement takes only 999 values
 
 
 def _connect(path: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
-    # secure_delete, so that an erased user's events don't linger in free pages.
-    connection.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")
+    connection.execute("PRAGMA synchronous = FULL")
+    # So that an erased user's events linger neither in free pages nor in temporary files.
+    connection.executescript("PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY")
     # A batch changes a page for each of its events, which is more than the defaults hold.
     connection.executescript("PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 16000")
     return connection
@@ -59,16 +78,30 @@ def _create(path: Path) -> None:
     """Made aside and linked into place, because workers that start together would race to turn WAL on."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}-{secrets.token_hex(4)}")
-    db = _connect(draft)
-    db.executescript(f"BEGIN; {SCHEMA}; PRAGMA user_version = {FORMAT}; COMMIT; PRAGMA journal_mode = WAL")
-    db.execute("INSERT INTO meta VALUES (?, 0)", [secrets.token_hex(16)])
-    db.close()
+    with closing(_connect(draft)) as db:
+        db.executescript(f"BEGIN; {SCHEMA}; PRAGMA user_version = {FORMAT}; COMMIT; PRAGMA journal_mode = WAL")
+        db.execute("INSERT INTO meta VALUES (?, 0)", [secrets.token_hex(16)])
     try:
         path.hardlink_to(draft)
     except FileExistsError:
         pass
     finally:
         draft.unlink()
+
+
+def _migrate(path: Path) -> None:
+    """Format 1 filed a history's events by their key, and format 2 by their identity. Doing it twice is harmless."""
+    with closing(_connect(path)) as db:
+        (found,) = db.execute("PRAGMA user_version").fetchone()
+        check_format(found)
+        if found < FORMAT:
+            db.create_function("identity_of", 1, lambda record: as_event(orjson.loads(record)).identity)
+            refile = "UPDATE OR REPLACE history SET key = identity_of(event) WHERE key != identity_of(event)"
+            db.executescript(f"BEGIN IMMEDIATE; {refile}; PRAGMA user_version = {FORMAT}; COMMIT")
+
+
+def _field_name(change: Change) -> str:
+    return orjson.dumps(change[:2]).decode()
 
 
 class SQLiteStore(Store):
@@ -79,10 +112,11 @@ class SQLiteStore(Store):
         try:
             if not path.exists():
                 _create(path)
-            self._reader, self._writer = _connect(path), _connect(path)
+            _migrate(path)
+            self._reader = _connect(path)
+            self._writer = _connect(path)
         except (sqlite3.Error, OSError) as error:
             raise StoreError(f"Can't open {path}: {error}") from error
-        check_format(self._select("PRAGMA user_version")[0][0])
         self._thread = ThreadPoolExecutor(1)
 
     def _select(self, sql: str, *values: object) -> list[Any]:
@@ -91,100 +125,145 @@ class SQLiteStore(Store):
         except sqlite3.Error as error:
             raise StoreError(f"SQLite failed: {error}") from error
 
+    async def _on_thread(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        try:
+            return await asyncio.wrap_future(self._thread.submit(work, self._writer))
+        except sqlite3.Error as error:
+            raise StoreError(f"SQLite failed: {error}") from error
+
     async def _write(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        def transaction() -> T:
-            with self._writer as db:
+        def transaction(db: sqlite3.Connection) -> T:
+            with db:
                 # A transaction that reads before it writes would fail at once under contention.
                 db.execute("BEGIN IMMEDIATE")
                 return work(db)
 
-        try:
-            return await asyncio.wrap_future(self._thread.submit(transaction))
-        except sqlite3.Error as error:
-            raise StoreError(f"SQLite failed: {error}") from error
+        return await self._on_thread(transaction)
+
+    async def _write_rows(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
+        """A page at a time, so that the workers' writes get in between."""
+        for start in range(0, len(rows), PAGE):
+            page = rows[start : start + PAGE]
+            await self._write(lambda db, page=page: db.executemany(sql, page))  # type: ignore[misc]
 
     async def read(self, actors: Sequence[str]) -> tuple[Version, list[list[Event]]]:
-        found: dict[str, str] = {}
-        for start in range(0, len(actors), PAGE):  # a statement takes only so many values
-            some = actors[start : start + PAGE]
-            found.update(self._select(HISTORIES.format(",".join("?" * len(some))), *some, time.time()))
-        histories = [events_of(orjson.loads(found[actor])) if actor in found else [] for actor in actors]
-        return Version(*self._select("SELECT epoch, stamp FROM meta")[0]), histories
+        found: dict[str, str | None] = {}
+        for start in range(0, len(actors), MAX_ACTORS_A_STATEMENT):
+            some = actors[start : start + MAX_ACTORS_A_STATEMENT]
+            found.update(self._select(READ_HISTORIES.format(",".join(["(?)"] * len(some))), *some, time.time()))
+        histories = [events_of(orjson.loads(text)) if text else [] for text in map(found.get, actors)]
+        (meta,) = self._select("SELECT epoch, stamp FROM meta")
+        return Version(*meta), histories
 
     async def _append(self, entries: Sequence[Entry]) -> list[bool]:
         now = time.time()
+        earliest_end = now + self.session_seconds
+        latest_end = now + self.session_seconds * SESSION_SLACK
 
         def work(db: sqlite3.Connection) -> list[bool]:
             db.execute("DELETE FROM sessions WHERE expires <= ?", [now])
             execute = db.cursor().execute
-            new = [execute(REMEMBER, entry[:3]).rowcount > 0 for entry in entries]
-            added = list(compress(entries, new))
-            db.executemany(LOG, [(partition_of(actor), actor, record) for actor, _, record, logged in added if logged])
+            were_new = [execute(ADD_TO_HISTORY, entry[:3]).rowcount > 0 for entry in entries]
+            added = list(compress(entries, were_new))
+            rows = [(partition_of(actor), actor, record) for actor, _, record, _, is_logged in added if is_logged]
+            db.executemany(ADD_TO_LOG, rows)
             sessions = {entry[0] for entry in added if is_session(entry[0])}
-            db.executemany(PROLONG, [(session, now, self.session_seconds) for session in sessions])
-            return new
+            db.executemany(PROLONG_SESSION, [(session, latest_end, earliest_end) for session in sessions])
+            return were_new
 
         return await self._write(work)
 
     async def _sizes(self, actors: Sequence[str]) -> list[int]:
         return [self._select("SELECT count(*) FROM history WHERE owner = ?", actor)[0][0] for actor in actors]
 
-    async def drop(self, events: Sequence[tuple[str, str]]) -> None:
-        await self._write(lambda db: db.executemany("DELETE FROM history WHERE owner = ? AND key = ?", events))
+    async def drop(self, events: Sequence[tuple[str, Event]]) -> None:
+        rows = [(actor, event.identity, event.key) for actor, event in events]
+        # By the key too, since a worker of format 1 may have gone on writing after the migration.
+        await self._write_rows("DELETE FROM history WHERE owner = ? AND key IN (?, ?)", rows)
 
-    async def _logged(self, actor: str) -> list[Event]:
-        rows = self._select("SELECT event FROM log WHERE partition = ? AND owner = ?", partition_of(actor), actor)
-        return events_of([orjson.loads(text) for (text,) in rows])
-
-    async def _purge(self, actor: str) -> None:
+    async def purge(self, actors: Sequence[str]) -> None:
         def work(db: sqlite3.Connection) -> None:
-            db.execute("DELETE FROM sessions WHERE owner = ?", [actor])
-            db.execute("DELETE FROM history WHERE owner = ?", [actor])
-            db.execute("DELETE FROM log WHERE partition = ? AND owner = ?", (partition_of(actor), actor))
+            for actor in actors:
+                db.execute("DELETE FROM sessions WHERE owner = ?", [actor])
+                db.execute("DELETE FROM history WHERE owner = ?", [actor])
+                db.execute("DELETE FROM log WHERE partition = ? AND owner = ?", (partition_of(actor), actor))
 
         await self._write(work)
+        # The write-ahead log holds the pages as they were, until it is emptied.
+        is_busy, *_ = await self._on_thread(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone())
+        if is_busy:
+            raise StoreError("Another program is reading the SQLite store, so its write-ahead log can't be emptied.")
 
-    def _page(self, after: dict[int, int], most: int, direction: str) -> list[Event]:
-        """Places run through the whole log, so to a caller it is one partition."""
-        page = f"SELECT place, event FROM log WHERE place > ? ORDER BY place {direction} LIMIT ?"
-        if rows := self._select(page, after.get(0, 0), most):
+    async def _logged(self, actor: str) -> list[Event]:
+        sql = "SELECT event FROM log WHERE partition = ? AND owner = ?"
+        rows = await self._on_thread(lambda db: db.execute(sql, (partition_of(actor), actor)).fetchall())
+        return events_of([orjson.loads(text) for (text,) in rows])
+
+    def _page(self, after: Offsets, limit: int, direction: str) -> list[Event]:
+        """Offsets run through the whole log, so to a caller it is one partition."""
+        sql = f"SELECT place, event FROM log WHERE place > ? ORDER BY place {direction} LIMIT ?"
+        rows = self._select(sql, after.get(0, 0), limit)
+        if rows:
             after[0] = max(rows[0][0], rows[-1][0])
         return events_of([orjson.loads(text) for _, text in rows])
 
-    async def tail(self, after: dict[int, int], most: int) -> list[Event]:
-        return self._page(after, most, "DESC")
+    async def tail(self, after: Offsets, limit: int) -> list[Event]:
+        return self._page(after, limit, "DESC")
 
-    async def scan(self, after: dict[int, int]) -> list[Event]:
+    async def scan(self, after: Offsets) -> list[Event]:
         return self._page(after, 4 * PAGE, "ASC")
 
-    async def trim(self, through: dict[int, int]) -> None:
-        page = "DELETE FROM log WHERE place IN (SELECT place FROM log WHERE place <= ? LIMIT ?)"
-        while await self._write(lambda db: db.execute(page, (through.get(0, 0), 4 * PAGE)).rowcount):
+    async def log_ends(self) -> dict[int, LogEnd]:
+        rows = self._select("SELECT place, event FROM log ORDER BY place DESC LIMIT 1")
+        return {0: LogEnd(*rows[0])} if rows else {}
+
+    async def trim(self, ends: dict[int, LogEnd]) -> None:
+        """An offset is never used twice here, so the entry needs no check."""
+        sql = "DELETE FROM log WHERE place IN (SELECT place FROM log WHERE place <= ? LIMIT ?)"
+        if not ends:
+            return
+        while await self._write(lambda db: db.execute(sql, (ends[0].offset, 4 * PAGE)).rowcount):
             await asyncio.sleep(0.01)  # let the workers' writes in
 
-    async def add_to_set(self, members: Sequence[tuple[str, str]]) -> None:
-        await self._write(lambda db: db.executemany("INSERT OR IGNORE INTO tallies VALUES (?, ?)", members))
+    async def is_owned_by(self, folder_id: str) -> bool:
+        """The file is in the folder, so a copy of the folder has a store of its own."""
+        return True
 
-    async def set_size(self, name: str) -> int:
-        return int(self._select("SELECT count(*) FROM tallies WHERE name = ?", name)[0][0])
+    async def set_owner(self, folder_id: str) -> None:
+        """See `is_owned_by`."""
 
-    async def change(self, changes: Sequence[Change]) -> None:
+    async def change(self, changes: Sequence[Change], replace: bool = True, after: int = 0) -> None:
         def work(db: sqlite3.Connection) -> None:
-            last = max(db.execute("SELECT stamp FROM meta").fetchone()[0], time.time_ns() // 1000)
+            now = time.time_ns() // 1000
+            (stored,) = db.execute("SELECT stamp FROM meta").fetchone()
+            last = max(stored, after, now)
+            suffix = "" if last == now else f",{now / 1e6}"
             rows = [
-                (stamp, orjson.dumps(change[:2]).decode(), orjson.dumps(change.value).decode())
-                for stamp, change in enumerate(changes, last + 1)
+                (version, _field_name(change), orjson.dumps(change.value).decode() + suffix)
+                for version, change in enumerate(changes, last + 1)
             ]
-            db.executemany("REPLACE INTO changes VALUES (?, ?, ?)", rows)
+            db.executemany(f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO changes VALUES (?, ?, ?)", rows)
             db.execute("UPDATE meta SET stamp = ?", [last + len(rows)])
 
         await self._write(work)
 
     async def changes(self, after: int) -> list[Change]:
-        rows = self._select(
-            "SELECT name, value, stamp FROM changes WHERE stamp > ? ORDER BY stamp LIMIT ?", after, PAGE
-        )
-        return [Change._make([*orjson.loads(name), orjson.loads(value), stamp]) for name, value, stamp in rows]
+        sql = "SELECT name, value, stamp FROM changes WHERE stamp > ? ORDER BY stamp LIMIT ?"
+        changes = []
+        for name, text, version in self._select(sql, after, CHANGES_PAGE):
+            value, *when = orjson.loads(f"[{text}]")
+            changes.append(as_change([*orjson.loads(name), value, version, *when]))
+        return changes
+
+    async def drop_changes(self, changes: Sequence[Change]) -> None:
+        rows = [(change.version, _field_name(change)) for change in changes]
+        await self._write_rows("DELETE FROM changes WHERE stamp = ? AND name = ?", rows)
+
+    async def add_to_set(self, members: Sequence[tuple[str, str]]) -> None:
+        await self._write_rows("INSERT OR IGNORE INTO tallies VALUES (?, ?)", members)
+
+    async def set_size(self, name: str) -> int:
+        return int(self._select("SELECT count(*) FROM tallies WHERE name = ?", name)[0][0])
 
     async def set_value(self, name: str, value: bytes, seconds: float) -> None:
         def work(db: sqlite3.Connection) -> None:

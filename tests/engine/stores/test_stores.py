@@ -9,11 +9,12 @@ from contextlib import closing
 import pytest
 import redis
 
-from endcap.errors import InputError
+from endcap.errors import StoreError
 from endcap.events.changes import Change, Changes
 from endcap.events.event import Event, event_key
 from endcap.stores import open_store
-from endcap.stores.base import PAGE, RECENT
+from endcap.stores.base import CHANGES_PAGE
+from endcap.stores.compaction import RECENT
 from servers import redis_cluster, redis_sentinel, tls_files
 
 
@@ -49,9 +50,17 @@ def store_url(request):
     return servers.url
 
 
-def event(item, time, user="ann", session=None, event_id=None, kind="view"):
+def event(item, time, user="ann", session=None, event_id=None, event_type="view"):
     return Event(
-        0, float(time), event_key(event_id, user or [session], item, kind, time), item, kind, None, user, session, None
+        0,
+        float(time),
+        event_key(event_id, user or [session], item, event_type, time),
+        item,
+        event_type,
+        None,
+        user,
+        session,
+        None,
     )
 
 
@@ -168,7 +177,7 @@ async def test_an_ended_session_gives_an_export_nothing_of_whoever_used_it_next(
 
 @on_a_store
 async def test_a_long_history_levels_off_and_keeps_every_item(store):
-    await store.record([event(f"bought{n}", n, kind="purchase") for n in range(150)])
+    await store.record([event(f"bought{n}", n, event_type="purchase") for n in range(150)])
     for start in range(1000, 9000, 500):
         await store.record([event(f"viewed{n % 3}", n) for n in range(start, start + 500)])
     assert len(await items(store, "uann")) < 6 * RECENT
@@ -183,42 +192,43 @@ async def test_a_long_history_levels_off_and_keeps_every_item(store):
 @on_a_store
 async def test_changes_come_in_pages_and_only_the_last_to_a_field_is_kept(store, reopen):
     before, _ = await store.read([])
-    await store.change([Change(f"i{n}", "price", n) for n in range(PAGE + 1)])
+    await store.change([Change(f"i{n}", "price", n) for n in range(CHANGES_PAGE + 1)])
     await store.change([Change("i0", "price", None)])
     after, _ = await reopen().read([])
-    first = await store.changes(before.stamp)
-    rest = await store.changes(first[-1].stamp)
-    assert [change.value for change in first + rest] == [*range(1, PAGE + 1), None]
-    assert after == (before.epoch, rest[-1].stamp)
+    first = await store.changes(before.changes)
+    rest = await store.changes(first[-1].version)
+    assert [change.value for change in first + rest] == [*range(1, CHANGES_PAGE + 1), None]
+    assert after == (before.store_id, rest[-1].version)
 
 
 @on_a_store
 async def test_the_tail_gives_each_event_once(store):
-    places = {}
+    offsets = {}
     await store.record([event("a", 1, f"user{n}") for n in range(100)])
-    assert len(await store.tail(places, 10_000)) == 100
+    assert len(await store.tail(offsets, 10_000)) == 100
     await store.record([event("b", 2)])
-    assert [found.item_id for found in await store.tail(places, 10_000)] == ["b"]
-    assert await store.tail(places, 10_000) == []
+    assert [found.item_id for found in await store.tail(offsets, 10_000)] == ["b"]
+    assert await store.tail(offsets, 10_000) == []
 
 
 @on_a_store
 async def test_trimming_takes_what_was_scanned_and_leaves_the_histories(store):
     await store.record([event("a", 1, f"user{n}") for n in range(9000)])
-    places, scanned = {}, []
-    while page := await store.scan(places):
+    ends = await store.log_ends()
+    offsets, scanned = {}, []
+    while page := await store.scan(offsets):
         scanned += page
     assert len(scanned) == len({found.key for found in scanned}) == 9000
     await store.record([event("b", 2, "user1")])
-    await store.trim(places)
+    await store.trim(ends)
     await store.record([event("c", 3, "user1")])
     assert [found.item_id for found in await store.scan({})] == ["b", "c"]
-    assert [found.item_id for found in await store.scan(places)] == ["b", "c"]
+    assert [found.item_id for found in await store.scan(offsets)] == ["b", "c"]
     assert [found.item_id for found in await store.export("user1")] == ["a", "b", "c"]
 
 
 @on_a_store
-async def test_a_tally_counts_each_member_once(store):
+async def test_a_set_counts_each_member_once(store):
     await store.add_to_set([("x", "ann"), ("x", "bob"), ("y", "ann")])
     await store.add_to_set([("x", "ann")])
     assert [await store.set_size(name) for name in "xyz"] == [2, 1, 0]
@@ -233,13 +243,13 @@ async def test_erasure_takes_the_user_and_their_sessions_and_no_one_else(store):
     assert await items(store, "uann") == await items(store, "ss") == await store.export("ann") == []
     assert [found.user_id for found in await store.tail({}, 1000)] == ["bob"]
     changes = Changes()
-    changes.merge(stones := await store.changes(0))
-    assert [bool(changes.erased_at(actor)) for actor in ("uann", "ss", "ubob")] == [True, True, False]
-    assert "ann" not in repr(stones)
+    changes.merge(tombstones := await store.changes(0))
+    assert [changes.erasures.has(actor) for actor in ("uann", "ss", "ubob")] == [True, True, False]
+    assert "ann" not in repr(tombstones)
 
 
 @on_a_store
-async def test_kept_values_expire(store):
+async def test_values_expire(store):
     await store.set_value("long", b"1", 60)
     await store.set_value("short", b"2", 0.01)
     await asyncio.sleep(0.05)
@@ -267,7 +277,7 @@ def test_a_newer_format_is_refused(store_url, tmp_path):
     else:
         with closing(sqlite3.connect(tmp_path / "store.sqlite")) as db:
             db.execute("PRAGMA user_version = 99")
-    with pytest.raises(InputError, match="format 99"):
+    with pytest.raises(StoreError, match="format 99"):
         use(store_url, tmp_path)
 
 

@@ -2,26 +2,34 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from endcap.arrays import Bools, Floats, Ints
+from endcap.arrays import Bools, Floats, Ints, offsets_of, pair_key
 from endcap.events.changes import Value
-from endcap.events.event import MAX_SECONDS_AHEAD
+from endcap.events.event import MAX_SECONDS_AHEAD, order_key
+from endcap.events.signals import find_overrides, signals_of
 from endcap.histories import RECORD
+from endcap.release.interactions import StoredHistory
 
-__all__ = ["Dataset", "Events", "Value"]
+__all__ = ["Dataset", "Events", "Value", "order_keys"]
 
-STRAGGLERS, SILENCE = 0.03, 14 * 24 * 3600  # a share of the events, and seconds
+# Up to this share of the events may come after a silence of this length, and still not move a log's end.
+MAX_LATE_SHARE = 0.03
+MIN_SILENCE_SECONDS = 14 * 24 * 3600
+
+
+def order_keys(order_ids: Sequence[str]) -> Ints:
+    return np.fromiter(map(order_key, order_ids), np.uint64, len(order_ids))
 
 
 @dataclass(frozen=True)
 class Events:
-    """One row an event, sorted by actor, time, basket and item, so that the files' row order never matters.
+    """One row an event, sorted by actor, time, order and item, so that the files' row order never matters.
 
     An actor is a user or, numbered after the users, a guest's session or order.
     """
@@ -32,7 +40,7 @@ class Events:
     order: Ints  # the order that the row belongs to, or -1
     event_type: Ints  # indexes `Dataset.event_types`
     rating: Floats  # NaN when unrated
-    weight: Floats  # from `endcap.interest`; 0 is seen but not liked
+    weight: Floats  # from `endcap.events.weights`; 0 is seen but not positive
     key: Ints  # the first 8 bytes of the MD5 of `event_id`, big-endian and unsigned; 0 without one
 
     def __len__(self) -> int:
@@ -40,16 +48,17 @@ class Events:
 
     def __getitem__(self, rows: Bools | Ints) -> Self:
         """A column that is one value, broadcast, stays so. In most logs those would be nearly half of a copy."""
-        columns, item = {column.name: getattr(self, column.name) for column in fields(self)}, self.item[rows]
+        columns = {column.name: getattr(self, column.name) for column in fields(self)}
+        item = self.item[rows]
         taken = {
-            name: np.broadcast_to(column[0], len(item)) if _is_blank(column) else column[rows]
+            name: np.broadcast_to(column[0], len(item)) if _is_broadcast(column) else column[rows]
             for name, column in columns.items()
             if name != "item"
         }
         return type(self)(item=item, **taken)
 
 
-def _is_blank(column: Ints | Floats) -> bool:
+def _is_broadcast(column: Ints | Floats) -> bool:
     return column.strides == (0,) and len(column) > 0
 
 
@@ -69,11 +78,15 @@ class Dataset:
     related: dict[str, Ints] = field(default_factory=dict)  # [links, 2] item numbers for each relation
     columns: dict[str, str] = field(default_factory=dict)  # our name for a column -> the file's
     summary: dict[str, Any] = field(default_factory=dict)  # JSON; what `endcap check` reports
+    # Each order's `order_key`, by which a live purchase is matched to an exported one. 0, or none at all, if unknown.
+    order_keys: Ints = field(default_factory=lambda: np.zeros(0, np.uint64))
+    listed_ids: frozenset[str] | None = None  # the items that may be shown; None without an items file
+    carried_attributes: frozenset[str] = frozenset()  # those that come from the last release, not from a file
 
     @cached_property
     def median_weight(self) -> float:
-        strengths = self.events.weight[self.events.weight > 0]
-        return float(np.quantile(strengths, 0.5, method="lower")) if len(strengths) else 1.0
+        weights = self.events.weight[self.events.weight > 0]
+        return float(np.quantile(weights, 0.5, method="lower")) if len(weights) else 1.0
 
     @cached_property
     def last_event(self) -> float:
@@ -92,12 +105,50 @@ class Dataset:
         if not self.last_event:
             return 0.0
         times = self.events.time
-        tail = np.unique(times[times >= np.quantile(times, 1 - STRAGGLERS, method="higher")])
-        return float(tail[:-1][np.diff(tail) > SILENCE].min(initial=self.last_event))
+        tail = np.unique(times[times >= np.quantile(times, 1 - MAX_LATE_SHARE, method="higher")])
+        return float(tail[:-1][np.diff(tail) > MIN_SILENCE_SECONDS].min(initial=self.last_event))
 
     def records_of(self, events: Events) -> NDArray[np.void]:
         """Some of its events, as the engine reads them."""
         records = np.zeros(len(events), RECORD)
-        records["time"], records["item"], records["kind"] = events.time, events.item, events.event_type
-        records["weight"], records["rating"] = events.weight / self.median_weight, events.rating
+        records["time"] = events.time
+        records["item"] = events.item
+        records["kind"] = events.event_type
+        records["weight"] = events.weight / self.median_weight
+        records["rating"] = events.rating
         return records
+
+    def with_latest_signals(self) -> Self:
+        """With no weight on the events that a later one overrides, such as a purchase before a dislike."""
+        events = self.events
+        type_indices = {name: index for index, name in enumerate(self.event_types)}
+        signals = signals_of(events.event_type, type_indices, events.rating, self.liked_from)
+        overridden = find_overrides(pair_key(events.actor, events.item), events.time, signals).overridden
+        if not overridden.any():
+            return self
+        return replace(self, events=replace(events, weight=np.where(overridden, 0, events.weight)))
+
+    def stored_history(self) -> StoredHistory:
+        events = self.events
+        orders, keys_of_orders = self._orders_in_use()
+        return StoredHistory(
+            user_ids=self.user_ids,
+            session_ids=self.session_ids,
+            sign_ins=self.sign_ins,
+            records=self.records_of(events),
+            offsets=offsets_of(np.bincount(events.actor, minlength=self.actors)),
+            orders=orders,
+            keys=events.key if events.key.any() else None,
+            order_keys=keys_of_orders,
+            related=self.related,
+        )
+
+    def _orders_in_use(self) -> tuple[Ints, Ints | None]:
+        """Each event's order and each order's key, numbered anew without the orders that were erased or merged."""
+        order = self.events.order
+        if not len(self.order_keys):
+            return order, None
+        is_used = np.zeros(len(self.order_keys), bool)
+        is_used[order[order >= 0]] = True
+        numbers = np.append(np.cumsum(is_used) - 1, -1).astype(np.int32)  # the last is for the order -1
+        return numbers[order], self.order_keys[is_used] if is_used.any() else None

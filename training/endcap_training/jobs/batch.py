@@ -91,14 +91,14 @@ class Lister:
                 raise answer
             if answer.degraded:
                 raise StoreError("The store failed, so no file was written.")
-            if not (self.recommender.changes.keys and await self._is_erased(user)):
+            if not (self.recommender.changes.erasures and await self._is_erased(user)):
                 lists.append((user, answer.items))
         return lists
 
     async def _is_erased(self, user: str) -> bool:
         """Someone who has come back since their erasure is a new user."""
         recommender, actor = self.recommender, user_actor(user)
-        if recommender.changes.erased_at(actor) is None:
+        if not recommender.changes.erasures.has(actor):
             return False
         in_release = recommender.release.trained.users.find(user) >= 0 and not recommender.erased_since_release(user)
         return not (in_release or (await recommender.read([actor]))[0])

@@ -1,125 +1,173 @@
 """`endcap train`: files in, a current release out."""
 
-import asyncio
-import logging
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from rich.progress import Progress
 
 from endcap.errors import ReleaseError, StoreError
-from endcap.events.changes import Changes, tombstone
-from endcap.manifest import LogEntry, Manifest
+from endcap.events.changes import ERASED, Changes
+from endcap.live.folder_id import folder_id
+from endcap.manifest import Manifest
+from endcap.private_loop import PrivateLoop
 from endcap.release.checksums import write_checksums
 from endcap.release.release import Release
-from endcap.release.repository import LocalRepository
+from endcap.release.repository import ReleaseRepository
 from endcap.stores import open_store
-from endcap.stores.base import SERVED, Store
+from endcap.stores.base import Store
 from endcap_training.config import TrainConfig
 from endcap_training.data.dataset import Dataset
+from endcap_training.data.local_file import LocalFile
 from endcap_training.jobs.build import build_release
 from endcap_training.reading import ReadOptions, read_dataset
-from endcap_training.retraining.apply_changes import known_changes, with_changes, without_erased
+from endcap_training.retraining.apply_changes import known_changes, with_changes
 from endcap_training.retraining.archive import Archive
+from endcap_training.retraining.collect import Collected, collect, forget_demo
+from endcap_training.retraining.erasure import without_erased
 from endcap_training.retraining.merge_events import with_events_of, with_liked_from, with_live_events
 from endcap_training.retraining.previous_data import released_dataset
-from endcap_training.retraining.promotion import fresh_trials, rejection_reason
-
-log = logging.getLogger("endcap")
+from endcap_training.retraining.promotion import fresh_queries, rejection_reason
 
 
-def previous_release(repository: LocalRepository) -> Manifest | None:
+def previous_release(repository: ReleaseRepository) -> Manifest | None:
     with suppress(ReleaseError):
         return repository.manifest(repository.require_current())
     return None
 
 
 def read_inputs(
-    repository: LocalRepository, events: Sequence[Path], items: Path | None, related: Path | None, options: ReadOptions
+    repository: ReleaseRepository,
+    events: Sequence[Path | LocalFile],
+    items: Path | LocalFile | None,
+    related: Path | LocalFile | None,
+    options: ReadOptions,
 ) -> tuple[Dataset, float]:
     """The files' data, with the current release's events if none are given; and when the items were saved."""
     previous = previous_release(repository)
-    saved = max((path.stat().st_mtime for path in ([items] if items else events) if path.exists()), default=0)
-    if previous is None:
+    saved = max(map(_modified_at, [items] if items else events), default=0)
+    if previous and not previous.demo:
+        options = options.model_copy(update={"remembered_columns": previous.columns})
+    if events or previous is None:
         return read_dataset(events, items, related, options), saved
-    options = options.model_copy(update={"remembered_columns": previous.columns})
-    if events:
-        return read_dataset(events, items, related, options), saved
+    catalogue = read_dataset([], items, related, options) if items or related else None
+    if catalogue and _replaces_demo(repository, previous, catalogue):
+        return catalogue, saved
     dataset = released_dataset(repository)
     if options.liked_from is not None:
         dataset = with_liked_from(dataset, options.liked_from)
-    if not (items or related):
+    if catalogue is None:
         return dataset, previous.items_saved
-    return with_events_of(dataset, read_dataset([], items, related, options)), saved
+    return with_events_of(dataset, catalogue), saved
+
+
+def _modified_at(file: Path | LocalFile) -> float:
+    """0 for a missing file, which the reader reports."""
+    path = file.path if isinstance(file, LocalFile) else file
+    return path.stat().st_mtime if path.exists() else 0
 
 
 def train(
-    repository: LocalRepository,
+    repository: ReleaseRepository,
     dataset: Dataset,
     config: TrainConfig,
-    progress: Progress,
+    progress: Progress | None = None,
     store_url: str | None = None,
     items_saved: float = 0,
     force: bool = False,
+    *,
+    own_store: bool = False,
+    demo: bool = False,
 ) -> Manifest:
-    """Learn from the dataset and the live events. The release goes live unless its manifest says `held_back`."""
-    with repository.locked(), asyncio.Runner() as runner, ExitStack() as stack:
-        store, archive, previous = (
-            open_store(store_url, repository.store_folder),
-            Archive(repository),
-            previous_release(repository),
-        )
-        stack.callback(lambda: runner.run(store.close()))
+    """Learn from the dataset and the live events. The release goes live unless its manifest says `held_back`.
+
+    `own_store` makes this folder the one that takes events out of the store. `demo` marks a first release as a
+    demo's, from which other data inherits nothing.
+    """
+    progress = progress or Progress(disable=True)
+    with repository.locked(), repository.drafting() as draft, _connected(repository, store_url) as (store, loop):
+        archive = Archive(repository)
+        previous = previous_release(repository)
+        lineage = _lineage(repository, previous)
+        our_id = folder_id(repository, lineage)
+        if own_store:
+            loop.run(store.set_owner(our_id))
+
+        if previous and _replaces_demo(repository, previous, dataset):
+            changes = _tombstones_of(loop.run(known_changes(repository, store)))
+            dataset = without_erased(dataset, changes.erasures).with_latest_signals()
+            manifest = build_release(draft, dataset, config, progress, changes, items_saved)
+            manifest = manifest.model_copy(update={"lineage": _new_lineage()})
+            if loop.run(forget_demo(repository, store, archive, our_id)):
+                loop.run(store.set_owner(folder_id(repository, manifest.lineage)))
+            repository.publish(draft, manifest)
+            repository.prune(1)
+            return manifest
+
         # Callers come to rely on what `seen` defaults to, so the first training that has events settles it.
         if config.seen is None and previous and previous.summary["events"]:
             config = replace(config, seen=previous.seen)
-        taken, changes = runner.run(_collect(repository, store, archive, previous))
-        dataset = with_changes(with_live_events(without_erased(dataset, changes), archive), changes, items_saved)
-        with repository.drafting() as draft:
-            manifest = build_release(draft, dataset, config, progress, changes, items_saved)
-            manifest = manifest.model_copy(
-                update={"log": taken, "lineage": previous.lineage if previous else manifest.id}
-            )
-            if previous and not force:
-                manifest = write_checksums(draft, manifest)
-                held_back = runner.run(_judge(Release(draft), repository, store, taken, changes))
-                manifest = manifest.model_copy(update={"held_back": held_back})
-            repository.publish(draft, manifest)
+        collected = loop.run(collect(repository, store, archive, our_id))
+        dataset = without_erased(dataset, collected.changes.erasures)
+        dataset = with_live_events(dataset, archive).with_latest_signals()
+        dataset = with_changes(dataset, collected.changes, items_saved)
+        manifest = build_release(draft, dataset, config, progress, collected.changes, items_saved)
+        is_demo = previous.demo if previous else demo
+        manifest = manifest.model_copy(update={"log": collected.log, "lineage": lineage, "demo": is_demo})
+        if previous and not force:
+            manifest = write_checksums(draft, manifest)
+            held_back = loop.run(_rejection_reason(Release(draft), repository, store, collected))
+            manifest = manifest.model_copy(update={"held_back": held_back})
+        repository.publish(draft, manifest)
     return manifest
 
 
-async def _collect(
-    repository: LocalRepository, store: Store, archive: Archive, previous: Manifest | None
-) -> tuple[LogEntry, Changes]:
-    """Bring the archive up to date with the store, erasures included."""
-    served = await store.get_value(SERVED)
-    # A trial in another folder must not take events away from the releases that serve this store.
-    ours = served is None or (previous is not None and served.decode() == previous.lineage)
-    if not ours:
-        log.warning("Another --dir is served with this store, so its log is read but not trimmed.")
-    taken = await archive.archive_log(store, trim=ours)
-    changes = await known_changes(repository, store)
-    if sessions := archive.sessions_of_erased(changes):
-        await store.change([tombstone(session, taken.epoch) for session in sessions])
-        changes = await known_changes(repository, store)
-    archive.erase(changes)
-    if ours:
-        await archive.evict_archived(
-            store, min((each.log.archived if each.log else "" for each in repository.releases()), default="")
-        )
-    return taken, changes
+@contextmanager
+def _connected(repository: ReleaseRepository, store_url: str | None) -> Iterator[tuple[Store, PrivateLoop]]:
+    """The store, and the loop to call it on."""
+    with PrivateLoop() as loop:
+        store = open_store(store_url, repository.store_folder)
+        try:
+            yield store, loop
+        finally:
+            loop.run(store.close())
 
 
-async def _judge(
-    new: Release, repository: LocalRepository, store: Store, taken: LogEntry, changes: Changes
+def _new_lineage() -> str:
+    return secrets.token_hex(8)
+
+
+def _lineage(repository: ReleaseRepository, previous: Manifest | None) -> str:
+    """It outlasts a damaged current release, or the folder would no longer own its store."""
+    known = [previous] if previous else repository.releases()
+    return known[-1].lineage if known else _new_lineage()
+
+
+def _replaces_demo(repository: ReleaseRepository, previous: Manifest, dataset: Dataset) -> bool:
+    """Whether the current release is a demo's, and most of the dataset's items are not."""
+    if not previous.demo:
+        return False
+    catalogue = Release(repository.folder(previous.id)).catalogue
+    shared = sum(catalogue.find(item_id) >= 0 for item_id in dataset.item_ids)
+    return shared < len(dataset.item_ids) / 2
+
+
+def _tombstones_of(changes: Changes) -> Changes:
+    tombstones = Changes()
+    tombstones.merge(change for change in changes.latest.values() if change.field == ERASED)
+    return tombstones
+
+
+async def _rejection_reason(
+    new: Release, repository: ReleaseRepository, store: Store, collected: Collected
 ) -> str | None:
     try:
         current = Release(repository.folder(repository.require_current()))
     except ReleaseError:  # anything is better than a damaged release
         return None
-    trials = []
+    queries = []
     with suppress(StoreError):  # an outage mustn't cost a finished training
-        trials = await fresh_trials(store, taken.places, new)
-    return rejection_reason(new, current, trials, changes)
+        queries = await fresh_queries(store, collected.log.offsets, new)
+    return rejection_reason(new, current, queries, collected.changes)

@@ -1,117 +1,225 @@
-"""The live events that have been moved out of the store, as Parquet files beside the releases."""
+"""The live events that have been moved out of the store, as Parquet files beside the releases.
 
+Each training adds a batch, which is numbered by its time in nanoseconds. A file is named `BATCH-CHECKSUM.parquet`,
+after the last batch in it. An event can be there twice, as when a training died before it had trimmed the log.
+"""
+
+import hashlib
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import duckdb
 import orjson
+from xxhash import xxh3_64
 
 from endcap.errors import StoreError
-from endcap.events.changes import Changes
-from endcap.events.event import session_actor, user_actor
-from endcap.manifest import LogEntry
-from endcap.release.repository import LocalRepository
-from endcap.stores.base import PAGE, Store
+from endcap.events.erasure import Erasures
+from endcap.events.event import MAX_SECONDS_AHEAD, SESSION_PREFIX, USER_PREFIX, Event, session_actor, user_actor
+from endcap.release.repository import ReleaseRepository
+from endcap.scratch import scratch_folder
+from endcap.stores.base import PAGE, LogEnd, Offsets, Store
+from endcap_training.data.database import Database, open_database
 
-COLUMNS = dict.fromkeys(["key", "item_id", "event_type", "user_id", "session_id"], "VARCHAR")
-COLUMNS |= dict.fromkeys(["event_id", "request_id", "order_id"], "VARCHAR")
-COLUMNS |= dict.fromkeys(["timestamp", "known_by", "rating", "quantity"], "DOUBLE")
-DRAFT = ".draft"
-ACTOR = "coalesce('u' || user_id, 's' || session_id)"
+TEXTS = ["key", "item_id", "event_type", "user_id", "session_id", "event_id", "request_id", "order_id"]
+NUMBERS = ["timestamp", "received_at", "rating", "quantity"]
+COLUMNS = dict.fromkeys(TEXTS, "VARCHAR") | dict.fromkeys(NUMBERS, "DOUBLE") | {"batch": "BIGINT"}
+FILE_NAME = re.compile(r"\d{20}-(?P<checksum>[0-9a-f]{16})\.parquet")
+EVICTED = "relieved"  # the file that names the last batch whose events have left the store's histories
+MAX_FILES = 10  # before they are merged into one
+
+ACTOR = f"coalesce('{USER_PREFIX}' || user_id, '{SESSION_PREFIX}' || session_id)"
+EVENT_FIELDS = "timestamp, key, item_id, event_type, user_id, session_id, event_id, order_id"
+
+# Only a server whose clock was wrong can have dated an event far ahead. It came before its batch, and any erasure.
+# The files keep the times as they were, since the wrong clock may also be this one.
+WITH_TRUE_TIMES = """FROM stored SELECT * REPLACE (
+    if(timestamp > {horizon}, least(batch / 1e9, {now}), timestamp) AS timestamp,
+    if(received_at > {horizon}, 0, received_at) AS received_at
+), {actor} AS actor, stored AS as_stored"""
+
+# Each event once, as `Event.identity` has it. A guest's event is logged again when a login joins it to a user, and
+# that copy is the one to keep.
+DISTINCT_EVENTS = """FROM events WHERE batch > {after}
+QUALIFY row_number() OVER (
+        PARTITION BY actor, coalesce(event_id, order_id, key), item_id, event_type ORDER BY timestamp, key
+    ) = 1
+    AND (user_id IS NOT NULL OR count(user_id) OVER (PARTITION BY key, item_id, event_type, session_id) = 0)"""
+
+# Format 1 had a file for each batch, named by its number alone, and no checksums.
+FROM_FORMAT_1 = r"""SELECT * EXCLUDE (known_by, filename), known_by AS received_at,
+    ('0' || regexp_extract(parse_filename(filename), '^\d*'))::BIGINT AS batch FROM stored"""
+
+
+def batch_of(name: str) -> int:
+    """The number that a file's name, or a manifest's `archived`, starts with; 0 if there is none."""
+    return int("0" + re.split(r"\D", name)[0])
+
+
+def distinct_events(db: Database, after_batch: int = -1) -> duckdb.DuckDBPyRelation:
+    return db.sql(DISTINCT_EVENTS.format(after=after_batch))
 
 
 class Archive:
-    """Files are named by when they were made. An event can be in two, if a training died before it had trimmed."""
+    """Use it only while the repository is locked."""
 
-    def __init__(self, repository: LocalRepository) -> None:
-        self._repository, self._folder = repository, repository.archive()
+    def __init__(self, repository: ReleaseRepository) -> None:
+        """Refuses a damaged archive, and brings one of format 1 up to date."""
+        self._repository = repository
+        self._folder = repository.archive()
+        of_format_1 = []
+        for path in self.files():
+            name = FILE_NAME.fullmatch(path.name)
+            if name is None:
+                of_format_1.append(path)
+            elif name["checksum"] != _checksum(path):
+                raise StoreError(
+                    f"{repository}/archive/{path.name} is damaged. Restore it from a backup, "
+                    "or delete it to train without its events."
+                )
+        if of_format_1:
+            with self._opened(of_format_1, filename=True) as db:
+                self._replace(of_format_1, db.sql(FROM_FORMAT_1))
 
     def files(self) -> list[Path]:
         return sorted(self._folder.glob("*.parquet"))
 
+    def last_batch(self) -> int:
+        return max((batch_of(path.name) for path in self.files()), default=0)
+
     @contextmanager
-    def opened(self, files: Sequence[Path]) -> Iterator[duckdb.DuckDBPyConnection]:
-        """A database in which the table `events` has the files' rows."""
-        with TemporaryDirectory() as scratch, duckdb.connect(config={"temp_directory": scratch}) as db:
+    def opened(self) -> Iterator[Database]:
+        """A database with the view `events`: `COLUMNS`, and each event's `actor`. There must be a file."""
+        with self._opened(self.files()) as db:
+            now = time.time()
+            db.sql(WITH_TRUE_TIMES.format(now=now, horizon=now + MAX_SECONDS_AHEAD, actor=ACTOR)).create_view("events")
+            yield db
+
+    async def add_batch(self, store: Store, ends: dict[int, LogEnd]) -> Offsets:
+        """Copy the store's log, at least through these ends, into a new file. Returns how far it was read."""
+        offsets: Offsets = {}
+        batch = max(time.time_ns(), self.last_batch() + 1)
+        with scratch_folder() as scratch:
+            lines = scratch / "events.jsonl"
+            with lines.open("wb") as file:
+                while any(offsets.get(partition, 0) < end.offset for partition, end in ends.items()):
+                    page = await store.scan(offsets)
+                    if not page:
+                        break
+                    file.writelines(_json_line(event, batch) for event in page)
+            if offsets:
+                with open_database(scratch) as db:
+                    rows = db.read_json(
+                        str(lines), columns=COLUMNS, format="newline_delimited", hive_partitioning=False
+                    )
+                    self._write(rows, batch)
+        return offsets
+
+    def sessions_of_erased(self, erasures: Erasures) -> list[str]:
+        """The store forgets a user's old sessions once they are archived, so it couldn't erase these itself."""
+        if not erasures or not self.files():
+            return []
+        with self.opened() as db:
+            signed_in = db.view("events").filter("user_id IS NOT NULL AND session_id IS NOT NULL")
+            visits = signed_in.aggregate("user_id, session_id, min(received_at)").fetchall()
+        sessions = {
+            session_actor(session) for user, session, first in visits if erasures.covers(user_actor(user), first)
+        }
+        return [session for session in sessions if not erasures.has(session)]
+
+    async def erase_and_compact(self, erasures: Erasures, store: Store) -> None:
+        """Write the archive anew, as one file, if it has erased events or too many files."""
+        files = self.files()
+        if not files or (not erasures and len(files) <= MAX_FILES):
+            return
+        with self.opened() as db:
+            actors = db.sql("SELECT actor, min(received_at) FROM events GROUP BY ALL").fetchall() if erasures else []
+            erased = {actor: erasures.erased_at(actor) for actor, first in actors if erasures.covers(actor, first)}
+            if not erased and len(files) <= MAX_FILES:
+                return
+            db.execute(
+                "CREATE TABLE erased AS SELECT unnest($1::VARCHAR[]) AS actor, unnest($2::DOUBLE[]) AS erased_at",
+                [list(erased), list(erased.values())],
+            )
+            # An event that arrived after its actor's erasure, but is dated before it, is still in their history.
+            is_erased = "events.actor = erased.actor AND received_at <= erased_at"
+            await _drop_from_histories(store, db, f"events SEMI JOIN erased ON {is_erased}")
+            columns = ", ".join(f'as_stored."{name}"' for name in [*TEXTS, *NUMBERS])
+            kept = f"SELECT {columns}, max(batch) AS batch FROM events ANTI JOIN erased ON {is_erased} GROUP BY ALL"
+            self._replace(files, db.sql(kept).order("batch, timestamp"))
+
+    async def evict_archived(self, store: Store, through_batch: int) -> None:
+        """Drop from the store's histories the users' events of the batches that every release has."""
+        marker = self._folder / EVICTED
+        done = batch_of(marker.read_text()) if marker.exists() else 0
+        if done >= through_batch or not self.files():
+            return
+        with self.opened() as db:
+            due = f"user_id IS NOT NULL AND batch > {done} AND batch <= {through_batch}"
+            await _drop_from_histories(store, db, f"events WHERE {due}")
+        with scratch_folder(self._repository.path) as scratch:
+            (scratch / EVICTED).write_text(str(through_batch))
+            self._repository.put(scratch / EVICTED, f"archive/{EVICTED}")
+
+    def actors(self) -> list[str]:
+        """Every user and session."""
+        if not self.files():
+            return []
+        with self.opened() as db:
+            sessions = f"SELECT '{SESSION_PREFIX}' || session_id FROM events WHERE session_id IS NOT NULL"
+            return [actor for (actor,) in db.sql(f"SELECT actor FROM events UNION {sessions}").fetchall()]
+
+    def delete(self, files: Sequence[Path]) -> None:
+        for path in files:
+            self._repository.delete(f"archive/{path.name}")
+
+    @contextmanager
+    def _opened(self, files: Sequence[Path], filename: bool = False) -> Iterator[Database]:
+        """A database in which the view `stored` has the files' rows."""
+        with scratch_folder() as scratch, open_database(scratch) as db:
             # Through links, so that nothing in the folder's name is taken for a pattern.
-            links = [Path(scratch, path.name) for path in files]
+            links = [scratch / path.name for path in files]
             for link, path in zip(links, files, strict=True):
                 link.symlink_to(path.resolve())
-            db.execute("SET enable_progress_bar = false")
             try:
-                db.read_parquet(list(map(str, links))).create_view("events")
+                db.read_parquet(list(map(str, links)), filename=filename, hive_partitioning=False).create_view("stored")
                 yield db
             except duckdb.Error as error:
-                cause = str(error).splitlines()[0].replace(scratch, f"{self._repository}/archive")
+                cause = str(error).splitlines()[0].replace(str(scratch), f"{self._repository}/archive")
                 raise StoreError(f"The archive in {self._repository}/archive can't be used: {cause}") from error
 
-    async def archive_log(self, store: Store, trim: bool) -> LogEntry:
-        """Copy the store's log into a new file. Only once that is safe is the log trimmed."""
-        version, _ = await store.read([])
-        end: dict[int, int] = {}
-        places: dict[int, int] = {}
-        await store.tail(end, 1)
-        with TemporaryDirectory() as scratch:
-            with (lines := Path(scratch, "events.jsonl")).open("wb") as file:
-                while any(places.get(n, 0) < place for n, place in end.items()) and (page := await store.scan(places)):
-                    file.writelines(
-                        orjson.dumps(
-                            {**e._asdict(), "timestamp": e.time, "known_by": e.received_at, **(e.details or {})}
-                        )
-                        + b"\n"
-                        for e in page
-                    )
-            if places:
-                with duckdb.connect() as db:
-                    rows = db.read_json(str(lines), columns=COLUMNS, format="newline_delimited")
-                    self._write(rows, f"{time.time_ns():020}.parquet")
-        if (await store.read([]))[0].epoch != version.epoch:
-            raise StoreError("The store was emptied while its log was being read. Train again.")
-        if trim:
-            await store.trim(places)
-        return LogEntry(
-            epoch=version.epoch, places=places, archived=max((path.name for path in self.files()), default="")
-        )
+    def _replace(self, files: Sequence[Path], rows: duckdb.DuckDBPyRelation) -> None:
+        """The new file comes first, so that a crash leaves events twice rather than never."""
+        name = self._write(rows, max(batch_of(path.name) for path in files))
+        self.delete([path for path in files if path.name != name])
 
-    def sessions_of_erased(self, changes: Changes) -> list[str]:
-        """The store forgets a user's old sessions once they are archived, so it couldn't erase these itself."""
-        if not changes.keys or not self.files():
-            return []
-        with self.opened(self.files()) as db:
-            signed_in = db.view("events").filter("user_id IS NOT NULL AND session_id IS NOT NULL")
-            visits = signed_in.aggregate("user_id, session_id, min(known_by)").fetchall()
-        linked = {session_actor(session) for user, session, first in visits if changes.erases(user_actor(user), first)}
-        return [session for session in linked if not changes.erased_at(session)]
+    def _write(self, rows: duckdb.DuckDBPyRelation, batch: int) -> str:
+        with scratch_folder(self._repository.path) as scratch:
+            draft = scratch / "events.parquet"
+            rows.project(", ".join(COLUMNS)).write_parquet(str(draft), compression="zstd")
+            name = f"{batch:020}-{_checksum(draft)}.parquet"
+            self._repository.put(draft, f"archive/{name}")
+        return name
 
-    def erase(self, changes: Changes) -> None:
-        """Write again, without them, the files that have events from before their actor's erasure."""
-        for path in self.files() if changes.keys else ():
-            with self.opened([path]) as db:
-                actors = db.sql(f"SELECT {ACTOR}, min(known_by) FROM events GROUP BY ALL").fetchall()
-                if erased := [
-                    (actor, changes.erased_at(actor)) for actor, first in actors if changes.erases(actor, first)
-                ]:
-                    db.execute("CREATE TABLE erased (owner VARCHAR, erased_at DOUBLE)")
-                    db.executemany("INSERT INTO erased VALUES (?, ?)", erased)
-                    self._write(
-                        db.sql(f"FROM events ANTI JOIN erased ON owner = {ACTOR} AND known_by <= erased_at"), path.name
-                    )
 
-    async def evict_archived(self, store: Store, through: str) -> None:
-        """Drop from the store's histories the users' events in the files up to `through`, which every release has."""
-        marker = self._folder / "relieved"
-        done = marker.read_text() if marker.exists() else ""
-        if files := [path for path in self.files() if done < path.name <= through]:
-            with self.opened(files) as db:
-                db.execute(f"SELECT {ACTOR}, key FROM events WHERE user_id IS NOT NULL ORDER BY 1")
-                while page := db.fetchmany(PAGE):
-                    await store.drop(page)
-            (self._folder / DRAFT).write_text(files[-1].name)
-            self._repository.put(self._folder / DRAFT, f"archive/{marker.name}")
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxh3_64).hexdigest()
 
-    def _write(self, rows: duckdb.DuckDBPyRelation, name: str) -> None:
-        rows.write_parquet(str(self._folder / DRAFT), compression="zstd")
-        self._repository.put(self._folder / DRAFT, f"archive/{name}")
+
+def _json_line(event: Event, batch: int) -> bytes:
+    row = {**event._asdict(), "timestamp": event.time, "received_at": event.received_at, "batch": batch}
+    return orjson.dumps(row | (event.details or {}), option=orjson.OPT_APPEND_NEWLINE)
+
+
+async def _drop_from_histories(store: Store, db: Database, rows: str) -> None:
+    """`rows` is what follows FROM in a query of `events`."""
+    result = db.execute(f"SELECT {EVENT_FIELDS} FROM {rows} ORDER BY actor")
+    while page := result.fetchmany(PAGE):
+        events = [
+            Event(0, when, key, item_id, event_type, None, user, session, {"event_id": event_id, "order_id": order_id})
+            for when, key, item_id, event_type, user, session, event_id, order_id in page
+        ]
+        await store.drop([(event.actor, event) for event in events])

@@ -1,78 +1,61 @@
 """Adds to a dataset the events that come from elsewhere: the archive, or the last release."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from itertools import repeat
 
 import numpy as np
 
-from endcap.arrays import Bools, Ints
+from endcap.arrays import Bools, Ints, pair_key, split_pair
 from endcap.catalogue.columns import as_type, column_type
 from endcap.events.weights import event_weight
-from endcap_training.data.dataset import Dataset, Events
+from endcap_training.data.dataset import Dataset, Events, order_keys
 from endcap_training.reading import meaning
 from endcap_training.reading.categorical import Categorical
-from endcap_training.retraining.archive import ACTOR, Archive
+from endcap_training.retraining.archive import Archive, distinct_events
 
-# A guest's event is logged again when a login joins it to a user, and that copy is the one to keep.
-ONCE = f"""CREATE TABLE live AS SELECT * FROM events
-QUALIFY row_number() OVER (PARTITION BY key, {ACTOR} ORDER BY timestamp) = 1
-    AND (user_id IS NOT NULL OR count(user_id) OVER (PARTITION BY key, session_id) = 0)"""
-
-NAMED = {
+# The columns that are numbered, each by its rank among the distinct values; -1 is none.
+CATEGORICAL = {
     "user": "user_id",
     "session": "CASE WHEN user_id IS NULL THEN session_id END",
     "item": "item_id",
-    "kind": "event_type",
-    "basket": "order_id",
+    "event_type": "event_type",
+    "order": "order_id",
 }
 
 
 def with_live_events(dataset: Dataset, archive: Archive) -> Dataset:
-    if not (files := archive.files()):
+    if not archive.files():
         return dataset
-    with archive.opened(files) as db:
-        db.execute(ONCE)
-        names = {
-            name: [
-                text
-                for (text,) in db.sql(f"SELECT DISTINCT {sql} AS v FROM live WHERE v IS NOT NULL ORDER BY v").fetchall()
-            ]
-            for name, sql in NAMED.items()
-        }
-        codes = ", ".join(
-            f"if(({sql}) IS NULL, 0, dense_rank() OVER (ORDER BY {sql})) - 1 AS {name}" for name, sql in NAMED.items()
-        )
-        rows = db.sql(
-            f"SELECT {codes}, timestamp, coalesce(rating, 'NaN') AS rating, ('0x' || key)::UBIGINT AS key FROM live"
-        ).fetchnumpy()
-    live = {name: np.asarray(column) for name, column in rows.items()}
+    live, names = _read_archive(archive)
     if not len(live["key"]):
         return dataset
 
     user_ids, old_users, new_users = _united(dataset.user_ids, names["user"])
     session_ids, old_sessions, new_sessions = _united(dataset.session_ids, names["session"])
     item_ids, old_items, new_items = _united(dataset.item_ids, names["item"])
-    event_types, old_kinds, new_kinds = _united(dataset.event_types, names["kind"])
-    named = len(user_ids) + len(session_ids)
-    orders = dataset.actors - len(old_users) - len(old_sessions)
-    old_actors = np.concatenate([old_users, len(user_ids) + old_sessions, named + np.arange(orders)])
+    event_types, old_types, new_types = _united(dataset.event_types, names["event_type"])
+    named_actors = len(user_ids) + len(session_ids)
+    guest_orders = dataset.actors - len(old_users) - len(old_sessions)
+    old_actors = np.concatenate([old_users, len(user_ids) + old_sessions, named_actors + np.arange(guest_orders)])
     new_actors = np.concatenate([new_users, len(user_ids) + new_sessions])
 
     old = dataset.events
-    old = replace(old, actor=old_actors[old.actor], item=old_items[old.item], event_type=old_kinds[old.event_type])
-    strengths = np.array([event_weight(kind, None, None) for kind in names["kind"]])
+    old = replace(old, actor=old_actors[old.actor], item=old_items[old.item], event_type=old_types[old.event_type])
+    actor = new_actors[np.where(live["user"] >= 0, live["user"], len(new_users) + live["session"])]
+    order, all_order_keys = _number_orders(dataset, actor, live["order"], names["order"])
+    weights = np.array([event_weight(name, None, None) for name in names["event_type"]], np.float32)
     new = Events(
-        actor=new_actors[np.where(live["user"] >= 0, live["user"], len(new_users) + live["session"])],
+        actor=actor,
         item=new_items[live["item"]],
         time=live["timestamp"],
-        order=np.where(live["basket"] >= 0, old.order.max(initial=-1) + 1 + live["basket"], -1),
-        event_type=new_kinds[live["kind"]],
+        order=order,
+        event_type=new_types[live["event_type"]],
         rating=live["rating"].astype(np.float32),
-        weight=strengths[live["kind"]].astype(np.float32),
+        weight=weights[live["event_type"]],
         key=live["key"],
     )
-    events = _joined(old, new, len(user_ids))
+    events = _join_once(old, new, len(user_ids), all_order_keys)
     counts = {
         "events": len(events),
         "users": len(user_ids),
@@ -84,48 +67,80 @@ def with_live_events(dataset: Dataset, archive: Archive) -> Dataset:
         events=events,
         user_ids=user_ids,
         session_ids=session_ids,
-        actors=named + orders,
+        actors=named_actors + guest_orders,
         event_types=event_types,
+        order_keys=all_order_keys,
         ordering=dataset.ordering if len(old) else "timestamp",
         summary=dataset.summary | counts,
     )
     return with_liked_from(joined, dataset.liked_from)
 
 
-def with_liked_from(dataset: Dataset, lowest: float | None) -> Dataset:
-    """Judge every rating by the lowest that counts as liked. None takes it from the ratings' scale."""
+def _read_archive(archive: Archive) -> tuple[dict[str, np.ndarray], dict[str, list[str]]]:
+    """The columns of its distinct events, and the sorted values of those that are `CATEGORICAL`."""
+    names = {}
+    codes = []
+    with archive.opened() as db:
+        distinct_events(db).create("live")
+        for name, sql in CATEGORICAL.items():
+            values = db.sql(f"SELECT DISTINCT {sql} AS value FROM live WHERE value IS NOT NULL ORDER BY value")
+            names[name] = [text for (text,) in values.fetchall()]
+            codes.append(f'if(({sql}) IS NULL, 0, dense_rank() OVER (ORDER BY {sql})) - 1 AS "{name}"')
+        others = "timestamp, coalesce(rating, 'NaN') AS rating, ('0x' || key)::UBIGINT AS key"
+        columns = db.sql(f"SELECT {', '.join(codes)}, {others} FROM live").fetchnumpy()
+    return {name: np.asarray(column) for name, column in columns.items()}, names
+
+
+def _number_orders(dataset: Dataset, actor: Ints, codes: Ints, order_ids: list[str]) -> tuple[Ints, Ints]:
+    """Each live event's order, numbered after the dataset's own; and the keys of all the orders."""
+    first = max(len(dataset.order_keys), int(dataset.events.order.max(initial=-1)) + 1)
+    rows = np.flatnonzero(codes >= 0)
+    # Order numbers may start again for each customer.
+    pairs, numbers = np.unique(pair_key(codes[rows], actor[rows]), return_inverse=True)
+    order = np.full(len(codes), -1)
+    order[rows] = first + numbers
+    old_keys = np.pad(dataset.order_keys, (0, first - len(dataset.order_keys)))
+    new_keys = order_keys(order_ids)[split_pair(pairs)[0]]
+    return order, np.concatenate([old_keys, new_keys])
+
+
+def with_liked_from(dataset: Dataset, min_positive_rating: float | None) -> Dataset:
+    """Weigh every rated event by this threshold. None takes it from the ratings' scale."""
     events = dataset.events
-    if not len(rated := np.flatnonzero(~np.isnan(events.rating))):
-        return replace(dataset, liked_from=lowest)
+    rated = np.flatnonzero(~np.isnan(events.rating))
+    if not len(rated):
+        return replace(dataset, liked_from=min_positive_rating)
     values, codes = np.unique(events.rating[rated], return_inverse=True)
-    ratings = Categorical(
-        codes, [float(str(value)) for value in values]
-    )  # as they were written, not as float32 has them
-    lowest = meaning.liked_from(ratings) if lowest is None else lowest
-    judged = meaning.strengths(Categorical(events.event_type[rated], list(dataset.event_types)), ratings, lowest)
-    strength = events.weight.copy()
+    as_written = [float(str(value)) for value in values]  # not as float32 has them
+    ratings = Categorical(codes, as_written)
+    if min_positive_rating is None:
+        min_positive_rating = meaning.liked_from(ratings)
+    event_types = Categorical(events.event_type[rated], list(dataset.event_types))
+    judged = meaning.strengths(event_types, ratings, min_positive_rating)
+    weight = events.weight.copy()
     # Under an unchanged threshold nothing is raised: a rated purchase may have been returned.
-    strength[rated] = np.minimum(judged, strength[rated]) if lowest == dataset.liked_from else judged
-    return replace(dataset, events=replace(events, weight=strength), liked_from=lowest)
+    weight[rated] = np.minimum(judged, weight[rated]) if min_positive_rating == dataset.liked_from else judged
+    return replace(dataset, events=replace(events, weight=weight), liked_from=min_positive_rating)
 
 
 def with_events_of(released: Dataset, catalogue: Dataset) -> Dataset:
     """A new catalogue, with the last release's events and, unless it has its own, links."""
     item_ids, old_items, new_items = _united(released.item_ids, catalogue.item_ids)
-    old, new = _with_items(released, item_ids, old_items), _with_items(catalogue, item_ids, new_items)
+    old = _with_items(released, item_ids, old_items)
+    new = _with_items(catalogue, item_ids, new_items)
     listed = np.isin(np.arange(len(item_ids)), new_items).tolist()
-    attributes = {
-        name: [
-            ours if is_listed else as_type(theirs, kind)
-            for is_listed, ours, theirs in zip(listed, column, old.attributes.get(name, repeat(None)), strict=False)
-        ]
-        for (name, column), kind in zip(new.attributes.items(), map(column_type, new.attributes.values()), strict=True)
-    }
+    attributes = {}
+    for name, column in new.attributes.items():
+        dtype = column_type(column)
+        rows = zip(listed, column, old.attributes.get(name, repeat(None)), strict=False)
+        attributes[name] = [value if is_listed else as_type(old_value, dtype) for is_listed, value, old_value in rows]
     return replace(
         old,
         events=replace(old.events, item=old_items[old.events.item]),
         attributes=old.attributes | attributes,
         related=new.related or old.related,
+        listed_ids=catalogue.listed_ids,
+        carried_attributes=frozenset(old.attributes.keys() - new.attributes.keys()),
         columns=old.columns | new.columns,
         summary=old.summary | {"items": len(item_ids), "notes": new.summary["notes"]},
     )
@@ -133,10 +148,11 @@ def with_events_of(released: Dataset, catalogue: Dataset) -> Dataset:
 
 def _with_items(dataset: Dataset, item_ids: list[str], numbers: Ints) -> Dataset:
     """The attributes and links, for a longer list of items in which the dataset's own have these numbers."""
-    places = np.full(len(item_ids), -1)
-    places[numbers] = np.arange(len(numbers))
+    old_numbers = np.full(len(item_ids), -1)
+    old_numbers[numbers] = np.arange(len(numbers))
     attributes = {
-        name: [column[n] if n >= 0 else None for n in places.tolist()] for name, column in dataset.attributes.items()
+        name: [column[n] if n >= 0 else None for n in old_numbers.tolist()]
+        for name, column in dataset.attributes.items()
     }
     related = {relation: numbers[links] for relation, links in dataset.related.items()}
     return replace(dataset, item_ids=item_ids, attributes=attributes, related=related)
@@ -153,31 +169,54 @@ def _united(old: Sequence[str], new: Sequence[str]) -> tuple[list[str], Ints, In
     )
 
 
-def _among(these: Sequence[np.ndarray], those: Sequence[np.ndarray]) -> Bools:
-    """Whether each row of these 64-bit columns is a row of those."""
-    ours, theirs = (
-        np.column_stack([column.view(np.uint64) for column in columns]).view(f"V{8 * len(columns)}")[:, 0]
-        for columns in (these, those)
-    )
-    return np.isin(ours, theirs)
+def _join_once(old: Events, new: Events, users: int, keys_of_orders: Ints) -> Events:
+    """The events of both, sorted. Two with the same item and type are one event in these cases:
 
-
-def _joined(old: Events, new: Events, users: int) -> Events:
-    """Sorted, with each event once: by its actor and key, or else by actor, item, type and time.
-
-    Where a guest and a user have one key, a login has joined the event to the user.
+    - They have the same key or order, and one is a guest's and the other a user's, who keeps it.
+    - They have the same actor and key.
+    - The old one is from a file, and they have the same actor and the same order or time; or both are guests' and
+      they have the same order. Events that came live were told apart by the store.
     """
+    padded_keys = np.append(keys_of_orders, np.uint64(0))  # for the order -1
 
-    def keyed(events: Events) -> list[np.ndarray]:
-        return [events.actor.astype(np.int64), events.key]
+    def key_of(events: Events) -> Ints:
+        return events.key
 
-    def described(events: Events) -> list[np.ndarray]:
-        return [column.astype(np.float64) for column in (events.actor, events.item, events.event_type, events.time)]
+    def order_of(events: Events) -> Ints:
+        return padded_keys[events.order]
 
-    old = old[(old.actor < users) | ~np.isin(old.key, new.key[new.actor < users])]
-    new = new[(new.actor < users) | ~np.isin(new.key, old.key[old.actor < users])]
-    # An event that came live was told apart by its key, so only the files' rows are matched by what they say.
-    filed = old[(old.time >= new.time.min(initial=np.inf)) & ~np.isin(old.key, new.key)]
-    new = new[~_among(keyed(new), keyed(old[old.key > 0])) & ~_among(described(new), described(filed))]
-    events = Events(*(np.concatenate([getattr(old, f.name), getattr(new, f.name)]) for f in fields(Events)))
+    def time_of(events: Events) -> Ints:
+        return (events.time.astype(np.float64) + 1).view(np.uint64)  # never 0, which stands for none
+
+    for value_of in (key_of, order_of):
+        new_of_users = new[new.actor < users]
+        old = old[(old.actor < users) | ~_matches(old, new_of_users, value_of, same_actor=False)]
+        is_users = _matches(new, old[old.actor < users], value_of, same_actor=False)
+        is_users |= _matches(new, new_of_users, value_of, same_actor=False)
+        new = new[(new.actor < users) | ~is_users]
+    filed = old[~_matches(old, new, key_of)]
+    is_known = _matches(new, old, key_of) | _matches(new, filed, order_of) | _matches(new, filed, time_of)
+    is_known |= (new.actor >= users) & _matches(new, filed, order_of, same_actor=False)
+    new = new[~is_known]
+    events = Events(*(np.concatenate([getattr(old, each.name), getattr(new, each.name)]) for each in fields(Events)))
     return events[np.lexsort((events.item, events.order, events.time, events.actor))]
+
+
+def _matches(these: Events, those: Events, value_of: Callable[[Events], Ints], same_actor: bool = True) -> Bools:
+    """Whether each of these has the item, the type and the value of one of those. A value of 0 matches nothing."""
+
+    def shortlist(events: Events, values: Ints, others: Ints) -> tuple[Ints, np.ndarray]:
+        """The rows whose value is among the others, and their columns as one string of bytes each."""
+        rows = np.flatnonzero(values)
+        rows = rows[np.isin(values[rows], others[others != 0])]
+        columns = [values, events.item, events.event_type, *([events.actor] if same_actor else [])]
+        table = np.column_stack([column[rows].astype(np.uint64) for column in columns])
+        return rows, table.view(f"V{8 * len(columns)}")[:, 0]
+
+    our_values = value_of(these)
+    their_values = value_of(those)
+    rows, ours = shortlist(these, our_values, their_values)
+    _, theirs = shortlist(those, their_values, our_values[rows])
+    is_matched = np.zeros(len(these), bool)
+    is_matched[rows] = np.isin(ours, theirs)
+    return is_matched

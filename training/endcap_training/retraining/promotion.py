@@ -23,7 +23,7 @@ K = 10
 Trial = tuple[Query, LiveHistory, set[str]]  # what was known of someone, and the items that they went on to like
 
 
-async def fresh_trials(store: Store, after: dict[int, int], release: Release) -> list[Trial]:
+async def fresh_queries(store: Store, after: dict[int, int], release: Release) -> list[Trial]:
     """From the events that came while the training ran, which neither release has seen.
 
     Events with a `request_id` are no test: the current release put those items in front of the user.

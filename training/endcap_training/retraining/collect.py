@@ -1,0 +1,63 @@
+"""Moves what is new in the store to the archive. Only the folder that owns a store takes anything out of it."""
+
+import logging
+from typing import NamedTuple
+
+from endcap.errors import StoreError
+from endcap.events.changes import ERASED, Changes
+from endcap.manifest import LogEntry
+from endcap.release.repository import ReleaseRepository
+from endcap.stores.base import Store
+from endcap_training.retraining.apply_changes import known_changes
+from endcap_training.retraining.archive import Archive, batch_of
+
+log = logging.getLogger("endcap")
+
+NOT_THE_OWNER = (
+    "This --dir is not known to own the store, so the live events were copied and stay there. That is right for a "
+    "trial. If this is the production folder, train once with --own-store, or the store will keep growing."
+)
+
+
+class Collected(NamedTuple):
+    log: LogEntry
+    changes: Changes  # the store's and the releases'
+    owns_store: bool
+
+
+async def collect(repository: ReleaseRepository, store: Store, archive: Archive, folder_id: str) -> Collected:
+    """Bring the archive up to date with the store, erasures included."""
+    version, _ = await store.read([])
+    ends = await store.log_ends()
+    offsets = await archive.add_batch(store, ends)
+    version_after, _ = await store.read([])
+    if version_after.store_id != version.store_id:
+        raise StoreError("The store was emptied while its log was being read. Train again.")
+
+    changes = await known_changes(repository, store)
+    sessions = archive.sessions_of_erased(changes.erasures)
+    # Asked after the scan, by when every folder whose events were read has made itself known.
+    owns_store = await store.is_owned_by(folder_id)
+    if owns_store:
+        await store.trim(ends)
+    elif ends:
+        log.warning(NOT_THE_OWNER)
+    if sessions:
+        await store.erase_actors(sessions, after=changes.version)
+        changes = await known_changes(repository, store)
+    await archive.erase_and_compact(changes.erasures, store)
+    if owns_store:
+        learnt = [batch_of(manifest.log.archived) if manifest.log else 0 for manifest in repository.releases()]
+        await archive.evict_archived(store, min(learnt, default=0))
+    entry = LogEntry(store_id=version.store_id, offsets=offsets, archived=str(archive.last_batch()))
+    return Collected(entry, changes, owns_store)
+
+
+async def forget_demo(repository: ReleaseRepository, store: Store, archive: Archive, folder_id: str) -> bool:
+    """Delete the events and catalogue changes that were tried on a demo, and say whether the store was the demo's."""
+    _, changes, owns_store = await collect(repository, store, archive, folder_id)
+    if owns_store:
+        await store.purge(archive.actors())
+        await store.drop_changes([change for change in changes.latest.values() if change.field != ERASED])
+    archive.delete(archive.files())
+    return owns_store
