@@ -63,7 +63,7 @@ def _measure(release: Release, histories: Histories) -> Steps[Demand]:
 def _count_actors(release: Release) -> Steps[Ints]:
     """[3, items] the actors who ever bought each, those with interest in the last week, and in each earlier one."""
     trained = release.trained
-    records, all_offsets = trained._events, np.asarray(trained._offsets)  # TEMPORARY
+    records, all_offsets = trained.records, trained.offsets  # TEMPORARY
     counts = np.zeros((3, release.catalogue.released), np.int64)
     purchase = trained.event_types.get(PURCHASE, -1)
     first_actors = all_offsets.searchsorted(np.arange(0, len(records), EVENTS_PER_STEP))
