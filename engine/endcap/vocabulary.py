@@ -1,4 +1,4 @@
-"""The table between callers' ids and our row numbers."""
+"""The table between callers' ids and our indices."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ import numpy as np
 
 from endcap.arrays import mapped, offsets_of
 
-CACHED = 1 << 16
-LANDMARKS = 1 << 13
+CACHED = 1 << 16  # lookups in each direction
+SAMPLES = 1 << 13  # evenly spaced strings, held in memory to narrow a search
 
 
 class Vocabulary:
@@ -20,10 +20,12 @@ class Vocabulary:
     """
 
     def __init__(self, folder: Path) -> None:
-        self.letters, self.starts = mapped(folder / "utf8.npy"), mapped(folder / "offsets.npy")
-        letters, offsets = self.letters.data, self.starts.data
-        self._rows = rows = range(len(offsets) - 1)
-        stride = 1 + len(rows) // LANDMARKS
+        self.letters = mapped(folder / "utf8.npy")
+        self.starts = mapped(folder / "offsets.npy")
+        letters = self.letters.data
+        offsets = self.starts.data
+        rows = range(len(offsets) - 1)
+        stride = 1 + len(rows) // SAMPLES
 
         # Closures, so that the caches hold no cycle and a replaced release is unmapped at once.
         def text(row: int) -> str:
@@ -31,17 +33,20 @@ class Vocabulary:
 
         # A step of the search costs a tenth as much among these as in the files.
         @cache
-        def landmarks() -> list[str]:
+        def samples() -> list[str]:
             return list(map(text, rows[::stride]))
 
         def find(wanted: str) -> int:
-            first = (bisect_right(landmarks(), wanted) - 1) * stride
+            first = (bisect_right(samples(), wanted) - 1) * stride
             if first < 0:
                 return -1
-            row = bisect_left(rows, wanted, first, min(first + stride, len(rows)) - 1, key=text)
+            last = min(first + stride, len(rows)) - 1
+            row = bisect_left(rows, wanted, first, last, key=text)
             return row if text(row) == wanted else -1
 
-        self.text, self.find = lru_cache(CACHED)(text), lru_cache(CACHED)(find)
+        self._rows = rows
+        self.text = lru_cache(CACHED)(text)
+        self.find = lru_cache(CACHED)(find)
 
     def __len__(self) -> int:
         return len(self._rows)

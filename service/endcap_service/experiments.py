@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, StringConstraints
 
 from endcap.errors import InputError, StoreError
 from endcap.events.event import Event
+from endcap.events.signals import rating_threshold
 from endcap.events.weights import PURCHASE, event_weight
 from endcap.pipeline.parameters import Id, Scenario
 from endcap.stores.base import Store
@@ -50,6 +51,7 @@ class ArmResult(BaseModel):
     purchased: int
     click_rate: Rate | None
     purchase_rate: Rate | None
+    problem: str | None = Field(default=None, description="Why its people get the default list for now.")
 
 
 class Assignment(NamedTuple):
@@ -115,11 +117,12 @@ class Experiments:
         except StoreError:
             self._unsaved |= members
 
-    async def count(self, events: Iterable[Event]) -> None:
+    async def count(self, events: Iterable[Event], liked_from: float | None) -> None:
+        """Only an event that shows interest is an outcome, so a low rating isn't."""
         members: list[tuple[str, str]] = []
         for event in events:
             assignment = self._assignment_of(event)
-            if assignment and event_weight(event.event_type, None, None):
+            if assignment and event_weight(event.event_type, event.rating, rating_threshold(liked_from)):
                 members.append(assignment.membership("people"))
                 members.append(assignment.membership("clicked"))
                 if event.event_type == PURCHASE:

@@ -11,6 +11,7 @@ from endcap.release.repository import open_repository
 from endcap.stores import open_store
 from endcap_service import metrics
 from endcap_service.batching import Batcher
+from endcap_service.config_check import ConfigCheck
 from endcap_service.experiments import Experiments
 from endcap_service.queues import Queues
 from endcap_service.settings import Settings
@@ -33,6 +34,7 @@ class Service:
             repository, self.store, settings.store_timeout, settings.releases, metrics.STORE_ERRORS.inc
         )
         self.experiments = Experiments(settings.experiments, self.store)
+        self.config_check = ConfigCheck(settings, self.recommender)
         self.reads = Queues(self._answer, lambda: self.recommender.release.catalogue.size)
         self.writes = Batcher[Arrival, list[bool]]("events", self._record, WRITES_A_BATCH)
 
@@ -40,6 +42,7 @@ class Service:
         """Save what was counted."""
         metrics.flush()
         await self.experiments.save()
+        await self.config_check.log_problems()
 
     async def _answer(self, queries: list[Query]) -> list[Result | EndcapError]:
         metrics.count_lists(answers := await self.recommender.answer(queries))
@@ -49,5 +52,5 @@ class Service:
         events = [event for call in calls for event in call.events]
         were_new = iter(await self.recommender.record(events, calls[0].time))
         if self.experiments.configured:
-            await self.experiments.count(events)
+            await self.experiments.count(events, self.recommender.release.manifest.liked_from)
         return [list(islice(were_new, len(call.events))) for call in calls]

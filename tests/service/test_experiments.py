@@ -53,15 +53,46 @@ def test_people_are_split_alike_on_every_replica_and_their_outcomes_counted(data
                     for user, request_id in control[:count]
                 )
             )
+        for (user, request_id), rating in zip(control[60:], [1, 3, 5], strict=False):
+            other.record({"user_id": user, "item_id": "hit-1", "rating": rating, "request_id": request_id})
 
         def arms():
             rows = {row["arm"]: row for row in other.ok("GET", "/experiments")["experiments"][0]["arms"]}
             return all(rows[arm]["people"] == count for arm, count in people.items()) and rows
 
         rows = eventually(arms)
-    assert [(row["clicked"], row["purchased"]) for row in rows.values()] == [(30, 10), (0, 0), (0, 0), (0, 0)]
-    assert rows["control"]["click_rate"] == wilson(30, people["control"]).model_dump()
+    assert [(row["clicked"], row["purchased"]) for row in rows.values()] == [(31, 10), (0, 0), (0, 0), (0, 0)]
+    assert rows["control"]["click_rate"] == wilson(31, people["control"]).model_dump()
     assert rows["off"]["click_rate"] is None
+
+
+def test_an_arm_that_the_release_cannot_serve_gets_the_default_list_and_the_operator_is_told(data_dir, tmp_path):
+    (data_dir / "endcap.toml").write_text("""
+        [scenarios.sequel]
+        model = "sasrec"
+
+        [experiments]
+        misspelt.only = { filter = "colour = 'red'" }
+        dropped.only = { model = "sasrec" }
+    """)
+    log = tmp_path / "log"
+    with log.open("w") as stderr, serving(data_dir, stderr=stderr) as client:
+        assert "misspelt.only gets the default list, and isn't counted. No item has an attribute" in log.read_text()
+        assert "sasrec" not in log.read_text()
+        reply = client.ok("GET", "/recommend/coffee1", experiment="misspelt")
+        assert reply["items"] == client.ok("GET", "/recommend/coffee1")["items"]
+        assert "arm" not in reply
+        assert client.ok("GET", "/recommend/coffee1", experiment="dropped")["arm"] == "only"
+        assert "titel" in client.refusal(422, "GET", "/recommend/coffee1", experiment="dropped", fields="titel")
+
+        client.await_release(shop.retrained(data_dir, ""))
+        eventually(lambda: "dropped.only gets the default list" in log.read_text())
+        assert "refuses the scenario sequel. This release has no model 'sasrec'" in log.read_text()
+        assert len(client.items("/next-item", user_id="coffee2", experiment="dropped")) == 10
+        assert client.ok("POST", "/rank", {"user_id": "u", "item_ids": ["hit-1"], "experiment": "dropped"})["items"]
+        misspelt, dropped = (each["arms"][0] for each in client.ok("GET", "/experiments")["experiments"])
+    assert (misspelt["people"], dropped["people"]) == (0, 1)
+    assert "no model 'sasrec'" in dropped["problem"]
 
 
 def test_the_interval_is_wilsons():

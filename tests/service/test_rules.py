@@ -1,4 +1,4 @@
-"""Hiding, merchandising, paging, scenarios and /rank."""
+"""Hiding, boosts, pins, diversity, paging, scenarios and /rank."""
 
 import time
 
@@ -52,6 +52,41 @@ def test_the_caller_chooses_what_hides_an_item(client):
     assert offered(hide="a type that no event has had yet") == {shoes, coffee, sofa}
     assert offered(hide_days=30) == {coffee}
     assert "purchse" in client.refusal(422, "GET", "/recommend/u", hide="purchse")
+
+
+def test_the_latest_signal_wins_on_every_route(client):
+    signals = {
+        "coffee-1": [{"event_type": "purchase"}, {"event_type": "dislike"}, {"event_type": "view"}],
+        "coffee-2": [{"event_type": "dislike"}, {"event_type": "purchase"}],
+        "coffee-3": [{"rating": 5}, {"rating": 1}],
+        "coffee-4": [{"rating": 1}, {"rating": 5}],
+        "coffee-5": [{"event_type": "cart"}, {"event_type": "remove_from_cart"}],
+        "coffee-6": [{"event_type": "cart"}, {"event_type": "remove_from_cart"}, {"event_type": "cart"}],
+    }
+    trained = shop.walk("coffee", 3)[-1]
+    signals[trained] = [{"event_type": "dislike"}]
+    client.record(*({"user_id": "coffee3", "item_id": item} | event for item in signals for event in signals[item]))
+    rejected = {"coffee-1", "coffee-3", trained}
+
+    def hidden(path, **query):
+        return signals.keys() - set(client.items(path, k=500, **query))
+
+    for path, query in [(USER, {}), ("/next-item", {"user_id": "coffee3"}), ("/trending", {"user_id": "coffee3"})]:
+        assert hidden(path, seen="allow", **query) == rejected
+        assert hidden(path, hide="cart", **query) == rejected | {"coffee-6"}
+    assert hidden(USER, model="repeat", pin=f"item_id = '{trained}' => 1") == rejected
+    assert hidden(USER, repeatable="aisle = 'coffee'") == rejected
+    ranked = client.ok("POST", "/rank", {"user_id": "coffee3", "item_ids": list(signals)})["items"]
+    assert {entry["item_id"] for entry in ranked if entry["source"] == "ruled_out"} == rejected
+
+
+def test_an_overridden_event_steers_no_list(shared_client):
+    for signal, taken_back in [("cart", "remove_from_cart"), ("like", "dislike")]:
+        user = f"takes back a {signal}"
+        shared_client.record({"user_id": user, "item_id": "music-5", "event_type": signal})
+        assert shared_client.ok("GET", f"/recommend/{user}")["items"][0]["source"] != "popular"
+        shared_client.record({"user_id": user, "item_id": "music-5", "event_type": taken_back})
+        assert {entry["source"] for entry in shared_client.ok("GET", f"/recommend/{user}")["items"]} == {"popular"}
 
 
 def test_a_boost_divides_the_rank(shared_client):

@@ -24,6 +24,12 @@ SIGNAL_OF_TYPE = {
     "remove_from_cart": REMOVAL,
     "dislike": REJECTION,
 }
+DEFAULT_MIN_POSITIVE_RATING = 4.0
+
+
+def rating_threshold(liked_from: float | None) -> float:
+    """The lowest good rating. A release that was trained on no ratings knows no scale, and takes it for five stars."""
+    return DEFAULT_MIN_POSITIVE_RATING if liked_from is None else liked_from
 
 
 class Overrides(NamedTuple):
@@ -43,14 +49,12 @@ def signals_of(
 ) -> Ints:
     """Each event's signal. `type_indices` gives the number that `event_types` has for a name; unrated is NaN."""
     signals = np.zeros(len(event_types), np.int8)
-    if min_positive_rating is not None:
-        threshold = ratings.dtype.type(min_positive_rating)
-        signals[ratings >= threshold] = APPROVAL
+    threshold = ratings.dtype.type(rating_threshold(min_positive_rating))
+    signals[ratings >= threshold] = APPROVAL
     for name, signal in SIGNAL_OF_TYPE.items():
         if name in type_indices:
             signals[event_types == type_indices[name]] = signal
-    if min_positive_rating is not None:
-        signals[ratings < threshold] = REJECTION
+    signals[ratings < threshold] = REJECTION
     return signals
 
 
@@ -64,7 +68,7 @@ def find_overrides(pairs: Ints, times: Floats, signals: Ints) -> Overrides:
         return overrides
     groups = negative_pairs.searchsorted(pairs)
     affected = np.flatnonzero(negative_pairs.take(groups, mode="clip") == pairs)
-    if len(affected) == len(negative_pairs):  # there is nothing for them to override
+    if len(affected) == np.count_nonzero(is_rejection):  # they have nothing to override
         return overrides
     groups = groups[affected]
     times = times[affected]

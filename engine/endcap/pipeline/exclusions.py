@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import NamedTuple
 
 import numpy as np
 
-from endcap.arrays import Bools, Ints
+from endcap.arrays import Bools, Ints, pair_key
 from endcap.errors import InputError
+from endcap.events.signals import Overrides, find_overrides, signals_of
 from endcap.events.weights import EVENT_WEIGHTS
 from endcap.histories import DAY, Histories
 from endcap.pipeline.request import Options, Query
@@ -26,10 +28,29 @@ class Exclusions(NamedTuple):
         return np.unique(self.items[self.rows == row])
 
 
-def find_exclusions(release: Release, queries: Sequence[Query], histories: Histories) -> Exclusions:
-    """What each query has seen or names and, for a cart, the substitutes of its items."""
+def apply_latest_signals(release: Release, histories: Histories) -> tuple[Histories, Overrides | None]:
+    """The histories with no weight on the events that later ones override, and those overrides, if there can be any."""
+    events = histories.events
+    if events["weight"].all():  # every dislike, low rating and removal has no weight
+        return histories, None
+    signals = signals_of(events["kind"], release.trained.event_types, events["rating"], release.manifest.liked_from)
+    overrides = find_overrides(pair_key(histories.rows, events["item"]), events["time"], signals)
+    weights = np.where(overrides.overridden, 0, events["weight"])
+    if np.array_equal(weights, events["weight"]):
+        return histories, overrides
+    events = events.copy()
+    events["weight"] = weights
+    return replace(histories, events=events), overrides
+
+
+def find_exclusions(
+    release: Release, queries: Sequence[Query], histories: Histories, overrides: Overrides | None
+) -> Exclusions:
+    """What each query has seen, has rejected or names and, for a cart, the substitutes of its items."""
     options = queries[0].options
     hides = _hiding_events(release, options, histories)
+    if overrides:
+        hides = (hides & ~overrides.cancelled) | overrides.rejected
     parts: list[tuple[Ints, Ints]] = [(histories.rows[hides], histories.events["item"][hides].astype(np.int64))]
     for row, query in enumerate(queries):
         if query.exclude or query.shown:

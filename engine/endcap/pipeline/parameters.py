@@ -7,14 +7,15 @@ from pydantic import BaseModel, Field, StringConstraints, TypeAdapter, Validatio
 
 from endcap.catalogue.filters import MAX_LENGTH, parse_filter
 from endcap.errors import InputError, invalid
+from endcap.events.event import MAX_BATCH as MAX_BATCH
+from endcap.events.event import MAX_ID as MAX_ID
+from endcap.events.event import Id as Id
 from endcap.events.weights import event_type_of
 from endcap.manifest import Seen
 from endcap.pipeline.request import DEFAULT_K, Layout, Options, Query
 from endcap.pipeline.tasks import TaskName
 
 MAX_K = 500
-MAX_ID = 256  # characters
-MAX_BATCH = 1000  # ids, events or items in one call
 MAX_RANKED = 5000  # items in a call to `/rank`
 MAX_RULES = 10  # of each sort
 MAX_BOOST = 1000
@@ -22,7 +23,6 @@ MAX_GROUPS = 10
 MAX_GROUP_SIZE = 50
 MIN_GROUPED = 30  # candidates that `/explain` makes its groups from
 
-Id = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID)]
 Ids = Annotated[tuple[Id, ...], Field(max_length=MAX_BATCH, fail_fast=True)]
 Filter = Annotated[str, StringConstraints(max_length=MAX_LENGTH)]
 Share = Annotated[float, Field(ge=0, le=1)]

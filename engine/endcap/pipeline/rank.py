@@ -9,7 +9,7 @@ from endcap.errors import EndcapError, InputError, NotFoundError
 from endcap.histories import LiveHistory
 from endcap.item_sets.explainer import ItemGroup
 from endcap.pipeline.candidates import Retriever, given_candidates
-from endcap.pipeline.exclusions import find_exclusions
+from endcap.pipeline.exclusions import apply_latest_signals, find_exclusions
 from endcap.pipeline.reasons import find_reasons
 from endcap.pipeline.request import Query
 from endcap.pipeline.rerank import build_slates
@@ -60,7 +60,8 @@ def rank_in_steps(release: Release, queries: Sequence[Query], live_histories: Se
     histories = release.trained.histories(queries, live_histories)
     histories.task = options.task if task.targets else UNORDERED_TASK
     histories.live_counts = task.reads_live_counts
-    excluded = find_exclusions(release, queries, histories)
+    histories, overrides = apply_latest_signals(release, histories)
+    excluded = find_exclusions(release, queries, histories, overrides)
     candidates = given_candidates(release.catalogue, queries) if options.rerank_only else None
     retriever = Retriever(release, options, histories, excluded, candidates)
 

@@ -24,8 +24,10 @@ def create_router(service: Service) -> APIRouter:
     async def read_experiments() -> ExperimentResults:
         """Each arm's click and purchase rates."""
         results = []
-        for name in service.experiments.configured:
+        for name, configured_arms in service.experiments.configured.items():
             arms = await service.experiments.results(name)
+            for arm in arms:
+                arm.problem = await service.config_check.find_problem(configured_arms[arm.arm])
             results.append(ExperimentResult(experiment=name, arms=arms))
         return ExperimentResults(experiments=results)
 

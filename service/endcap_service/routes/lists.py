@@ -1,11 +1,12 @@
 """The routes that answer with a list for a user or a guest."""
 
+from contextlib import suppress
 from typing import Annotated
 
 import fastapi
 from fastapi import APIRouter
 
-from endcap.errors import StoreError
+from endcap.errors import InputError, StoreError
 from endcap.events.event import session_actor, user_actor
 from endcap.pipeline.parameters import Id, NextItem, Rank, Recommend, Trending, find_scenario
 from endcap.pipeline.replies import ItemList
@@ -54,12 +55,15 @@ async def _personal_reply(service: Service, parameters: PersonalParams, user_id:
     if assignment:
         arm = service.settings.experiments[assignment.experiment][assignment.arm]
         query = parameters.to_query(scenarios, user_id=user_id, arm=arm)._replace(release=arm.release)
-        reply = await list_reply(service, query, cursor)
-        service.experiments.count_shown(assignment)
-        reply["request_id"] = assignment.new_request_id()
-        reply["experiment"] = assignment.experiment
-        reply["arm"] = assignment.arm
-        return reply
+        # If the release lacks something that the arm names, the person gets the default list and is in no arm.
+        # A mistake in the request itself is raised again below.
+        with suppress(InputError):
+            reply = await list_reply(service, query, cursor)
+            service.experiments.count_shown(assignment)
+            reply["request_id"] = assignment.new_request_id()
+            reply["experiment"] = assignment.experiment
+            reply["arm"] = assignment.arm
+            return reply
     return await list_reply(service, parameters.to_query(scenarios, user_id=user_id), cursor)
 
 
