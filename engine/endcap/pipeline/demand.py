@@ -63,13 +63,12 @@ def _measure(release: Release, histories: Histories) -> Steps[Demand]:
 def _count_actors(release: Release) -> Steps[Ints]:
     """[3, items] the actors who ever bought each, those with interest in the last week, and in each earlier one."""
     trained = release.trained
-    records, all_offsets = trained.records, trained.offsets  # TEMPORARY
     counts = np.zeros((3, release.catalogue.released), np.int64)
     purchase = trained.event_types.get(PURCHASE, -1)
-    first_actors = all_offsets.searchsorted(np.arange(0, len(records), EVENTS_PER_STEP))
-    for first, end in pairwise([*first_actors, len(all_offsets) - 1]):
-        offsets = all_offsets[first : end + 1]
-        events = records[offsets[0] : offsets[-1]]
+    first_actors = trained.offsets.searchsorted(np.arange(0, len(trained.records), EVENTS_PER_STEP))
+    for first, end in pairwise([*first_actors, len(trained.offsets) - 1]):
+        offsets = trained.offsets[first : end + 1]
+        events = trained.records[offsets[0] : offsets[-1]]
         actors = np.arange(end - first).repeat(np.diff(offsets))
         is_positive = events["weight"] > 0
         weeks_back = ((release.manifest.last_event - events["time"]) // WEEK).astype(np.int64)

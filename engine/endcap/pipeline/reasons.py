@@ -104,7 +104,7 @@ def _find_causes(retriever: Retriever, query: Query, own: OwnEvents, items: Ints
     candidate_causes = [item for item in latest_items if own.title_of(item)]
     left_out = np.array([NOTHING, *candidate_causes, EVERYTHING])
     ranks = yield from _ranks_without(retriever, query, left_out, items)
-    # The list with nothing left out may differ a little from the one shown, being longer and without pins.
+    # The list with nothing left out may differ a little from the one shown, being longer.
     has_fallen = ranks >= clearly_lower(np.maximum(ranks[0], np.arange(1, len(items) + 1)))
     causes = {}
     for column, item in enumerate(items.tolist()):
@@ -121,7 +121,7 @@ def _ranks_without(retriever: Retriever, query: Query, left_out: Ints, items: In
     An item that isn't in such a list has the rank after its end. What the whole history hides stays hidden.
     """
     depth = max(query.k, int(clearly_lower(np.array(len(items)))) - 1)
-    query = query._replace(options=query.options._replace(pins=()), k=depth)
+    query = query._replace(k=depth)
     history = retriever.histories
     history = replace(history, rows=history.rows[-MAX_HISTORY:], events=history.events[-MAX_HISTORY:])
     events = len(history.events) + len(retriever.excluded.items) + len(query.shown)
