@@ -125,6 +125,7 @@ class Summary(TypedDict, total=False):
     users: int
     items: int
     live_events: int
+    notes: list[str]
 
 
 class Manifest(BaseModel, frozen=True):
