@@ -1,0 +1,1 @@
+"""The layouts of platforms' exports and trackers' events, as data. Nothing here needs the train extra."""
