@@ -19,11 +19,12 @@ from endcap_training.reading import read_dataset
 
 def write_log(path: Path, rows: int, ids: str, times: str) -> None:
     """A year of shuffled events, with 20 for each user and 100 for each item."""
-    user, item = ("'user-' || ", "'SKU' || ") if ids == "text" else ("", "")
+    user_prefix = "'user-' || " if ids == "text" else ""
+    item_prefix = "'SKU' || " if ids == "text" else ""
     seconds = "(1700000000 + hash(i, 3) % 31536000)::BIGINT"
     log = f"""
-        SELECT {user} (hash(i, 1) % {rows // 20})::BIGINT AS user_id,
-               {item} (pow(hash(i, 2) / 2 ** 64, 3) * {rows // 100})::BIGINT AS item_id,
+        SELECT {user_prefix} (hash(i, 1) % {rows // 20})::BIGINT AS user_id,
+               {item_prefix} (pow(hash(i, 2) / 2 ** 64, 3) * {rows // 100})::BIGINT AS item_id,
                {f"make_timestamp({seconds} * 1000000)" if times == "iso" else seconds} AS timestamp
         FROM range({rows}) AS _(i)"""
     duckdb.execute(f"COPY ({log}) TO ?", [str(path)])
@@ -32,9 +33,9 @@ def write_log(path: Path, rows: int, ids: str, times: str) -> None:
 def bare_duckdb(path: Path, options: str = "") -> None:
     duckdb.execute(f"CREATE TABLE log AS FROM read_{path.suffix[1:]}(? {options})", [str(path)])
     duckdb.execute("""
-        CREATE TABLE users AS SELECT user_id, row_number() OVER () AS owner FROM (SELECT DISTINCT user_id FROM log);
+        CREATE TABLE users AS SELECT user_id, row_number() OVER () AS actor FROM (SELECT DISTINCT user_id FROM log);
         CREATE TABLE items AS SELECT item_id, row_number() OVER () AS item FROM (SELECT DISTINCT item_id FROM log);
-        CREATE TABLE events AS SELECT owner, item, timestamp FROM log JOIN users USING (user_id)
+        CREATE TABLE events AS SELECT actor, item, timestamp FROM log JOIN users USING (user_id)
                                                                       JOIN items USING (item_id)""")
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from endcap.errors import InputError
+from endcap.errors import InputError, printable
 from endcap_cli import options
 from endcap_cli import read_options as reading
 from endcap_cli.train import plan_of
@@ -49,7 +49,7 @@ def evaluate(
         list(map(Path, events or [])), Path(items) if items else None, Path(related) if related else None, reader
     )
     for note in dataset.summary["notes"]:
-        print(reading.printable(note), file=sys.stderr)
+        print(printable(note), file=sys.stderr)
     parted = holdouts.with_test_file(dataset, test, reader) if test else holdouts.split(dataset, split, holdout, seed)
     with options.progress_bars() as progress:
         evaluation = evaluate(parted, config, k, progress)

@@ -9,12 +9,11 @@ from typing import Any
 import typer
 
 from endcap.config import read_config
-from endcap.errors import EndcapError, InputError
+from endcap.errors import EndcapError, InputError, printable
 from endcap_cli.batch import batch
 from endcap_cli.check import check
 from endcap_cli.demo import demo
 from endcap_cli.evaluate import evaluate
-from endcap_cli.read_options import printable
 from endcap_cli.releases import releases
 from endcap_cli.serve import serve
 from endcap_cli.train import train

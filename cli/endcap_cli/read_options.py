@@ -44,7 +44,12 @@ ItemsSql = Annotated[
     _option("--items-sql", "QUERY", "The same for the catalogue: over --items or, without it, the events' source."),
 ]
 RelatedSql = Annotated[str | None, _option("--related-sql", "QUERY", "The same for the links between items.")]
-Column = Annotated[list[str] | None, _option("--column", "OURS=YOURS", "Name a column, as in item_id=StockCode.")]
+Column = Annotated[
+    list[str] | None, _option("--column", "OURS=YOURS", "Name a column, as in item_id=StockCode, or a path into one.")
+]
+LayoutName = Annotated[str | None, _option("--layout", "NAME", "A known layout that isn't recognised, or none.")]
+EventName = Annotated[list[str] | None, _option("--event-name", "YOURS=TYPE", "What an event is, as in Saved=like.")]
+Baskets = Annotated[bool, _option("--baskets", None, "Each line of the events files is one basket of items.")]
 Header = Annotated[str | None, _option("--header", "A,B", "The columns of events files that have no header.")]
 ItemsHeader = Annotated[str | None, _option("--items-header", "A,B", "The same for the items file.")]
 Encoding = Annotated[str | None, _option("--encoding", "NAME", "If it isn't UTF-8, UTF-16 or Windows-1252.")]
@@ -55,6 +60,9 @@ ZeroIsUnrated = Annotated[
     bool | None, _option("--zero-is-unrated/--zero-is-a-rating", None, "What a rating of 0 means.")
 ]
 NonProducts = Annotated[str | None, _option("--non-products", "ID,ID", "Postage and fees, never to be recommended.")]
+MaxRejected = Annotated[
+    float | None, _option("--max-rejected", "SHARE", "How many rows may be unreadable; 0.2 by default.")
+]
 
 
 def read_options(
@@ -62,6 +70,9 @@ def read_options(
     items_sql: ItemsSql = None,
     related_sql: RelatedSql = None,
     column: Column = None,
+    layout: LayoutName = None,
+    event_name: EventName = None,
+    baskets: Baskets = False,
     header: Header = None,
     items_header: ItemsHeader = None,
     encoding: Encoding = None,
@@ -70,12 +81,16 @@ def read_options(
     liked_from: LikedFrom = None,
     zero_is_unrated: ZeroIsUnrated = None,
     non_products: NonProducts = None,
+    max_rejected: MaxRejected = None,
 ) -> ReadOptions:
     """The command line laid over the `[read]` table of `endcap.toml`."""
     given: dict[str, object] = {
         "sql": sql,
         "items_sql": items_sql,
         "related_sql": related_sql,
+        "layout": layout,
+        "baskets": baskets or None,
+        "max_rejected": max_rejected,
         "header": names(header),
         "items_header": names(items_header),
         "encoding": encoding,
@@ -86,8 +101,11 @@ def read_options(
         "non_products": names(non_products),
     }
     configured = _validated(config_table("read"), "In the [read] table of endcap.toml")
-    settings = configured.model_dump() | {name: value for name, value in given.items() if value is not None}
-    settings["columns"] = configured.columns | dict(map(_pair, column or []))
+    settings = configured.model_dump(exclude_unset=True) | {
+        name: value for name, value in given.items() if value is not None
+    }
+    settings["columns"] = configured.columns | _pairs("--column", column, "item_id=StockCode")
+    settings["event_names"] = configured.event_names | _pairs("--event-name", event_name, "Saved=like")
     return _validated(settings, "On the command line")
 
 
@@ -110,16 +128,15 @@ def _validated(settings: dict[str, Any], where: str) -> ReadOptions:
         return ReadOptions.model_validate(settings)
     except ValidationError as error:
         first = error.errors()[0]
-        raise InputError(f"{where}, {first['loc'][0]}: {first['msg'].removeprefix('Value error, ')}.") from None
+        setting = ".".join(map(str, first["loc"])) or "layout"
+        raise InputError(f"{where}, {setting}: {first['msg'].removeprefix('Value error, ')}.") from None
 
 
-def _pair(text: str) -> tuple[str, str]:
-    ours, equals, theirs = text.partition("=")
-    if not equals:
-        raise InputError(f"--column {text} should be our name, = and the file's, as in --column item_id=StockCode.")
-    return ours.strip(), theirs.strip()
-
-
-def printable(text: str) -> str:
-    """Text from a user's file with its control characters spelt out, so that it can't drive the terminal."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+def _pairs(option: str, texts: list[str] | None, example: str) -> dict[str, str]:
+    pairs = {}
+    for text in texts or []:
+        left, equals, right = text.partition("=")
+        if not equals:
+            raise InputError(f"{option} {text} should be two names with = between them, as in {option} {example}.")
+        pairs[left.strip()] = right.strip()
+    return pairs

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 from typer import Option
 
 from endcap.config import config_table, tested_releases
-from endcap.errors import EndcapError
+from endcap.errors import EndcapError, printable
 from endcap_cli import options
 from endcap_cli import read_options as reading
 from endcap_training.reading.options import ReadOptions
@@ -76,7 +76,7 @@ def train(
         )
         counts = dataset.summary
         read = f"Read {counts['events']:,} events of {counts['users']:,} users and {counts['items']:,} items."
-        print(read, *map(reading.printable, counts["notes"]), sep="\n", file=sys.stderr)
+        print(read, *map(printable, counts["notes"]), sep="\n", file=sys.stderr)
         with options.progress_bars() as progress:
             manifest = train(repository, dataset, timed, progress, store, items_saved, force, own_store=own_store)
         if keep or interval:
@@ -116,7 +116,7 @@ def _repeat(work: Callable[[], object], interval: float) -> NoReturn:
         try:
             work()
         except (EndcapError, OSError) as error:
-            print(reading.printable(f"Error: {error}"), file=sys.stderr)
+            print(printable(f"Error: {error}"), file=sys.stderr)
         except Exception:
             traceback.print_exc()
         time.sleep(max(0, due - time.monotonic()))

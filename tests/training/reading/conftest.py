@@ -41,3 +41,30 @@ def content():
         return events | {name: getattr(dataset, name) for name in names}
 
     return content
+
+
+@pytest.fixture(scope="session")
+def events_of():
+    """The events as sorted (user or None, item, type, whether it is positive)."""
+
+    def events_of(dataset):
+        events = dataset.events
+        users = [*dataset.user_ids, *[None] * dataset.actors]
+        rows = zip(events.actor, events.item, events.event_type, events.weight, strict=True)
+        named = [(users[u], dataset.item_ids[i], dataset.event_types[t], bool(w)) for u, i, t, w in rows]
+        return sorted(named, key=str)
+
+    return events_of
+
+
+@pytest.fixture(scope="session")
+def items_of():
+    """Item id -> its attributes."""
+
+    def items_of(dataset):
+        return {
+            item_id: {name: column[index] for name, column in dataset.attributes.items() if column[index] is not None}
+            for index, item_id in enumerate(dataset.item_ids)
+        }
+
+    return items_of

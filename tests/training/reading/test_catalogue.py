@@ -1,6 +1,7 @@
 import pytest
 
 from endcap.errors import InputError
+from endcap_training.reading.dates import as_dates
 
 
 def items(name, cells, separator=","):
@@ -25,6 +26,15 @@ def items(name, cells, separator=","):
         ("image", ["a|b.png"], ["a|b.png"]),
         ("link", ["https://example.com/a|b"], ["https://example.com/a|b"]),
         ("price", ["$1,234.50", "2,5 €", "EUR 3", "ask"], [1234.5, 2.5, 3, None]),
+        ("Long description", ["<p>Tea &amp; milk | hot</p>"], ["Tea & milk | hot"]),
+        ("expires", ["10/15/2025", "3/4/2025", "n/a", ""], ["2025-10-15", "2025-03-04", None, None]),
+        (
+            "due",
+            ["15.10.2025 08:30", "4 Mar 2025", "9999-12-31", "never"],
+            ["2025-10-15T08:30:00Z", "2025-03-04", "9999-12-31", None],
+        ),
+        ("best before", ["15/10/25"], ["2025-10-15"]),
+        ("sizes", ["10-12-14"], ["10-12-14"]),
         ("available", ["TRUE", "0", "out of stock", "12", ""], [True, False, False, True, True]),
     ],
 )
@@ -38,6 +48,20 @@ def test_an_unclear_number_names_its_line_and_the_option(cell, separator, decima
     with pytest.raises(InputError, match=f"line 3: '{cell}' in price .*--decimal"):
         read(items=saved)
     assert read(items=saved, decimal=decimal).attributes == {"price": [5, 1234]}
+
+
+def test_dates_are_a_type_and_unclear_ones_name_the_option(read):
+    saved = items("expires", ["3/4/2025"])
+    with pytest.raises(InputError, match=r"column expires .*--date-format"):
+        read(items=saved)
+    dataset = read(items=saved, date_format="day-first")
+    assert (dataset.attributes["expires"], dataset.summary["attributes"]) == (["2025-04-03"], {"expires": "date"})
+    assert (as_dates(["10/15/2025"]), as_dates(["3/4/2025"]), as_dates(["soon"])) == (["2025-10-15"], None, None)
+
+
+def test_only_an_items_file_lists_items(read):
+    log = "user_id,item_id,title\n1,A,Mug\n1,B,Cap\n"
+    assert (read(log).listed_ids, read(log, items="item_id\nA\nC\n").listed_ids) == (None, {"A", "C"})
 
 
 def test_values_that_do_not_fit_are_reported(read):
@@ -77,7 +101,7 @@ def test_a_poor_match_with_the_catalogue_is_reported(read):
 
 def test_related_items_share_the_numbering(read):
     links = "item_id,related_item_id,relation\nC,A,Also Viewed\nC,A,also_viewed\nB,C,also_bought\nB,Z,rival\n"
-    dataset = read("user_id,item_id\n1,B\n", related=links)
+    dataset = read("user_id,item_id\n1,B\n", related=links, max_rejected=0.25)
     assert (dataset.item_ids, dataset.events.item.tolist()) == (["A", "B", "C"], [1])
     assert {name: pairs.tolist() for name, pairs in dataset.related.items()} == {
         "also_viewed": [[2, 0]],

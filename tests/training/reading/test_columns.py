@@ -51,7 +51,7 @@ def test_two_columns_of_one_name_are_ambiguous(read):
 
 def test_rejected_rows_are_counted_with_their_lines(read):
     lines = ["Export", "user_id,item_id,rating", '1,"a\nb",4', "", "1,B", ", ,", "1,,4", ",C,4", "1,D,NaN", "1,E,4,4"]
-    summary = read("\n".join([*lines, f"1,{'x' * 257},4", f"1,{'x' * 256},"])).summary
+    summary = read("\n".join([*lines, f"1,{'x' * 257},4", f"1,{'x' * 256},"]), max_rejected=1).summary
     assert (summary["read"], summary["events"], summary["rejected"]) == (8, 2, 6)
     rejections = summary["files"]["events"]["rejections"]
     assert {rejection["reason"]: rejection["examples"][0].split()[-1] for rejection in rejections} == {
@@ -65,7 +65,9 @@ def test_rejected_rows_are_counted_with_their_lines(read):
 
 
 def test_a_broken_json_line_is_counted(read):
-    summary = read('{"user_id": 1, "item_id": 2}\n{"user_id": 1, "it\n{"user_id": 1, "item_id": 3}\n').summary
+    summary = read(
+        '{"user_id": 1, "item_id": 2}\n{"user_id": 1, "it\n{"user_id": 1, "item_id": 3}\n', max_rejected=0.5
+    ).summary
     assert (summary["events"], summary["rejected"]) == (2, 1)
     assert "row 2" in summary["notes"][0]
 

@@ -11,6 +11,7 @@ import duckdb
 import pytest
 
 from endcap.errors import InputError
+from endcap_training.data.database import open_database
 from endcap_training.reading import read_dataset
 from workbooks import workbook
 
@@ -147,6 +148,37 @@ def test_well_known_folders(files, write, tmp_path):
     dataset = read_dataset([tmp_path])
     assert (dataset.user_ids, dataset.item_ids, dataset.events.rating.tolist()) == (["1"], ["5"], [4])
     assert dataset.attributes == {"title": ["Léon"], "genres": [["Action", "Adventure"]]}
+
+
+def test_only_folders_beneath_the_given_one_are_columns(tmp_path):
+    folder = tmp_path / "user_id=7" / "log"
+    (folder / "event=buy" / "item_id=x").mkdir(parents=True)
+    (folder / "a.csv").write_text("customer,item_id\n3,A\n")
+    with duckdb.connect() as db:
+        rows = db.sql("SELECT range AS customer, 'A' AS item_id FROM range(3)")
+        rows.write_parquet(str(folder / "event=buy" / "item_id=x" / "part.parquet"))
+    dataset = read_dataset([folder])
+    assert (dataset.user_ids, dataset.item_ids) == (["0", "1", "2", "3"], ["A"])
+    assert dataset.summary["event_types"] == {"event": 1, "purchase": 3}
+
+
+def test_ids_that_a_float_has_rounded_are_refused(tmp_path):
+    with duckdb.connect() as db:
+        db.sql("SELECT 16777217::FLOAT AS user_id, 1 AS item_id").write_parquet(str(tmp_path / "a.parquet"))
+    with pytest.raises(InputError, match="user_id as floating-point numbers"):
+        read_dataset([tmp_path])
+
+
+def test_a_quote_may_start_a_title_between_tabs(read):
+    assert read(items='id\tname\n1\t"Heroes" (live)\n2\t12" mix\n').attributes == {
+        "title": ['"Heroes" (live)', '12" mix']
+    }
+
+
+def test_duckdb_fetches_no_extension(tmp_path):
+    with open_database(tmp_path) as db:
+        settings = db.sql("SELECT value FROM duckdb_settings() WHERE name LIKE 'auto%known_extensions'").fetchall()
+    assert settings == [("false",), ("false",)]
 
 
 def test_a_file_named_twice_is_read_once(write, tmp_path):

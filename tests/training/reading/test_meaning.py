@@ -1,9 +1,11 @@
 import hashlib
 import random
+import re
 
 import pytest
 
 from endcap.errors import InputError
+from endcap_training.data.dataset import order_keys
 
 
 def column(dataset, name):
@@ -28,8 +30,10 @@ def test_the_marks_of_a_missing_id_can_be_changed(read):
 
 
 def test_order_numbers_that_restart_for_each_customer_are_separate_baskets(read):
-    baskets = column(read("user_id,order_id,item_id\n1,1,A\n1,1,B\n2,1,C\n"), "order")
+    dataset = read("user_id,order_id,item_id\n1,1,A\n1,1,B\n2,1,C\n")
+    baskets = column(dataset, "order")
     assert baskets["A"] == baskets["B"] != baskets["C"]
+    assert dataset.order_keys.tolist() == order_keys(["1", "1"]).tolist()
 
 
 @pytest.mark.parametrize(
@@ -54,7 +58,8 @@ def test_event_types(read):
     dataset = read("user_id,item_id,event\n1,A,Buy\n1,B,view\n1,C,impression\n1,D,Add To Cart\n1,E,zoom\n1,F,\n")
     assert column(dataset, "weight") == {"A": 3, "B": 1, "C": 0, "D": 2, "E": 1, "F": 1}
     assert dataset.event_types[column(dataset, "event_type")["A"]] == "purchase"
-    assert "Unknown event types count as views: zoom." in dataset.summary["notes"]
+    assert dataset.summary["notes"][0].startswith("Unknown event types count as views: zoom.")
+    assert read("user_id,item_id,event\n1,E,Zoom In\n", event_names={"zoom in": "like"}).event_types == ["like"]
 
 
 def test_an_event_id_counts_once_and_plain_repeats_are_kept(read):
@@ -75,13 +80,42 @@ def test_an_event_id_counts_once_and_plain_repeats_are_kept(read):
         ([-1, 1], {}, 1, [1]),
         ([0.2, 0.8, 1.0], {}, 0.7, [0.8, 1.0]),
         ([1, 3, 5], {"liked_from": 3}, 3, [3, 5]),
-        ([1, 4, 55, *[5] * 2000], {}, 4, [4, 5, 55]),
+        ([1, 4, 55, *[5] * 2000], {}, 4, [4, 5]),
     ],
 )
 def test_the_rating_scale_comes_from_the_data(ratings, options, liked_from, positive, read):
     dataset = read("user_id,item_id,rating\n" + "".join(f"1,r{rating},{rating}\n" for rating in ratings), **options)
     assert dataset.liked_from == liked_from
-    assert {item for item, strength in column(dataset, "weight").items() if strength} == {f"r{r}" for r in positive}
+    assert {item for item, weight in column(dataset, "weight").items() if weight} == {f"r{r}" for r in positive}
+
+
+def ratings_log(ratings):
+    return "user_id,item_id,rating\n" + "".join(f"1,i{number},{rating}\n" for number, rating in enumerate(ratings))
+
+
+def test_one_rating_off_the_scale_is_rejected_by_its_line(read):
+    summary = read(ratings_log([5, 4, 55, 2, 5, 4, 1])).summary
+    assert (summary["liked_from"], summary["liked"], summary["rejected"]) == (4, 4, 1)
+    assert re.search(r"off the scale of 5, like 55 .*line 4", summary["notes"][0])
+    assert read(ratings_log([90, 55, 100, 2, 75])).summary["liked"] == 3
+
+
+@pytest.mark.parametrize("counts", [[1, 2, 6, 12, 40, 2500, 1, 2, 6, 3], [*[1] * 300, 2, 2, 3, 7], [13883, 900, 20, 1]])
+def test_counts_in_a_rating_column_are_read_as_counts(counts, read):
+    summary = read(ratings_log(counts)).summary
+    assert (summary["liked"], summary["liked_from"]) == (len(counts), None)
+    assert "looks like counts" in summary["notes"][0]
+    assert read(ratings_log(counts), liked_from=3).summary["liked"] == sum(count >= 3 for count in counts)
+
+
+def test_liked_is_counted_after_later_ratings(read):
+    assert read("user_id,item_id,rating,timestamp\n1,A,5,1\n1,A,1,2\n1,B,1,1\n1,B,5,2\n").summary["liked"] == 1
+
+
+def test_an_event_is_its_id_person_item_and_type(read):
+    rows = "e,1,A,buy\ne,1,B,buy\ne,2,A,buy\ne,1,A,refund\ne,1,A,purchase\n"
+    summary = read("event_id,user_id,item_id,event\n" + rows).summary
+    assert (summary["event_types"], summary["rejected"]) == ({"purchase": 3, "return": 1}, 1)
 
 
 def test_an_event_value_is_a_rating_only_on_ratings(read):
@@ -90,7 +124,7 @@ def test_an_event_value_is_a_rating_only_on_ratings(read):
 
 
 @pytest.mark.parametrize(
-    ("quantities", "strengths"),
+    ("quantities", "weights"),
     [
         ([600], [3]),
         ([6, -6], [0, 0]),
@@ -100,10 +134,10 @@ def test_an_event_value_is_a_rating_only_on_ratings(read):
         ([-6, 6], [0, 3]),
     ],
 )
-def test_returns_are_netted_against_earlier_purchases(quantities, strengths, read):
+def test_returns_are_netted_against_earlier_purchases(quantities, weights, read):
     lines = "".join(f"1,A,{time},{quantity}\n" for time, quantity in enumerate(quantities))
     dataset = read("user_id,item_id,timestamp,quantity\n" + lines + "2,A,0,1\n")
-    assert dataset.events.weight.tolist() == [*strengths, 3]
+    assert dataset.events.weight.tolist() == [*weights, 3]
 
 
 SHOP = """InvoiceNo,StockCode,Description,Quantity,UnitPrice,CustomerID

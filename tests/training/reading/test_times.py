@@ -81,7 +81,7 @@ def test_impossible_times_reject_their_rows(times):
         "0001-01-01",
         "0000-00-00 00:00:00",
     ]
-    assert times("2021-01-29", *bad) == [MIDNIGHT]
+    assert times("2021-01-29", *bad, max_rejected=1) == [MIDNIGHT]
 
 
 @pytest.mark.parametrize(

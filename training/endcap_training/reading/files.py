@@ -7,8 +7,10 @@ import io
 import lzma
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any, TextIO
+from urllib.parse import unquote
 
 import chardet
 
@@ -18,16 +20,18 @@ from endcap_training.data.local_file import LocalFile
 PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 TEXT = {".csv", ".tsv", ".txt", ".dat"}
 JSON = {".json", ".jsonl", ".ndjson"}
+XML = {".xml", ".rss", ".atom"}
 PARQUET = {".parquet", ".pq"}
 WORKBOOK = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 
-# What MovieLens, Amazon Personalize and Endcap's own docs call the files of a folder.
-EVENTS_STEMS = ("u.data", "ratings", "interactions", "events")
-ITEMS_STEMS = ("u.item", "movies", "items")
+# What MovieLens, Amazon Personalize and Endcap's own docs call the files of a folder, and how RecBole's end.
+EVENTS_STEMS = ("u.data", "ratings", "interactions", "events", ".inter")
+ITEMS_STEMS = ("u.item", "movies", "items", ".item")
 
 # Only these can be told apart reliably: left free, the detector took Latin-1 ISBNs for Thai.
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 DETECTION_BYTES = 8 << 20
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def unpacked_name(path: Path) -> Path:
@@ -46,10 +50,17 @@ def stem(path: Path) -> str:
 def find(source: Path | LocalFile, stems: Sequence[str] = ()) -> list[LocalFile]:
     """The files that a path, a glob or a folder stands for. In a folder, files with one of `stems` win."""
     if isinstance(source, Path):
-        return [LocalFile(path, str(path)) for path in _expand(source, stems)]
+        return [LocalFile(path, str(path), _partitions(path, source)) for path in _expand(source, stems)]
     if source.path.is_dir():
         return _in_folder(source, _expand(source.path, stems))
     return [source]
+
+
+def _partitions(file: Path, given: Path) -> tuple[tuple[str, str], ...]:
+    """Only the folders beneath the given one count: those above it have nothing to do with the data."""
+    fixed = len(list(takewhile(lambda part: not glob.has_magic(part), given.expanduser().parts)))
+    folders = (folder.partition("=") for folder in file.parts[fixed:-1])
+    return tuple((column, "" if value == NULL_PARTITION else unquote(value)) for column, _, value in folders if value)
 
 
 def _expand(path: Path, stems: Sequence[str]) -> list[Path]:
@@ -72,11 +83,16 @@ def _data_files(folder: Path) -> list[Path]:
 
 
 def _with_stem(folder: Path, stems: Sequence[str]) -> list[Path]:
-    return sorted(file for file in folder.iterdir() if file.is_file() and stem(file) in stems)
+    return sorted(
+        file for file in folder.iterdir() if file.is_file() and {stem(file), unpacked_name(file).suffix} & {*stems}
+    )
 
 
 def _in_folder(folder: LocalFile, paths: Sequence[Path]) -> list[LocalFile]:
-    return [LocalFile(path, f"{folder.name.rstrip('/')}/{path.relative_to(folder.path)}") for path in paths]
+    name = folder.name.rstrip("/")
+    return [
+        LocalFile(path, f"{name}/{path.relative_to(folder.path)}", _partitions(path, folder.path)) for path in paths
+    ]
 
 
 def _catalogue_of(source: Path | LocalFile) -> list[LocalFile]:
@@ -97,11 +113,22 @@ def events_and_items(
     return list(logs.values()), catalogue
 
 
+def open_bytes(path: Path) -> IO[bytes]:
+    """The file unpacked."""
+    raw: IO[bytes] = PACKED.get(path.suffix.lower(), open)(path, "rb")
+    return raw
+
+
+def starts_like_xml(path: Path) -> bool:
+    """A feed's URL often has no suffix."""
+    with open_bytes(path) as raw:
+        return raw.read(100).lstrip(b"\xef\xbb\xbf \r\n").startswith((b"<?xml", b"<rss", b"<feed"))
+
+
 @contextmanager
 def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
     """The file unpacked and decoded, with every line ending in `\\n`."""
-    raw: IO[bytes]
-    with PACKED.get(path.suffix.lower(), open)(path, "rb") as raw:
+    with open_bytes(path) as raw:
         head = raw.read(DETECTION_BYTES)
         raw.seek(0)
         encoding = encoding or chardet.detect(head, max_bytes=DETECTION_BYTES, include_encodings=ENCODINGS)["encoding"]

@@ -6,24 +6,27 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from endcap.errors import InputError
-from endcap_training.reading.columns import EVENTS, ITEMS, Role, match, missing_column
+from endcap.layouts.layout import plain
+from endcap_training.reading.columns import EVENTS, ITEMS, Role, index_names
 from endcap_training.reading.options import ReadOptions
+from endcap_training.reading.recognition import recognise
 
-HEADER_LINES = 50
+MAX_HEADER_LINE = 50
 MAX_COLUMNS = 2_000
 SEPARATORS = (",", "\t", ";", "::", "|")
 
 
-class NoHeaderError(InputError):
-    """No line names the columns that are needed."""
+class MissingColumnError(InputError):
+    """A table lacks the columns that are needed."""
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
     header: list[str]
     separator: str
     skip: int = 0  # the lines before the first row
     quoted: bool = True
+    layout_name: str | None = None  # if that gave the header
 
     def records(self, lines: Iterable[str]) -> Iterator[list[str]]:
         if self.quoted and len(self.separator) == 1:
@@ -31,68 +34,68 @@ class Layout:
         return (line.rstrip("\n").split(self.separator) for line in lines)
 
 
-MOVIELENS_RATINGS = ["user_id", "item_id", "rating", "timestamp"]
-MOVIELENS_GENRES = (
-    "unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir Horror Musical"
-    " Mystery Romance Sci-Fi Thriller War Western"
-)
-MOVIELENS_ITEM = ["item_id", "title", "release_date", "video_release_date", "imdb_url", *MOVIELENS_GENRES.split()]
-# MovieLens's older files have no header, but their names are well known.
-MOVIELENS = {
-    r"u\.data|u[1-5ab]\.(base|test)": (EVENTS, Layout(MOVIELENS_RATINGS, "\t", quoted=False)),
-    r"ratings\.dat": (EVENTS, Layout(MOVIELENS_RATINGS, "::", quoted=False)),
-    r"u\.item": (ITEMS, Layout(MOVIELENS_ITEM, "|", quoted=False)),
-    r"movies\.dat": (ITEMS, Layout(["item_id", "title", "genres"], "::", quoted=False)),
-}
-
-
-def _header_at(lines: Sequence[str], start: int, separator: str) -> Layout:
-    """The layout if the header began on this line. A quoted name may run on to the next ones."""
-    layout = Layout([], separator, quoted=len(separator) == 1)
-    rest = iter(lines[start:])
-    header = [cell.strip() for cell in next(layout.records(rest))[: MAX_COLUMNS + 1]]
-    return replace(layout, header=header, skip=len(lines) - len(list(rest)))
-
-
-def find_layout(name: str, file_name: str, lines: Sequence[str], role: Role, options: ReadOptions) -> Layout:
-    """`lines` start the file, and the header is the one among them that names the most of `role`'s columns."""
-    filled = [number for number, line in enumerate(lines) if line.strip()]
+def find_dialect(name: str, file_name: str, lines: Sequence[str], role: Role, options: ReadOptions) -> Dialect:
+    """`lines` start the file. The header is the one that has a known layout, or names the most of `role`'s columns."""
+    filled = [number for number, line in enumerate(lines[:MAX_HEADER_LINE]) if line.strip()]
     if not filled:
-        raise NoHeaderError(f"{name} is empty.")
-    first = lines[filled[0]].strip()[:80]
+        raise MissingColumnError(f"{name} is empty.")
+    unforced = options.model_copy(update={"layout": None})
 
-    def first_line(separator: str) -> Layout:
-        return _header_at(lines, filled[0], separator)
+    def has_layout(dialect: Dialect) -> bool:
+        return len(dialect.header) > 1 and recognise(dialect.header, role, unforced) is not None
 
-    def found(layout: Layout) -> dict[str, int]:
-        return match(role, layout.header, options.columns, options.remembered_columns)
+    def found(dialect: Dialect) -> set[str]:
+        return _columns_in(dialect.header, role, options)
 
     candidates = [_header_at(lines, number, separator) for number in filled for separator in SEPARATORS]
     # Titles have spaces too, so a space separates only names that are all known.
-    spaced = first_line(" ")
+    spaced = _header_at(lines, filled[0], " ")
     if len(found(spaced)) == len(spaced.header):
         candidates.append(spaced)
-    best = max(candidates, key=lambda layout: (len(found(layout)), len(layout.header)))
+    if known := next(filter(has_layout, candidates), None):
+        return known
+    best = max(candidates, key=lambda dialect: (len(found(dialect)), len(dialect.header)))
     if not role.lacking(found(best)):
         return best
+    first_lines = {separator: _header_at(lines, filled[0], separator) for separator in (*SEPARATORS, " ")}
+    if without_header := _named_by_option(name, first_lines, role, options):
+        return without_header
+    for layout_name, layout in options.all_layouts().items():
+        if layout.file_name and re.fullmatch(layout.file_name, file_name):
+            headerless = Dialect(list(layout.header), layout.separator, 0, layout.separator == ",", layout_name)
+            if len(next(headerless.records(lines[filled[0] :]))) == len(layout.header):
+                return headerless
+    return best if found(best) else max((first_lines[each] for each in SEPARATORS), key=lambda each: len(each.header))
 
-    option, given = ("--items-header", options.items_header) if role is ITEMS else ("--header", options.header)
-    if given and role in (EVENTS, ITEMS):
-        for layout in map(first_line, (*SEPARATORS, " ")):
-            if len(layout.header) == len(given):
-                return replace(layout, header=list(given), skip=0)
-        raise NoHeaderError(f"{option} names {len(given)} columns, but {name} starts with {first!r}.")
-    for pattern, (meant_for, layout) in MOVIELENS.items():
-        if re.fullmatch(pattern, file_name) and len(first_line(layout.separator).header) == len(layout.header):
-            if meant_for is not role:
-                raise NoHeaderError(f"{name} is MovieLens's {meant_for.name} file. Only a catalogue follows --items.")
-            return layout
 
-    if any(re.fullmatch(r"[-\d.: ]+", cell) for cell in best.header) and role in (EVENTS, ITEMS):
-        example = "item_id,title" if role is ITEMS else ",".join(MOVIELENS_RATINGS)
-        raise NoHeaderError(
-            f"{name} has no header: it starts with {first!r}. Name its columns in order, as in {option} {example}."
-        )
-    message = missing_column(name, role, best.header, role.lacking(found(best)))
-    hint = f" If the file has no header, name its columns with {option}." if role in (EVENTS, ITEMS) else ""
-    raise NoHeaderError(f"{message}{'' if found(best) else hint}")
+def header_option(role: Role) -> str | None:
+    return {EVENTS.name: "--header", ITEMS.name: "--items-header"}.get(role.name)
+
+
+def _header_at(lines: Sequence[str], start: int, separator: str) -> Dialect:
+    """The dialect if the header began on this line. A quoted name may run on to the next ones."""
+    dialect = Dialect([], separator, quoted=len(separator) == 1)
+    rest = iter(lines[start:])
+    header = [cell.strip() for cell in next(dialect.records(rest))[: MAX_COLUMNS + 1]]
+    return replace(dialect, header=header, skip=len(lines) - len(list(rest)))
+
+
+def _columns_in(header: Sequence[str], role: Role, options: ReadOptions) -> set[str]:
+    names = index_names(header)
+    wishes = [*role.given(options.columns).items(), *role.chosen(options.remembered_columns).items()]
+    forced = options.all_layouts().get(options.layout or "")
+    if forced:
+        wishes += [(column, path) for column, paths in forced.columns.items() for path in paths]
+    named = {column for column, path in wishes if plain(path) in names or plain(path.split(".")[0]) in names}
+    return named | role.match(header).keys()
+
+
+def _named_by_option(name: str, first_lines: dict[str, Dialect], role: Role, options: ReadOptions) -> Dialect | None:
+    header = {EVENTS.name: options.header, ITEMS.name: options.items_header}.get(role.name)
+    if not header:
+        return None
+    for dialect in first_lines.values():
+        if len(dialect.header) == len(header):
+            return replace(dialect, header=list(header), skip=0)
+    start = ",".join(first_lines[","].header)[:80]
+    raise MissingColumnError(f"{header_option(role)} names {len(header)} columns, but {name} starts with {start!r}.")

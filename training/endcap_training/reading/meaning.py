@@ -1,100 +1,133 @@
-"""What a row says about interest: its type, its rating, and whether the goods came back."""
+"""What a row says about interest: its type, its weight, and whether the goods came back."""
 
-import math
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from endcap.arrays import Bools, Floats, Ints
 from endcap.errors import InputError
-from endcap.events.weights import DEFAULT_EVENT_TYPE, PURCHASE, RETURN, event_type_of, event_weight
+from endcap.events.weights import (
+    CANCEL,
+    DEFAULT_EVENT_TYPE,
+    EVENT_WEIGHTS,
+    PURCHASE,
+    REMOVE_FROM_CART,
+    RETURN,
+    event_type_of,
+    event_weight,
+    implied_event_type,
+)
+from endcap.layouts.layout import Layout, plain
 from endcap_training.reading.categorical import Categorical
-from endcap_training.reading.numbers import numbers
-from endcap_training.reading.rows import Rows, counted
+from endcap_training.reading.columns import auxiliary
+from endcap_training.reading.numbers import read_numbers
+from endcap_training.reading.rows import Rows
+from endcap_training.reading.selection import CANCELLED, ORDER_STATE, REFUNDED
 from endcap_training.reading.sorting import sort_order
 
 MAX_EVENT_TYPES = 1000
-LIKED_SHARE = 0.7  # of the top rating, rounded up: 4 of 5, and 7 of 10
+PAGE_VIEWS = ("pageview", "pageviews", "pageviewed", "page", "pv", "screen", "screenview")
+QUANTITY_SIGNS = (None, 1, -1)
 
 
-def read_types(rows: Rows, order: Categorical, quantity: Categorical) -> Categorical:
-    spelled = rows.text("event_type", missing=rows.options.missing)
-    meant = [event_type_of(spelling) for spelling in spelled.values]
-    types = sorted({*meant, DEFAULT_EVENT_TYPE, PURCHASE, RETURN})
-    if len(types) > MAX_EVENT_TYPES:
+def stated_types(rows: Rows, spelled: Categorical) -> Categorical:
+    """The types that the rows' event names stand for.
+
+    The user's names come first, then the files' layouts', then Endcap's own, then those of the other layouts.
+    """
+    declared = _event_names(match.layout for match in rows.matches)
+    declared |= {plain(name): event_type for name, event_type in rows.options.event_names.items()}
+    elsewhere = _event_names(rows.options.all_layouts().values())
+    types = []
+    for name in spelled.values:
+        event_type = event_type_of(declared.get(plain(name), name))
+        if event_type not in EVENT_WEIGHTS:
+            event_type = event_type_of(elsewhere.get(plain(name), name))
+        types.append(event_type)
+    return spelled.replaced(types)
+
+
+def _event_names(layouts: Iterable[Layout]) -> dict[str, str]:
+    return {plain(name): event_type for layout in layouts for name, event_type in layout.event_names.items()}
+
+
+def needs_no_item(spelled: Categorical, stated: Categorical, has_item: Bools) -> Bools:
+    """The rows of a kind of event that isn't about one item, such as a page view, a search or a login."""
+    with_items = set(spelled.take(has_item).values)
+    is_page_view = spelled.where(lambda name: plain(name) in PAGE_VIEWS)
+    never_has_items = spelled.where(lambda name: name not in with_items) & ~stated.equals(PURCHASE)
+    is_unknown = stated.where(lambda event_type: event_type not in EVENT_WEIGHTS)
+    return is_page_view | never_has_items | is_unknown
+
+
+def read_types(rows: Rows, stated: Categorical, order: Categorical, quantity: Categorical) -> Categorical:
+    """Every row's type, including what its order and its quantity imply."""
+    if len(stated.values) > MAX_EVENT_TYPES:
+        stated = stated.only(rows.kept)
+    if len(stated.values) > MAX_EVENT_TYPES:
         raise InputError(
-            f"The column {rows.columns['event_type']} holds {len(types):,} event types, and the limit is "
+            f"The column {rows.columns['event_type']} holds {len(stated.values):,} event types, and the limit is "
             f"{MAX_EVENT_TYPES:,}. Name another with --column event_type=NAME, or none with --column event_type=."
         )
-    kind = spelled.spread([types.index(name) for name in meant], types.index(DEFAULT_EVENT_TYPE), np.int16)
+    types = sorted({*stated.values, DEFAULT_EVENT_TYPE, PURCHASE, RETURN, CANCEL, REMOVE_FROM_CART})
+    # [stated type, with none last; has an order; sign of the quantity]
+    implied = np.empty((len(stated.values) + 1, 2, len(QUANTITY_SIGNS)), np.int16)
+    for code, has_order, sign in np.ndindex(implied.shape):
+        name = stated.values[code] if code < len(stated.values) else None
+        event_type = implied_event_type(name, has_order=bool(has_order), quantity=QUANTITY_SIGNS[sign])
+        implied[code, has_order, sign] = types.index(event_type)
     if order.values or quantity.values:
-        kind[(spelled.codes < 0) & ((order.codes >= 0) | (quantity.codes >= 0))] = types.index(PURCHASE)
-        negative = quantity.spread(np.less(quantity.values, 0), False, bool)
-        kind[negative & (kind == types.index(PURCHASE))] = types.index(RETURN)
-    return Categorical(kind, types).compact()
-
-
-def read_ratings(rows: Rows, kind: Categorical) -> Categorical:
-    if "rating" in rows or "event_value" not in rows or "rating" not in kind.values:
-        rating = numbers(rows, "rating")
+        signs = quantity.spread(np.where(np.less(quantity.values, 0), 2, 1), 0, np.int8)
+        codes = implied[stated.codes, order.filled.astype(np.int8), signs]
     else:
-        # Amazon Personalize has one column for every type's value: a rating, a price or the share watched.
-        value = numbers(rows, "event_value")
-        rating = value.only(kind.codes == kind.values.index("rating"))
-    given = rating.used(rows.kept).values if rating.values else []
-    if 0 not in given:
-        return rating
-    unrated = rows.options.zero_is_unrated
-    if unrated or (unrated is None and given[0] == 0 and given[-1] > 2):
-        zero = rating.codes == rating.values.index(0)
-        rows.notes.append(
-            f"A rating of 0, in {counted((zero & rows.kept).sum(), 'row')}, was read as no rating. "
-            "If it is the lowest rating, use --zero-is-a-rating."
-        )
-        return rating.only(~zero)
-    return rating
+        codes = stated.spread(implied[:-1, 0, 0], implied[-1, 0, 0], np.int16)
+    return Categorical(codes, types)
 
 
-def liked_from(rating: Categorical) -> float | None:
-    """The lowest rating that counts as liked, on the scale that the data uses."""
-    if not rating.values:
-        return None
-    # A few mistyped ratings mustn't stretch the scale.
-    totals = np.cumsum(np.bincount(rating.codes + 1)[1:])
-    top = rating.values[np.searchsorted(totals, 0.999 * totals[-1])]
-    threshold = round(LIKED_SHARE * top, 9)
-    if top > 1 or all(value.is_integer() for value in rating.values):
-        threshold = math.ceil(threshold)
-    return float(min(threshold, top))
+def apply_order_states(rows: Rows, event_type: Categorical, quantity: Categorical) -> Bools:
+    """Retype, in place, the lines that a platform's export says were cancelled or refunded in full. Returns which."""
+    state = rows.text(ORDER_STATE)
+    refunded = state.equals(REFUNDED)
+    refunded_quantity = read_numbers(rows, auxiliary("refunded_quantity"), required=False)
+    if refunded_quantity.values:
+        units = refunded_quantity.spread(np.abs(refunded_quantity.values), 0, np.float64)
+        refunded |= (units > 0) & (units >= quantity.spread(quantity.values, 1, np.float64))
+    cancelled = state.equals(CANCELLED)
+    event_type.codes[refunded] = event_type.values.index(RETURN)
+    event_type.codes[cancelled] = event_type.values.index(CANCEL)
+    return refunded | cancelled
 
 
-def strengths(kind: Categorical, rating: Categorical, threshold: float | None) -> Floats:
-    strength = kind.spread([event_weight(name, None, None) for name in kind.values], 0, np.float32)
+def weights(event_type: Categorical, rating: Categorical, threshold: float | None) -> Floats:
+    weight = event_type.spread([event_weight(name, None, None) for name in event_type.values], 0, np.float32)
     if rating.values:
-        disliked = [event_weight(DEFAULT_EVENT_TYPE, value, threshold) == 0 for value in rating.values]
-        strength[rating.spread(disliked, False, bool)] = 0
-    return strength
+        weight[rating.where(lambda value: event_weight(DEFAULT_EVENT_TYPE, value, threshold) == 0)] = 0
+    return weight
 
 
-def undone_purchases(actor: Ints, item: Ints, time: Floats, kind: Categorical, quantity: Categorical) -> Bools:
-    """The purchases that came back in full. A return takes its units from the latest purchases before it."""
-    undone = np.zeros(len(actor), bool)
-    if RETURN not in kind.values or PURCHASE not in kind.values:
-        return undone
-    returned = kind.codes == kind.values.index(RETURN)
-    pair = actor.astype(np.int64) << 32 | item
-    rows = np.flatnonzero(np.isin(pair, pair[returned]) & (returned | (kind.codes == kind.values.index(PURCHASE))))
+def returned_purchases(
+    pair: Ints, time: Floats, is_purchase: Bools, is_return: Bools, quantity: Categorical, ties: Sequence[Ints]
+) -> Bools:
+    """The purchases that came back in full. A return takes its units from the latest purchases before it.
+
+    `pair` is each row's actor and item. `ties` order the rows of one time, so that the files' row order doesn't.
+    """
+    returned = np.zeros(len(pair), bool)
+    rows = np.flatnonzero(np.isin(pair, pair[is_return]) & (is_return | is_purchase))
     # Latest first, so that a return is met before the purchases that it may undo.
-    rows = rows[sort_order(pair[rows], time[rows], returned[rows].astype(np.int8))[::-1]]
+    keys = [pair, time, is_return.view(np.int8), *ties, quantity.codes]
+    rows = rows[sort_order(*(key[rows] for key in keys))[::-1]]
     units = np.abs(Categorical(quantity.codes[rows], quantity.values).spread(quantity.values, 1, np.float64))
-    owed, previous = 0.0, -1
-    for row, key, is_return, count in zip(
-        *(a.tolist() for a in (rows, pair[rows], returned[rows], units)), strict=True
-    ):
-        if key != previous:
-            owed, previous = 0.0, key
-        if is_return:
-            owed += count
+    owed = 0.0
+    previous_pair = -1
+    columns = (column.tolist() for column in (rows, pair[rows], is_return[rows], units))
+    for row, row_pair, row_is_return, row_units in zip(*columns, strict=True):
+        if row_pair != previous_pair:
+            owed = 0.0
+            previous_pair = row_pair
+        if row_is_return:
+            owed += row_units
         elif owed:
-            undone[row] = owed >= count - 1e-9
-            owed = max(owed - count, 0.0)
-    return undone
+            returned[row] = owed >= row_units - 1e-9
+            owed = max(owed - row_units, 0.0)
+    return returned

@@ -32,42 +32,45 @@ def readings(text: str) -> dict[str, float]:
     return {mark: value for mark, value in values.items() if math.isfinite(value)}
 
 
-def parse(rows: Rows, column: str, text: Categorical) -> list[float]:
+def without_currency(text: str) -> str:
+    return MONEY.sub(r"\1", text)
+
+
+def parse_numbers(rows: Rows, column: str, text: Categorical) -> list[float]:
     """Each distinct value as a number, or NaN. Only `1,234` and `1.234` need the rest of the column to settle them."""
-    values = [MONEY.sub(r"\1", value) for value in text.values] if column == "price" else text.values
-    options = [readings(value) for value in values]
+    values = [without_currency(value) for value in text.values] if column == "price" else text.values
+    candidates = [readings(value) for value in values]
     if rows.options.decimal:
-        return [option.get(MARKS[rows.options.decimal], math.nan) for option in options]
-    marks = {mark for option in options if len(option) == 1 for mark in option}
+        return [by_mark.get(MARKS[rows.options.decimal], math.nan) for by_mark in candidates]
+    marks = {mark for by_mark in candidates if len(by_mark) == 1 for mark in by_mark}
     semicolons = any(table.separator == ";" for table in rows.tables)
     numbers = []
-    for code, option in enumerate(options):
-        if len(set(option.values())) < 2:
-            numbers.append(next(iter(option.values()), math.nan))
+    for code, by_mark in enumerate(candidates):
+        if len(set(by_mark.values())) < 2:
+            numbers.append(next(iter(by_mark.values()), math.nan))
         elif len(marks) == 1:
-            numbers.append(option[min(marks)])
+            numbers.append(by_mark[min(marks)])
         elif not marks and not semicolons and "." in values[code]:
-            numbers.append(option["."])
+            numbers.append(by_mark["."])
         else:
             raise InputError(
                 f"{rows.first_place(text.codes == code)}: {text.values[code]!r} in {rows.columns[column]} could be "
-                f"{option['.']:g} or {option[',']:g}. Settle it with --decimal point or --decimal comma."
+                f"{by_mark['.']:g} or {by_mark[',']:g}. Settle it with --decimal point or --decimal comma."
             )
     return numbers
 
 
-def numbers(rows: Rows, column: str, *, required: bool = True) -> Categorical:
+def read_numbers(rows: Rows, column: str, *, required: bool = True) -> Categorical:
     """A column of numbers. Where they are `required` to make sense, other text rejects its row."""
     # NaN marks a missing id, but among numbers it is the trace of a calculation that went wrong.
     text = rows.text(column, missing=[mark for mark in rows.options.missing if mark.lower() != "nan"])
     if not text.values:
         return text
-    parsed = np.array(parse(rows, column, text))
+    parsed = np.array(parse_numbers(rows, column, text))
     unreadable = np.isnan(parsed)
     if required and unreadable.any():
         example = text.values[unreadable.argmax()][:40]
         rows.reject(text.spread(unreadable, False, bool), f"{column} isn't a number, like {example!r}")
     values = np.unique(parsed[~unreadable])
-    return Categorical(
-        text.spread(np.where(unreadable, -1, np.searchsorted(values, parsed)), -1, np.int32), values.tolist()
-    )
+    codes = np.where(unreadable, -1, np.searchsorted(values, parsed))
+    return Categorical(text.spread(codes, -1, np.int32), values.tolist())

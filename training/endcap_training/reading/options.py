@@ -1,11 +1,15 @@
 """The settings that settle what a file leaves open."""
 
 import io
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, FiniteFloat, field_validator
+from pydantic import BaseModel, Field, FiniteFloat, field_validator, model_validator
 
-from endcap_training.reading.columns import SETTABLE
+from endcap.events.weights import EVENT_WEIGHTS, event_type_of
+from endcap.layouts.layout import Layout, known_layouts
+from endcap_training.reading.columns import EVENTS, SETTABLE
+
+NO_LAYOUT = "none"
 
 
 class ReadOptions(BaseModel, frozen=True, extra="forbid"):
@@ -18,6 +22,10 @@ class ReadOptions(BaseModel, frozen=True, extra="forbid"):
     sql: str | None = None
     items_sql: str | None = None
     related_sql: str | None = None
+    layouts: dict[str, Layout] = {}  # the user's own, which are tried before the built-in ones
+    layout: str | None = None  # the one to take for the files of its role
+    event_names: dict[str, str] = {}  # a file's name for an event -> its type
+    baskets: bool = False
     header: tuple[str, ...] = ()  # names the columns of events files that have no header
     items_header: tuple[str, ...] = ()
     encoding: str | None = None
@@ -27,18 +35,50 @@ class ReadOptions(BaseModel, frozen=True, extra="forbid"):
     liked_from: FiniteFloat | None = None
     zero_is_unrated: bool | None = None
     non_products: tuple[str, ...] | None = None
+    max_rejected: float = Field(0.2, ge=0, le=1)  # the share of a file's rows that may be unreadable
+
+    def all_layouts(self) -> dict[str, Layout]:
+        """By name, in the order in which they are tried."""
+        built_in = {name: layout for name, layout in known_layouts().items() if name not in self.layouts}
+        return self.layouts | built_in
 
     @field_validator("columns")
     @classmethod
-    def _known_columns(cls, columns: dict[str, str]) -> dict[str, str]:
+    def _check_columns(cls, columns: dict[str, str]) -> dict[str, str]:
         if unknown := sorted(columns.keys() - SETTABLE):
             known = ", ".join(name for name in SETTABLE if "." not in name)
             raise ValueError(f"{unknown[0]!r} isn't one of Endcap's columns, which go left of the =: {known}")
         return columns
 
+    @field_validator("event_names")
+    @classmethod
+    def _check_event_names(cls, event_names: dict[str, str]) -> dict[str, str]:
+        for event_type in event_names.values():
+            if event_type_of(event_type) not in EVENT_WEIGHTS:
+                raise ValueError(f"{event_type!r} isn't one of Endcap's event types: {', '.join(EVENT_WEIGHTS)}")
+        return event_names
+
+    @field_validator("layouts")
+    @classmethod
+    def _check_layouts(cls, layouts: dict[str, Layout]) -> dict[str, Layout]:
+        known = [*EVENTS.aliases, *EVENTS.auxiliary]
+        for name, layout in layouts.items():
+            cls._check_event_names(layout.event_names)
+            unknown = sorted(layout.columns.keys() - known)
+            if unknown and layout.role == "events":
+                raise ValueError(f"{unknown[0]!r} in {name} isn't one of the events' columns: {', '.join(known)}")
+        return layouts
+
+    @model_validator(mode="after")
+    def _check_layout(self) -> Self:
+        if self.layout not in (None, NO_LAYOUT) and self.layout not in self.all_layouts():
+            names = ", ".join(name for name, layout in self.all_layouts().items() if not layout.refusal)
+            raise ValueError(f"there is no layout {self.layout!r}; give {NO_LAYOUT}, or one of {names}")
+        return self
+
     @field_validator("encoding")
     @classmethod
-    def _known_encoding(cls, encoding: str | None) -> str | None:
+    def _check_encoding(cls, encoding: str | None) -> str | None:
         try:
             io.TextIOWrapper(io.BytesIO(), encoding or "utf-8")
         except LookupError:
@@ -47,7 +87,7 @@ class ReadOptions(BaseModel, frozen=True, extra="forbid"):
 
     @field_validator("date_format")
     @classmethod
-    def _known_date_format(cls, date_format: str | None) -> str | None:
+    def _check_date_format(cls, date_format: str | None) -> str | None:
         if date_format not in (None, "day-first", "month-first") and "%" not in (date_format or ""):
             raise ValueError("give day-first, month-first, or a pattern such as '%d/%m/%Y %H:%M'")
         return date_format

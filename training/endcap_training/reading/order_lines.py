@@ -1,14 +1,15 @@
 """What order lines say about the items: titles, prices, and which lines aren't products at all."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from endcap.arrays import Bools
+from endcap.arrays import Bools, pair_key, split_pair
 from endcap_training.data.dataset import Value
 from endcap_training.reading.categorical import Categorical
-from endcap_training.reading.numbers import numbers
+from endcap_training.reading.numbers import read_numbers
 from endcap_training.reading.rows import Rows
 
 # Titles are matched whole, so that CARRIAGE is a fee and BABY CARRIAGE is a product.
@@ -30,16 +31,35 @@ def is_non_product(title: str) -> bool:
     return len(title) < 60 and bool(NON_PRODUCT.fullmatch(" ".join(re.findall(r"[^\W_]+", title.lower()))))
 
 
+def identify_by_name(item: Categorical, name: Categorical, catalogue_ids: Mapping[str, str]) -> Categorical:
+    """Give a line without an id the one that the catalogue or the other lines have for its name, or else the name."""
+    if not name.values:
+        return item
+    pairs = np.unique(pair_key(name.codes, item.codes)[name.filled & item.filled])
+    names, items = (codes.tolist() for codes in split_pair(pairs))
+    ids = unique_ids((name.values[n], item.values[i]) for n, i in zip(names, items, strict=True)) | dict(catalogue_ids)
+    return item.filled_from(name.replaced([ids.get(text, text) for text in name.values]))
+
+
+def unique_ids(names_and_ids: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Name -> item id, for the names that only one item has."""
+    pairs = set(names_and_ids)
+    holders = Counter(name for name, _ in pairs)
+    return {name: item_id for name, item_id in pairs if holders[name] == 1}
+
+
 def catalogue_in_lines(rows: Rows, item: Categorical, quantity: Categorical) -> dict[str, dict[str, Value]]:
     """Each item's usual title and price: attribute -> item id -> value."""
     if "title" not in rows and "price" not in rows:
         return {}
-    price = numbers(rows, "price", required=False)
+    price = read_numbers(rows, "price", required=False)
     # On lines that sell nothing, the title is often a stock note such as "damaged".
-    sales = rows.kept & price.spread(np.greater(price.values, 0), True, bool)
-    sales &= quantity.spread(np.greater(quantity.values, 0), True, bool)
+    sales = rows.kept & ~price.where(lambda value: value <= 0) & ~quantity.where(lambda value: value <= 0)
     title = rows.text("title")
     titles = _commonest(item, title, sales)
+    if _are_headlines(rows, item, title):
+        rows.notes.append(f"{rows.columns['title']} differs between the ratings of one item, so it is no item's title.")
+        titles = {}
     # Discounts and write-offs are never sold, and have to be recognised all the same.
     for item_id, name in _commonest(item, title, rows.kept & ~sales).items():
         if is_non_product(str(name)):
@@ -48,12 +68,22 @@ def catalogue_in_lines(rows: Rows, item: Categorical, quantity: Categorical) -> 
     return {name: column for name, column in columns.items() if column}
 
 
+def _are_headlines(rows: Rows, item: Categorical, title: Categorical) -> bool:
+    """Whether the titles are those of reviews: an item's second rating mostly brings a second title."""
+    if "rating" not in rows or any("title" in match.wishes for match in rows.matches):
+        return False
+    titled = rows.kept & title.filled
+    items = len(item.take(titled).values)
+    pairs = len(np.unique(pair_key(item.codes[titled], title.codes[titled])))
+    return bool(pairs - items > (titled.sum() - items) / 4)
+
+
 def _commonest(item: Categorical, column: Categorical, rows: Bools) -> dict[str, Value]:
-    rows = rows & (column.codes >= 0)
-    pairs, counts = np.unique(item.codes[rows].astype(np.int64) << 32 | column.codes[rows], return_counts=True)
+    rows = rows & column.filled
+    pairs, counts = np.unique(pair_key(item.codes[rows], column.codes[rows]), return_counts=True)
     # The commonest comes last, and so stays.
-    pairs = pairs[np.argsort(counts, kind="stable")]
-    return {item.values[pair >> 32]: column.values[pair & 0xFFFFFFFF] for pair in pairs.tolist()}
+    items, values = (codes.tolist() for codes in split_pair(pairs[np.argsort(counts, kind="stable")]))
+    return {item.values[i]: column.values[v] for i, v in zip(items, values, strict=True)}
 
 
 def find_non_products(rows: Rows, item_ids: list[str], titles: Mapping[str, Value]) -> list[str]:

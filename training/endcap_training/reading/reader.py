@@ -3,23 +3,27 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from endcap.arrays import Ints
+from endcap.arrays import Ints, pair_key, split_pair
 from endcap.errors import InputError
+from endcap.scratch import scratch_folder
 from endcap_training.data.database import open_database
-from endcap_training.data.dataset import Dataset, Value
+from endcap_training.data.dataset import Dataset, Value, order_keys
 from endcap_training.data.local_file import LocalFile
-from endcap_training.reading import files
+from endcap_training.reading import advice, files
 from endcap_training.reading.catalogue import RELATIONS, Catalogue, Links, read_catalogue, read_links
 from endcap_training.reading.categorical import Categorical
 from endcap_training.reading.columns import EVENTS, ITEMS, RELATED
+from endcap_training.reading.dates import check_pattern
 from endcap_training.reading.events import Log, conversions, read_log
+from endcap_training.reading.findings import summarise
+from endcap_training.reading.formats import long_fields
+from endcap_training.reading.loader import Loader
+from endcap_training.reading.matching import layout_scope
 from endcap_training.reading.options import ReadOptions
 from endcap_training.reading.rows import Rows
-from endcap_training.reading.summary import summarise
 
 DEFAULTS = ReadOptions()
 
@@ -35,75 +39,70 @@ def read_dataset(
     related_files = files.find(related) if related else []
     if not event_files and not item_files:
         raise InputError("There is nothing to read. Give an events file, or a catalogue with --items.")
-    with TemporaryDirectory(prefix="endcap-") as folder, open_database(folder) as db:
-        scratch = Path(folder)
-        event_rows = Rows(db, EVENTS, event_files, options, scratch, conversions(options))
-        # A catalogue may have both `sku` and `product_id`. The one that the events use is the id.
-        likely = {"items.item_id": event_rows.columns.get("item_id", "item_id")} | options.remembered_columns
-        item_rows = Rows(db, ITEMS, item_files, options.model_copy(update={"remembered_columns": likely}), scratch)
-        link_rows = Rows(db, RELATED, related_files, options, scratch)
-        every_file = (event_rows, item_rows, link_rows)
-        _check_given_columns(options.columns, every_file)
+    with scratch_folder() as scratch, open_database(scratch) as db, long_fields():
+        check_pattern(db, options.date_format)
+        loader = Loader(db, scratch)
+        event_rows = Rows(db, EVENTS, loader.open(event_files, EVENTS, options), options, conversions(options))
+        item_rows = Rows(db, ITEMS, loader.open_catalogue(item_files, event_rows), options)
+        link_rows = Rows(db, RELATED, loader.open(related_files, RELATED, options), options)
+        every_role = (event_rows, item_rows, link_rows)
+        event_rows.notes += loader.notes_on_sheets(every_role)
+        _check_given_columns(options.columns, every_role)
         if not event_rows.read and not item_rows.read:
             raise InputError(" ".join([*event_rows.notes, *item_rows.notes]))
-        catalogue, links = read_catalogue(item_rows), read_links(link_rows)
-        log = read_log(event_rows, catalogue.attributes.get("title", {}))
+        catalogue = read_catalogue(item_rows)
+        links = read_links(link_rows)
+        log = read_log(event_rows, catalogue)
 
-    item_ids = sorted(
-        {*log.item_ids, *log.non_products, *catalogue.item_ids, *links.item.values, *links.related_item.values}
-    )
-    numbers = {item_id: number for number, item_id in enumerate(item_ids)}
-    attributes = _attributes(item_ids, log, catalogue)
+    linked = [*links.item.values, *links.related_item.values]
+    item_ids = sorted({*log.item_ids, *log.non_products, *catalogue.item_ids, *linked})
+    indices = {item_id: index for index, item_id in enumerate(item_ids)}
     dataset = Dataset(
-        events=replace(log.events, item=_renumbered(Categorical(log.events.item, log.item_ids), numbers)),
+        events=replace(log.events, item=_item_indices(Categorical(log.events.item, log.item_ids), indices)),
         user_ids=log.user_ids,
         item_ids=item_ids,
         actors=log.actors,
         session_ids=log.session_ids,
         sign_ins=log.sign_ins,
+        order_keys=order_keys(log.order_ids),
         event_types=log.event_types,
         ordering=log.ordering,
         liked_from=log.liked_from,
-        attributes=attributes,
-        related=_related(links, numbers),
-        columns=_mapping(options, every_file),
+        attributes=_attributes(item_ids, log, catalogue),
+        listed_ids=frozenset(catalogue.item_ids) if item_rows.matches else None,
+        related=_related(links, indices),
+        columns=_columns_to_remember(every_role),
     )
-    titles = attributes.get("title")
-    non_products = {item_id: titles[numbers[item_id]] if titles else None for item_id in log.non_products}
-    return replace(dataset, summary=summarise(dataset, log, catalogue.item_ids, non_products, every_file))
+    return replace(dataset, summary=summarise(dataset, log, every_role))
 
 
-def _check_given_columns(columns: Mapping[str, str], every_file: Sequence[Rows]) -> None:
+def _check_given_columns(columns: Mapping[str, str], every_role: Sequence[Rows]) -> None:
     """A misspelt `--column` mustn't pass just because another column has a usual name."""
-    for column, name in columns.items():
+    for given, path in columns.items():
         meant = [
-            rows for rows in every_file if rows.tables and column.removeprefix(rows.role.prefix) in rows.role.aliases
+            rows for rows in every_role if rows.matches and given.removeprefix(rows.role.prefix) in rows.role.aliases
         ]
-        if name and meant and not any(rows.has_column(name) for rows in meant):
-            table = meant[0].tables[0]
-            raise InputError(
-                f"--column {column}={name}: no file has a column {name!r}. "
-                f"{table.name} has {', '.join(map(repr, table.header[:20]))}."
-            )
+        if path and meant and not any(rows.has_path(given.removeprefix(rows.role.prefix), path) for rows in meant):
+            match = meant[0].matches[0]
+            names = advice.show_names([*match.table.header, *match.cells.nested_paths()])
+            raise InputError(f"--column {given}={path}: no file has a column {path!r}. {match.table.name} has {names}.")
 
 
-def _mapping(options: ReadOptions, every_file: Sequence[Rows]) -> dict[str, str]:
-    """The columns that were used and those that were ignored on request, for the next training to remember."""
-    mapping: dict[str, str] = {}
-    for rows in every_file:
-        role = rows.role
-        wishes = role.chosen(options.remembered_columns) | role.given(options.columns)
-        ignored = {column: "" for column, name in wishes.items() if not name and rows.tables}
-        mapping |= {
-            role.prefix + ours: theirs for ours, theirs in (ignored | rows.columns).items() if ours in role.aliases
-        }
-    return mapping
+def _columns_to_remember(every_role: Sequence[Rows]) -> dict[str, str]:
+    """The columns that were used or ignored on request. Under a layout, only those that the user chose."""
+    remembered: dict[str, str] = {}
+    for rows in every_role:
+        for match in rows.matches:
+            found = {} if match.layout_name else {ours: rows.columns[ours] for ours in match.paths}
+            for ours, theirs in (match.wishes | found).items():
+                remembered.setdefault(layout_scope(match.layout_name) + rows.role.prefix + ours, theirs)
+    return remembered
 
 
-def _renumbered(ids: Categorical, numbers: Mapping[str, int]) -> Ints:
-    if len(ids.values) == len(numbers):
+def _item_indices(ids: Categorical, indices: Mapping[str, int]) -> Ints:
+    if len(ids.values) == len(indices):
         return ids.codes
-    return ids.spread([numbers[item_id] for item_id in ids.values], -1, np.int32)
+    return ids.spread([indices[item_id] for item_id in ids.values], -1, np.int32)
 
 
 def _attributes(item_ids: Sequence[str], log: Log, catalogue: Catalogue) -> dict[str, list[Value]]:
@@ -121,11 +120,11 @@ def _attributes(item_ids: Sequence[str], log: Log, catalogue: Catalogue) -> dict
     }
 
 
-def _related(links: Links, numbers: Mapping[str, int]) -> dict[str, Ints]:
-    pairs = _renumbered(links.item, numbers).astype(np.int64) << 32 | _renumbered(links.related_item, numbers)
+def _related(links: Links, indices: Mapping[str, int]) -> dict[str, Ints]:
+    pairs = pair_key(_item_indices(links.item, indices), _item_indices(links.related_item, indices))
     related = {relation: np.unique(pairs[links.relation == number]) for number, relation in enumerate(RELATIONS)}
     return {
-        relation: np.column_stack([pairs >> 32, pairs & 0xFFFFFFFF]).astype(np.int32)
+        relation: np.column_stack(split_pair(pairs)).astype(np.int32)
         for relation, pairs in related.items()
         if len(pairs)
     }

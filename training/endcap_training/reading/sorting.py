@@ -10,33 +10,34 @@ from numpy.typing import NDArray
 from endcap.arrays import Floats, Ints
 
 
-def sort_order(*columns: Ints | Floats) -> Ints:
+def sort_order(*columns: NDArray[Any]) -> Ints:
     """What `np.lexsort(columns[::-1])` gives, several times sooner. Floats must not be NaN.
 
     NumPy sorts plain integers far faster than it sorts indices. So the columns' leading bits are packed into one
-    integer with the row's place beneath them, and only the rows that then tie are sorted again, by the other bits.
+    integer with the row's index beneath them, and only the rows that then tie are sorted again, by the other bits.
     """
     size = len(columns[0])
-    place_bits = size.bit_length()
-    keys, free = np.arange(size, dtype=np.uint64), 64 - place_bits
+    index_bits = size.bit_length()
+    keys = np.arange(size, dtype=np.uint64)
+    free_bits = 64 - index_bits
     # One buffer serves every step: touching fresh memory took longer than the arithmetic.
     values = np.empty(size, np.uint64)
     unsorted = [column for column in columns if not is_constant(column)]
-    while unsorted and free:
+    while unsorted and free_bits:
         _write_unsigned(unsorted.pop(0), values)
         width = int(values.max()).bit_length()
-        if width > free:
-            mask = (1 << width - free) - 1
+        if width > free_bits:
+            mask = (1 << width - free_bits) - 1
             unsorted.insert(0, values.astype(np.min_scalar_type(mask)) & mask)
-            values >>= width - free
-            width = free
-        free -= width
-        values <<= free + place_bits
+            values >>= width - free_bits
+            width = free_bits
+        free_bits -= width
+        values <<= free_bits + index_bits
         keys |= values
     keys.sort()
-    order = np.bitwise_and(keys, (1 << place_bits) - 1, out=values).view(np.int64)
+    order = np.bitwise_and(keys, (1 << index_bits) - 1, out=values).view(np.int64)
     if unsorted:
-        keys >>= place_bits
+        keys >>= index_bits
         follows = np.concatenate([[False], keys[1:] == keys[:-1]])
         tied = np.flatnonzero(follows | np.roll(follows, -1))
         rows = order[tied]

@@ -1,109 +1,161 @@
-"""What was read, in counts and in sentences."""
+"""What `check` reports. Importing it needs nothing from the train extra."""
 
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from datetime import UTC, datetime, timedelta
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Literal
 
 import numpy as np
+from pydantic import BaseModel
 
-from endcap.events.weights import EVENT_WEIGHTS
-from endcap_training.data.dataset import Dataset
-from endcap_training.reading.events import Log
-from endcap_training.reading.rows import Rows, counted
-from endcap_training.sources.missing_data import missing_data
+from endcap.catalogue.dates import Date
+from endcap.errors import printable
+from endcap_training.data.dataset import Dataset, Value
 
-SPREADSHEET_NUMBER = re.compile(r"\d(?:[.,]\d+)?E\+\d+")
-LISTED = 10
-
-
-def summarise(
-    dataset: Dataset, log: Log, catalogue_ids: Sequence[str], non_products: Mapping[str, object], files: Sequence[Rows]
-) -> dict[str, Any]:
-    """`files` are the events, the items and the related links. The counts at the top level are of the events."""
-    events, rows = dataset.events, files[0]
-    repeats = events.actor[1:] == events.actor[:-1]
-    for column in (events.item, events.time, events.event_type):
-        repeats &= column[1:] == column[:-1]
-    summary: dict[str, Any] = {
-        "read": rows.read,
-        "events": len(events),
-        "rejected": rows.rejected,
-        "users": len(dataset.user_ids),
-        "guests": dataset.actors - len(dataset.user_ids),
-        "items": len(dataset.item_ids),
-        "sessions": log.sessions,
-        "orders": log.orders,
-        "liked": int(np.count_nonzero(events.weight)),
-        "liked_from": dataset.liked_from,
-        "repeats": int(np.count_nonzero(repeats)),
-        "event_types": dict(zip(dataset.event_types, np.unique_counts(events.event_type).counts.tolist(), strict=True)),
-        "order": dataset.ordering,
-        "time_span": [_date(events.time.min()), _date(events.time.max())] if dataset.ordering == "timestamp" else None,
-        "catalogue_match": _match_rate(log, catalogue_ids),
-        "non_products": dict(non_products),
-        "attributes": {name: _type_name(column) for name, column in dataset.attributes.items()},
-        "related": {relation: len(links) for relation, links in dataset.related.items()},
-        "models": missing_data(dataset),
-        "columns": dataset.columns,
-        "files": {file.role.name: _accounts(file) for file in files if file.tables},
-    }
-    notes = [note for file in files for note in (*file.rejection_notes(), *file.notes)]
-    return summary | {"notes": notes + _notes(summary, dataset)}
+SAMPLE_ROWS = 3
+MAX_VALUE_LENGTH = 60
 
 
-def _accounts(rows: Rows) -> dict[str, Any]:
-    return {
-        "read": rows.read,
-        "kept": rows.read - rows.rejected,
-        "rejected": rows.rejected,
-        "rejections": [{"reason": reason, **asdict(rejection)} for reason, rejection in rows.rejections.items()],
-        "unused_columns": rows.unused,
-    }
+class RejectedRows(BaseModel, frozen=True):
+    reason: str
+    rows: int
+    examples: list[str]  # such as "orders.csv line 47"
+    on_purpose: bool  # they could be read, but aren't wanted
 
 
-def _date(seconds: float) -> str:
-    return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)).isoformat(timespec="seconds")
+class FileSummary(BaseModel, frozen=True):
+    """Of all the files of one role."""
+
+    layouts: list[str]
+    read: int
+    kept: int
+    rejected: int
+    rejections: list[RejectedRows]
+    unused_columns: list[str]
 
 
-def _match_rate(log: Log, catalogue_ids: Sequence[str]) -> float | None:
-    """The share of the events whose item is in the items file."""
-    if not catalogue_ids or not len(log.events):
-        return None
-    listed = set(catalogue_ids)
-    return float(np.array([item_id in listed for item_id in log.item_ids])[log.events.item].mean())
+class Summary(BaseModel, frozen=True):
+    """How the data was read. The counts at the top level are of the events."""
+
+    read: int
+    events: int
+    rejected: int
+    users: int
+    guests: int
+    items: int
+    sessions: int
+    orders: int
+    liked: int
+    liked_from: float | None
+    repeats: int
+    event_types: dict[str, int]
+    order: Literal["timestamp", "position", "none"]
+    time_span: list[str] | None
+    catalogue_match: float | None  # the share of the events whose item is in the items file
+    non_products: dict[str, str | None]  # item id -> title
+    attributes: dict[str, str]  # name -> type
+    related: dict[str, int]
+    models: dict[str, str | None]  # what the data lacks for each, or None
+    columns: dict[str, str]  # our name -> the file's, or "" if it is ignored
+    files: dict[str, FileSummary]  # by role: events, items and related
+    sample: dict[str, list[dict[str, Value]]]  # a few events and items, as they were read
+    notes: list[str]
+
+    def sections(self) -> dict[str, list[str]]:
+        """The report's lines under their labels, without the notes."""
+        counts = self.model_dump(include={"users", "guests", "sessions", "orders", "items", "events", "liked"})
+        match = self.catalogue_match
+        sections: dict[str, Iterable[str]] = {
+            "Layout": (name for file in self.files.values() for name in file.layouts),
+            "Columns": (f"{ours} = {theirs or '(ignored)'}" for ours, theirs in self.columns.items()),
+            "Not used": (", ".join(file.unused_columns) for file in self.files.values()),
+            "Rows": (
+                f"{role}: {file.read:,} read = {file.kept:,} kept + {file.rejected:,} rejected"
+                for role, file in self.files.items()
+            ),
+            "Counts": [_show_counts(counts)],
+            "Event types": [_show_counts(self.event_types)],
+            "Time span": [" to ".join(self.time_span or [])],
+            "Attributes": [", ".join(f"{name} ({dtype})" for name, dtype in self.attributes.items())],
+            "Catalogue": [] if match is None else [f"lists the items of {match:.1%} of the events"],
+            "Related": [_show_counts(self.related)],
+            "Not products": (f"{item_id} {title or ''}" for item_id, title in self.non_products.items()),
+            "Some events": map(_show_row, self.sample["events"]),
+            "Some items": map(_show_row, self.sample["items"]),
+            "Models": [
+                ", ".join(name for name, lack in self.models.items() if not lack),
+                *(f"{name} {lack}" for name, lack in self.models.items() if lack),
+            ],
+        }
+        filled = {label: list(filter(None, lines)) for label, lines in sections.items()}
+        return {label: lines for label, lines in filled.items() if lines}
+
+    def __str__(self) -> str:
+        sections = self.sections() | {"Notes": self.notes}
+        rows = (
+            ("" if number else label, line) for label, lines in sections.items() for number, line in enumerate(lines)
+        )
+        return "\n".join(f"{label:14}{printable(line)}" for label, line in rows)
+
+    def __repr__(self) -> str:
+        return str(self)
 
 
-def _type_name(column: Sequence[object]) -> str:
-    names: dict[type, str] = {float: "number", bool: "boolean", list: "list"}
-    return names.get(type(next((value for value in column if value is not None), "")), "text")
+def describe(dataset: Dataset, models: Mapping[str, str | None]) -> Summary:
+    """The summary of a dataset that was just read. The sample isn't in `Dataset.summary`, which releases store."""
+    sample = {"events": _sample_events(dataset), "items": _sample_items(dataset)}
+    return Summary.model_validate(dataset.summary | {"models": models, "sample": sample})
 
 
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:LISTED]) + (f" and {len(names) - LISTED:,} more" if len(names) > LISTED else "")
+def _evenly(count: int) -> list[int]:
+    return sorted(set(np.linspace(0, count - 1, min(count, SAMPLE_ROWS), dtype=int).tolist()))
 
 
-def _notes(summary: Mapping[str, Any], dataset: Dataset) -> list[str]:
-    notes = []
-    if non_products := summary["non_products"]:
-        names = [f"{item_id} ({title})" if title else item_id for item_id, title in non_products.items()]
-        notes.append(f"Not products, and never recommended: {_some(names)}. --non-products replaces this list.")
-    if unknown := [name for name in dataset.event_types if name not in EVENT_WEIGHTS]:
-        notes.append(f"Unknown event types count as views: {_some([name[:40] for name in unknown])}.")
-    if not np.isnan(dataset.events.rating).all():
-        notes.append(f"Ratings from {dataset.liked_from:g} up count as liked; --liked-from changes that.")
-    if (match := summary["catalogue_match"]) is not None and match < 1:
-        advice = " Check that both files use the same ids." if match < 0.5 else ""
-        notes.append(f"{min(match, 0.999):.1%} of the events are of items in the items file.{advice}")
-    if summary["repeats"]:
-        notes.append(f"Kept {counted(summary['repeats'], 'row')} with the user, item, type and time of another.")
-    if dataset.ordering == "none" and len(dataset.events):
-        notes.append("The events have no timestamp or position, so they have no order.")
-    for name, ids in (("user", dataset.user_ids), ("item", dataset.item_ids)):
-        if mangled := [text for text in ids if "E+" in text and SPREADSHEET_NUMBER.fullmatch(text)]:
-            notes.append(
-                f"A spreadsheet seems to have rounded {counted(len(mangled), f'{name} id')}, like {mangled[0]}, "
-                "so several may have become one. Export that column as text."
-            )
-    return notes
+def _sample_events(dataset: Dataset) -> list[dict[str, Value]]:
+    events = dataset.events
+    users = len(dataset.user_ids)
+    sample = []
+    for row in _evenly(len(events)):
+        actor = events.actor[row]
+        event: dict[str, Value] = {}
+        if actor < users:
+            event["user_id"] = dataset.user_ids[actor]
+        elif actor < users + len(dataset.session_ids):
+            event["session_id"] = dataset.session_ids[actor - users]
+        event["item_id"] = dataset.item_ids[events.item[row]]
+        event["event_type"] = dataset.event_types[events.event_type[row]]
+        if dataset.ordering == "timestamp":
+            event["timestamp"] = str(Date.at(events.time[row]))
+        if not np.isnan(events.rating[row]):
+            event["rating"] = float(str(events.rating[row]))
+        sample.append(event)
+    return sample
+
+
+def _sample_items(dataset: Dataset) -> list[dict[str, Value]]:
+    """Titles with letters beyond ASCII come first, since those are the ones that a wrong encoding garbles."""
+    if not dataset.attributes:
+        return []
+    titles = dataset.attributes.get("title", dataset.item_ids)
+    foreign = [index for index, title in enumerate(titles) if not str(title).isascii()]
+    indices = [*(foreign[index] for index in _evenly(len(foreign))), *_evenly(len(titles))]
+    names = sorted(dataset.attributes, key=lambda name: name != "title")
+    sample: list[dict[str, Value]] = []
+    for index in list(dict.fromkeys(indices))[:SAMPLE_ROWS]:
+        item: dict[str, Value] = {"item_id": dataset.item_ids[index]}
+        item.update((name, dataset.attributes[name][index]) for name in names)
+        sample.append({name: value for name, value in item.items() if value is not None})
+    return sample
+
+
+def _show_counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in counts.items() if count)
+
+
+def _show_row(row: Mapping[str, Value]) -> str:
+    return ", ".join(f"{name}={_show_value(value)}" for name, value in row.items())
+
+
+def _show_value(value: Value) -> str:
+    text = "|".join(value) if isinstance(value, list) else str(value)
+    if isinstance(value, float):
+        text = text.removesuffix(".0")
+    return text if len(text) <= MAX_VALUE_LENGTH else text[:MAX_VALUE_LENGTH] + "..."

@@ -12,6 +12,7 @@ from endcap.events.weights import event_weight
 from endcap_training.data.dataset import Dataset, Events, order_keys
 from endcap_training.reading import meaning
 from endcap_training.reading.categorical import Categorical
+from endcap_training.reading.ratings import find_min_positive_rating
 from endcap_training.retraining.archive import Archive, distinct_events
 
 # The columns that are numbered, each by its rank among the distinct values; -1 is none.
@@ -114,9 +115,9 @@ def with_liked_from(dataset: Dataset, min_positive_rating: float | None) -> Data
     as_written = [float(str(value)) for value in values]  # not as float32 has them
     ratings = Categorical(codes, as_written)
     if min_positive_rating is None:
-        min_positive_rating = meaning.liked_from(ratings)
+        min_positive_rating = find_min_positive_rating(ratings)
     event_types = Categorical(events.event_type[rated], list(dataset.event_types))
-    judged = meaning.strengths(event_types, ratings, min_positive_rating)
+    judged = meaning.weights(event_types, ratings, min_positive_rating)
     weight = events.weight.copy()
     # Under an unchanged threshold nothing is raised: a rated purchase may have been returned.
     weight[rated] = np.minimum(judged, weight[rated]) if min_positive_rating == dataset.liked_from else judged
