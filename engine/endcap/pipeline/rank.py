@@ -12,7 +12,7 @@ from endcap.pipeline.candidates import Retriever, given_candidates
 from endcap.pipeline.exclusions import apply_latest_signals, find_exclusions
 from endcap.pipeline.reasons import find_reasons
 from endcap.pipeline.request import Query
-from endcap.pipeline.rerank import build_slates
+from endcap.pipeline.rerank import build_slates, pool_size
 from endcap.pipeline.results import Ranking, Recommendations, Result
 from endcap.pipeline.steps import Steps, finish
 from endcap.pipeline.tasks import TASKS, UNORDERED_TASK
@@ -65,7 +65,7 @@ def rank_in_steps(release: Release, queries: Sequence[Query], live_histories: Se
     candidates = given_candidates(release.catalogue, queries) if options.rerank_only else None
     retriever = Retriever(release, options, histories, excluded, candidates)
 
-    slates = yield from build_slates(retriever, queries)
+    slates = yield from build_slates(retriever, queries, pool_size(options, queries[0].k))
     items, scores, sources = slates.lists
     lists = Recommendations(items, scores.astype(np.float64).round(SCORE_DECIMALS), sources)
     reasons = None

@@ -104,7 +104,7 @@ def _find_causes(retriever: Retriever, query: Query, own: OwnEvents, items: Ints
     candidate_causes = [item for item in latest_items if own.title_of(item)]
     left_out = np.array([NOTHING, *candidate_causes, EVERYTHING])
     ranks = yield from _ranks_without(retriever, query, left_out, items)
-    # The list with nothing left out may differ a little from the one shown, being longer.
+    # The list with nothing left out may differ a little from the one shown, if its history was cut.
     has_fallen = ranks >= clearly_lower(np.maximum(ranks[0], np.arange(1, len(items) + 1)))
     causes = {}
     for column, item in enumerate(items.tolist()):
@@ -121,16 +121,19 @@ def _ranks_without(retriever: Retriever, query: Query, left_out: Ints, items: In
     An item that isn't in such a list has the rank after its end. What the whole history hides stays hidden.
     """
     depth = max(query.k, int(clearly_lower(np.array(len(items)))) - 1)
-    query = query._replace(k=depth)
+    # With the same pool and pins, a longer list starts as the shown one does.
+    size = max(depth, pool_size(query.options, query.k))
+    pins = tuple((filter, position) for filter, position in query.options.pins if position <= query.k)
+    query = query._replace(options=query.options._replace(pins=pins), k=depth)
     history = retriever.histories
     history = replace(history, rows=history.rows[-MAX_HISTORY:], events=history.events[-MAX_HISTORY:])
     events = len(history.events) + len(retriever.excluded.items) + len(query.shown)
-    lists_per_step = max(1, ITEMS_PER_STEP // (pool_size(query.options, depth) + events // EVENTS_PER_ITEM))
+    lists_per_step = max(1, ITEMS_PER_STEP // (size + events // EVENTS_PER_ITEM))
     ranks = []
     for start in range(0, len(left_out), lists_per_step):
         yield
         histories = _without_each(history, left_out[start : start + lists_per_step])
-        slates = yield from build_slates(retriever.for_row(0, histories), [query] * len(histories))
+        slates = yield from build_slates(retriever.for_row(0, histories), [query] * len(histories), size)
         is_item = slates.lists.items[:, :, None] == items
         ranks.append(1 + np.where(is_item.any(axis=1), is_item.argmax(axis=1), depth))
     return np.vstack(ranks)

@@ -29,13 +29,12 @@ def pool_size(options: Options, k: int) -> int:
     return max(k, min(MAX_POOL, needed))
 
 
-def build_slates(retriever: Retriever, queries: Sequence[Query]) -> Steps[Slates]:
-    """Retrieve a pool of items, reorder it by the boosts, and choose each list from it and from the pins' items."""
+def build_slates(retriever: Retriever, queries: Sequence[Query], size: int) -> Steps[Slates]:
+    """Retrieve a pool of `size` items, reorder it by the boosts, and choose each list from it and the pins' items."""
     catalogue = retriever.release.catalogue
     options = queries[0].options
     k = queries[0].k
     reorders = bool(options.boosts or options.pins or options.diversity)
-    size = pool_size(options, k)
     if picks_one_variant(catalogue, options):
         pool = yield from retrieve_products(retriever, queries, size if reorders else 2 * size)
     elif reorders:
