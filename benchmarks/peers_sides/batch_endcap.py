@@ -1,5 +1,6 @@
 """`batch_endcap.py DIR [FILE]`: prints the CPU seconds that `endcap batch` takes once the release is open."""
 
+import gc
 import sys
 import time
 from collections import deque
@@ -11,9 +12,10 @@ from endcap.release.repository import LocalRepository
 from endcap_training.jobs.batch import Lister
 from endcap_training.jobs.batch_files import write_lists
 
-folder, *out = map(Path, sys.argv[1:])
-with closing(Lister(LocalRepository(folder), None)) as lister:
+folder, *out = sys.argv[1:]
+gc.set_threshold(50_000)  # as the command does
+with closing(Lister(LocalRepository(Path(folder)), None)) as lister:
     started = time.process_time()
-    lists = lister.lists(lister.everyone(), Query(Options(model="lightgcn", seen="hide"), 10))
+    lists = lister.lists(lister.all_users(), Query(Options(model="lightgcn", seen="hide"), 10))
     write_lists(*out, lists, {}) if out else deque(lists, maxlen=0)
     print(time.process_time() - started)

@@ -1,9 +1,10 @@
 """`endcap batch`."""
 
+import gc
 import re
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
@@ -11,12 +12,9 @@ from endcap.config import config_table
 from endcap.errors import InputError
 from endcap_cli import options
 
-if TYPE_CHECKING:
-    from endcap.pipeline.request import Query
-
 
 def batch(
-    out: Annotated[Path, Option(metavar="FILE", help="Ends in .csv or .parquet.")],
+    out: Annotated[str, Option(metavar="FILE", help="A path or an s3:// URL that ends in .csv or .parquet.")],
     dir: options.Dir = options.DEFAULT_DIR,
     store: options.Store = None,
     users: Annotated[Path | None, Option(metavar="FILE", help="One id a line. The default is every user.")] = None,
@@ -31,29 +29,28 @@ def batch(
     shard: Annotated[str, Option(metavar="I/N", help="Write the Ith of N parts of the users.")] = "1/1",
 ) -> None:
     """Write each user's list to a file, as /recommend would answer now."""
+    from endcap.pipeline.parameters import Recommend, read_scenarios
     from endcap.release.repository import open_repository
-    from endcap_training.jobs.batch import Lister, Shard, users_in
+    from endcap_training.jobs.batch import Lister, Shard, read_user_ids
     from endcap_training.jobs.batch_files import write_lists
 
-    part = Shard(*_shard(shard))
-    given = {"model": model_name, "k": k, "filter": filter, "fields": fields and [fields], "scenario": scenario}
-    query = _query(given | {"seen": seen})
+    part = Shard(*_parse_shard(shard))
+    parameters = Recommend.from_keywords(
+        model=model_name, k=k, filter=filter, fields=fields, scenario=scenario, seen=seen
+    )
+    query = parameters.to_query(read_scenarios(config_table("scenarios")))
+    gc.set_threshold(50_000)  # above a batch's objects, whose collections took a fifth of the time
     with closing(Lister(open_repository(dir), store)) as lister, options.progress_bars() as progress:
-        kinds = lister.kinds(query.options.fields)
-        chosen = (user for user in (users_in(users) if users else lister.everyone()) if part.has(user))
-        write_lists(out, lister.lists(progress.track(chosen, description="ranking"), query), kinds)
-    print(f"Wrote the lists of {lister.listed:,} users to {out}, from release {lister.recommender.release.id}.")
+        attribute_types = lister.attribute_types(query.options.fields)
+        user_ids = read_user_ids(users) if users else lister.all_users()
+        own_user_ids = (user_id for user_id in user_ids if part.has(user_id))
+        lists = lister.lists(progress.track(own_user_ids, description="ranking"), query)
+        write_lists(out, lists, attribute_types)
+    print(f"Wrote the lists of {lister.users_listed:,} users to {out}, from release {lister.recommender.release.id}.")
 
 
-def _shard(text: str) -> tuple[int, int]:
+def _parse_shard(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"(\d+)/(\d+)", text)
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise InputError(f"--shard {text} should be like 2/4: the second of four parts.")
     return int(match[1]), int(match[2])
-
-
-def _query(given: dict[str, object]) -> "Query":
-    """By way of the route's own parameters, so that each means what it does there."""
-    from endcap.pipeline.parameters import Recommend, read_scenarios
-
-    return Recommend.from_keywords(**given).to_query(read_scenarios(config_table("scenarios")))

@@ -1,4 +1,4 @@
-"""Array types, and the memory-mapped files that hold them."""
+"""Array types, the memory-mapped files that hold them, and arithmetic on indices."""
 
 from pathlib import Path
 from typing import Any
@@ -25,10 +25,11 @@ def offsets_of(lengths: Ints | list[int]) -> Ints:
 
 
 def spans(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
-    """Every place from each start up to its end, and before that the number of the span that each is in."""
+    """Every index from each start up to its end. Returns the number of the span that each is in, and the indices."""
     lengths = ends - starts
-    which = np.arange(len(lengths)).repeat(lengths)
-    return which, np.arange(len(which)) + (ends - lengths.cumsum())[which]
+    span_numbers = np.arange(len(lengths)).repeat(lengths)
+    shifts = ends - lengths.cumsum()
+    return span_numbers, np.arange(len(span_numbers)) + shifts[span_numbers]
 
 
 def sum_rows(values: Floats, rows: Ints, count: int) -> Floats:

@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from endcap.arrays import Bools, Floats, Ints
+from endcap.arrays import Bools, Floats, Ints, pair_key
 from endcap.retrieval.topk import TopK, top_k, top_k_among
+
+HIGHEST_KEY = np.iinfo(np.int64).max
 
 
 class ItemMask:
     """The items that are available and pass a filter. The release has the first `released`; the rest came since."""
 
     def __init__(self, mask: Bools, released: int) -> None:
-        self.mask, self.released = mask, released
+        self.mask = mask
+        self.released = released
         self.count = int(np.count_nonzero(mask[:released]))
         self.new = np.flatnonzero(mask[released:]) + released
         self.size = self.count + len(self.new)
@@ -40,22 +43,31 @@ class BatchMask(NamedTuple):
 
     def only(self, queries: Bools) -> "BatchMask":
         """For a batch of these queries alone."""
-        kept = queries[self.rows]
-        return BatchMask(self.selection, (queries.cumsum() - 1)[self.rows[kept]], self.items[kept])
+        is_kept = queries[self.rows]
+        new_rows = queries.cumsum() - 1
+        return BatchMask(self.selection, new_rows[self.rows[is_kept]], self.items[is_kept])
 
     def most_hidden(self) -> int:
+        """The highest number of items that any one query hides."""
         return int(np.bincount(self.rows, minlength=1).max())
 
     def top_k_dense(self, scores: Floats, k: int) -> TopK:
         """From scores [queries, every item of the release], which are left as they were."""
         selection, rows, items = self
-        scores = scores + selection.penalty if selection.count < selection.released else np.ascontiguousarray(scores)
+        if selection.count < selection.released:
+            scores = scores + selection.penalty
+        scores = np.ascontiguousarray(scores)
         if len(selection.mask) > selection.released:
-            rows, items = rows[items < selection.released], items[items < selection.released]
-        cells, places = scores.ravel(), rows * selection.released + items
-        hidden, cells[places] = cells[places], -np.inf
+            is_released = items < selection.released
+            rows = rows[is_released]
+            items = items[is_released]
+        # Hiding a few cells and restoring them costs less than a copy.
+        flat_scores = scores.ravel()
+        cells = rows * selection.released + items
+        hidden_scores = flat_scores[cells]
+        flat_scores[cells] = -np.inf
         top = top_k(scores, k)
-        cells[places] = hidden
+        flat_scores[cells] = hidden_scores
         return top
 
     def top_k_subset(self, items: Ints, scores: Floats, k: int) -> TopK:
@@ -73,8 +85,9 @@ class BatchMask(NamedTuple):
 
     def top_k_per_query(self, items: Ints, scores: Floats, k: int) -> TopK:
         """From each query's own candidates [queries, n], distinct but for any -1. It overwrites the scores."""
-        mask = self.selection.mask
-        pairs = np.arange(len(items))[:, None] * len(mask) + items
-        hidden = np.sort(np.append(self.rows * len(mask) + self.items, len(items) * len(mask)))
-        scores[(items < 0) | ~mask[items] | (hidden[np.searchsorted(hidden, pairs)] == pairs)] = -np.inf
+        keys = pair_key(np.arange(len(items))[:, None], items)
+        # The last is above every key, so that each search ends inside the array.
+        hidden_keys = np.sort(np.append(pair_key(self.rows, self.items), HIGHEST_KEY))
+        is_hidden = hidden_keys[hidden_keys.searchsorted(keys)] == keys
+        scores[(items < 0) | ~self.selection.mask[items] | is_hidden] = -np.inf
         return top_k_among(items, scores, k)

@@ -7,7 +7,7 @@ import numpy as np
 from endcap.arrays import Floats, Ints
 
 LOWEST = np.finfo(np.float32).min
-FOLDS = 16
+MAX_GROUP_SIZE = 16  # columns, of which only the highest is looked at to bound the k-th score
 
 
 class TopK(NamedTuple):
@@ -25,37 +25,52 @@ def top_k(scores: Floats, k: int) -> TopK:
     """The k highest columns of each row. Ties go to the first, so that a short list always starts a longer one."""
     scores = np.ascontiguousarray(scores, np.float32)
     count, width = scores.shape
-    places = (scores >= _floors(scores, k)).ravel().nonzero()[0]
+    cells = (scores >= _kth_lower_bound(scores, k)).ravel().nonzero()[0]
     if count == 1:  # with a third of the calls
-        places = places[(-scores[0, places]).argsort(kind="stable")[:k]]
-        if len(places) == k:
-            return TopK(places[None], scores[:, places])
-    if not len(places):
+        cells = cells[(-scores[0, cells]).argsort(kind="stable")[:k]]
+        if len(cells) == k:
+            return TopK(cells[None], scores[:, cells])
+    if not len(cells):
         return TopK.empty(count, k)
-    # Row, falling score and column in one integer: a plain sort is vectorised, and many times as fast as a stable one.
-    rows, columns = np.divmod(places, width)
-    bits, shift = (0 - scores.take(places)).view(np.int32), width.bit_length()
-    keys = ((rows << 32) + (bits ^ (bits >> 31 & 0x7FFFFFFF)) << shift) + columns
+    rows, columns = np.divmod(cells, width)
+    columns = _by_row_and_score(rows, columns, scores.take(cells), width)
+    row_starts = rows.searchsorted(np.arange(count + 1))
+    best = row_starts[:-1, None] + np.arange(k)
+    is_found = best < row_starts[1:, None]
+    best_columns = columns.take(best, mode="clip")
+    best_scores = scores[rows, columns].take(best, mode="clip")
+    return TopK(np.where(is_found, best_columns, -1), np.where(is_found, best_scores, -np.inf))
+
+
+def _by_row_and_score(rows: Ints, columns: Ints, scores: Floats, width: int) -> Ints:
+    """The columns, sorted by row, then by falling score, then by column.
+
+    All three go into one integer, since a plain sort is vectorised, and many times as fast as a stable one.
+    """
+    bits = (0 - scores).view(np.int32)  # unlike a minus sign, this makes both zeros the same
+    # A negative float's bits rise as it falls, so all but the sign are flipped.
+    sortable_scores = bits ^ ((bits >> 31) & 0x7FFFFFFF)
+    column_bits = width.bit_length()
+    keys = (((rows << 32) + sortable_scores) << column_bits) + columns
     keys.sort()
-    ordered = keys & (1 << shift) - 1
-    bounds = rows.searchsorted(np.arange(count + 1))
-    wanted = bounds[:-1, None] + np.arange(k)
-    found = wanted < bounds[1:, None]
-    values = scores[rows, ordered].take(wanted, mode="clip")
-    return TopK(np.where(found, ordered.take(wanted, mode="clip"), -1), np.where(found, values, -np.inf))
+    sorted_columns: Ints = keys & ((1 << column_bits) - 1)
+    return sorted_columns
 
 
-def _floors(scores: Floats, k: int) -> Floats:
+def _kth_lower_bound(scores: Floats, k: int) -> Floats:
     """[queries, 1] a finite score that each row's best k reach, and few others do."""
     count, width = scores.shape
     if width <= k:
         return np.full((count, 1), LOWEST)
     # If k groups of columns reach a score, so do k columns; and a maximum costs a tenth of a partition.
-    folds = min(FOLDS, width // (4 * k)) if scores.size > 10_000 else 1
-    highs = scores[:, : width - width % folds].reshape(count, folds, -1).max(axis=1) if folds > 1 else scores.copy()
-    highs.partition(-k)
-    floors: Floats = np.fmax(highs[:, -k, None], LOWEST)
-    return floors
+    group_size = min(MAX_GROUP_SIZE, width // (4 * k)) if scores.size > 10_000 else 1
+    if group_size > 1:
+        maxima = scores[:, : width - width % group_size].reshape(count, group_size, -1).max(axis=1)
+    else:
+        maxima = scores.copy()
+    maxima.partition(-k)
+    bounds: Floats = np.fmax(maxima[:, -k, None], LOWEST)
+    return bounds
 
 
 def top_k_among(items: Ints, scores: Floats, k: int) -> TopK:
@@ -63,4 +78,6 @@ def top_k_among(items: Ints, scores: Floats, k: int) -> TopK:
     columns, values = top_k(scores, k)
     if not items.shape[-1]:
         return TopK(columns, values)
-    return TopK(items[columns] if items.ndim == 1 else items[np.arange(len(items))[:, None], columns], values)
+    if items.ndim == 1:
+        return TopK(items[columns], values)
+    return TopK(items[np.arange(len(items))[:, None], columns], values)

@@ -3,15 +3,16 @@ import subprocess
 import sys
 from collections import defaultdict
 from contextlib import closing
+from datetime import datetime
 
 import duckdb
 import pytest
 
 import shop
 from endcap.errors import StoreError
-from endcap.pipeline.request import Query
+from endcap.pipeline.request import Options, Query
 from endcap.release.repository import LocalRepository
-from endcap_training.jobs.batch import BATCH, Lister, users_in
+from endcap_training.jobs.batch import BATCH, Lister, read_user_ids
 from endcap_training.jobs.batch_files import write_lists
 from harness import endcap, free_port, redis_server
 
@@ -89,15 +90,15 @@ def test_a_store_that_dies_half_way_leaves_the_old_file(data_dir, tmp_path):
         closing(Lister(LocalRepository(data_dir), f"redis://127.0.0.1:{port}")) as lister,
         pytest.raises(StoreError),
     ):
-        write_lists(out, lister.lists(users(server), Query()), {})
-    assert lister.listed == BATCH
+        write_lists(str(out), lister.lists(users(server), Query()), {})
+    assert lister.users_listed == BATCH
     assert [path.read_text() for path in folder.iterdir()] == ["yesterday's"]
 
 
 def test_formulas_stay_text_in_csv(tmp_path):
     formulas = ["=SUM(A1:A9)", "+1+1", "-1+1", "@SUM(1)", "\t=1", " =1", "-5\n=1"]
     items = [entry(text, **{"=name": text, "tags": [text, "b"]}) for text in formulas]
-    write_lists(tmp_path / "lists.csv", [("=A1", items)], {"=name": "text", "tags": "list"})
+    write_lists(f"{tmp_path}/lists.csv", [("=A1", items)], {"=name": "text", "tags": "list"})
     assert [
         (row["user_id"], row["item_id"], row["'=name"], row["tags"]) for row in rows_of(tmp_path / "lists.csv")
     ] == [("'=A1", f"'{text}", f"'{text}", f"'{text}|b") for text in formulas]
@@ -105,7 +106,7 @@ def test_formulas_stay_text_in_csv(tmp_path):
 
 def test_other_text_is_left_alone_in_csv(tmp_path):
     texts = [*(text for text in IDS if text != "=1+1"), "<script>alert(1)</script>", "a;=1"]
-    write_lists(tmp_path / "lists.csv", [(text, [entry(text)]) for text in texts], {})
+    write_lists(f"{tmp_path}/lists.csv", [(text, [entry(text)]) for text in texts], {})
     assert [(row["user_id"], row["item_id"]) for row in rows_of(tmp_path / "lists.csv")] == [(t, t) for t in texts]
     assert '"a;=1"' in (tmp_path / "lists.csv").read_text(encoding="utf-8")
 
@@ -114,10 +115,41 @@ def test_other_text_is_left_alone_in_csv(tmp_path):
 def test_parquet_keeps_ids_and_types_exactly(tmp_path, ids):
     fields = {"rank": "number", 'odd "name".x': "text", "tags": "list", "sale": "flag"}
     attributes = dict(zip(fields, [2, None, ["a|b", "=c"], True], strict=True))
-    write_lists(tmp_path / "lists.parquet", [(text, [entry(text, **attributes)]) for text in ids], fields)
+    write_lists(f"{tmp_path}/lists.parquet", [(text, [entry(text, **attributes)]) for text in ids], fields)
     table = duckdb.read_parquet(str(tmp_path / "lists.parquet"))
     assert table.columns == ["user_id", "rank", "item_id", "score", "source", "attributes.rank", *list(fields)[1:]]
     assert table.fetchall() == [(text, 1, text, -0.5, "popular", *attributes.values()) for text in ids]
+
+
+def test_parquet_holds_dates_as_times(tmp_path):
+    items = [entry("a", expires="2025-09-30"), entry("b", expires="2025-09-30T18:00:00Z"), entry("c", expires=None)]
+    write_lists(f"{tmp_path}/lists.parquet", [("u", items)], {"expires": "date"})
+    dates = duckdb.read_parquet(f"{tmp_path}/lists.parquet")["expires"].fetchall()
+    assert dates == [(datetime(2025, 9, 30),), (datetime(2025, 9, 30, 18),), (None,)]
+
+
+def test_the_latest_signal_in_a_file_wins(tmp_path):
+    signals = {
+        "fond": [("dislike", ""), ("purchase", "")],
+        "sour": [("purchase", ""), ("dislike", "")],
+        "let down": [("rating", 5), ("rating", 1)],
+        "won over": [("rating", 1), ("rating", 5)],
+        "undecided": [("cart", ""), ("remove_from_cart", "")],
+        "keen": [("remove_from_cart", ""), ("cart", "")],
+    }
+    rows = [
+        {"user_id": user, "item_id": "coffee", "event_type": name, "rating": rating, "timestamp": shop.START + step}
+        for user, events in signals.items()
+        for step, (name, rating) in enumerate(events)
+    ]
+    data_dir = shop.trained(tmp_path, rows, models=["popular"], seen="allow")
+    with closing(Lister(LocalRepository(data_dir), None)) as lister:
+
+        def without_coffee(options):
+            return {user for user, items in lister.lists(signals, Query(options)) if not items}
+
+        assert without_coffee(Options()) == {"sour", "let down"}
+        assert without_coffee(Options(hide=("cart",))) == {"sour", "let down", "keen"}
 
 
 def test_shards_make_up_the_whole_file_with_no_user_twice(client, data_dir, store_url, tmp_path):
@@ -135,7 +167,7 @@ def test_shards_make_up_the_whole_file_with_no_user_twice(client, data_dir, stor
 @pytest.mark.parametrize("text", ["007\n\na,b\n", '\ufeffmail,user_id\r\nx,007\r\ny,"a,b"\r\nz\r\n'])
 def test_a_users_file_is_lines_or_a_column(tmp_path, text):
     (tmp_path / "users").write_bytes(text.encode())
-    assert list(users_in(tmp_path / "users")) == ["007", "a,b"]
+    assert list(read_user_ids(tmp_path / "users")) == ["007", "a,b"]
 
 
 @pytest.mark.parametrize(

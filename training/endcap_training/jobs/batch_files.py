@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from pathlib import Path, PurePath
 
 import orjson
 
@@ -12,30 +11,40 @@ from endcap.catalogue.columns import as_texts
 from endcap.errors import InputError
 from endcap.events.changes import Value
 from endcap.vocabulary import CACHED
+from endcap_training.inputs.output import output_file
 from endcap_training.jobs.batch import UserList
 
 COLUMNS = {"user_id": "text", "rank": "integer", "item_id": "text", "score": "number", "source": "text"}
-SQL_TYPES = {"text": "VARCHAR", "integer": "INTEGER", "number": "DOUBLE", "flag": "BOOLEAN", "list": "VARCHAR[]"}
+SQL_TYPES = {
+    "text": "VARCHAR",
+    "integer": "INTEGER",
+    "number": "DOUBLE",
+    "flag": "BOOLEAN",
+    "list": "VARCHAR[]",
+    "date": "TIMESTAMP",  # in UTC
+}
 # What a spreadsheet would run. A signed number, which some ids are, is harmless.
 FORMULA = re.compile(r"[\t\r\n]|(?![+-]\d+(\.\d+)?\Z)\s*[=+\-@]")
 
 
-def write_lists(path: Path, lists: Iterable[UserList], fields: Mapping[str, str]) -> None:
-    """The file appears whole or not at all. `fields` gives the type of each attribute that the lists carry."""
-    if (write := WRITERS.get(path.suffix.lower())) is None:
-        raise InputError(f"--out {path} must end in {' or '.join(WRITERS)}.")
-    if not path.parent.is_dir():
-        raise InputError(f"--out {path}: there is no folder {path.parent}.")
-    columns = COLUMNS | {f"attributes.{name}" if name.lower() in COLUMNS else name: fields[name] for name in fields}
-    with TemporaryDirectory(prefix=".draft-", dir=path.parent) as folder:
-        write(draft := Path(folder, "lists"), columns, lists)
-        draft.replace(path)
+def write_lists(out: str, lists: Iterable[UserList], attribute_types: Mapping[str, str]) -> None:
+    """To a file or an s3:// URL, whole or not at all. `attribute_types` has those that the lists carry."""
+    write = WRITERS.get(PurePath(out).suffix.lower())
+    if write is None:
+        raise InputError(f"--out {out} must end in {' or '.join(WRITERS)}.")
+    columns = dict(COLUMNS)
+    for name, dtype in attribute_types.items():
+        columns[f"attributes.{name}" if name.lower() in COLUMNS else name] = dtype
+    with output_file(out) as draft:
+        write(draft, columns, lists)
 
 
 @lru_cache(CACHED)
 def _quoted(text: str) -> str:
-    """All text is, or a spreadsheet that splits on `;` could find a formula in the middle of a title."""
-    return '"' + "'" * bool(FORMULA.match(text)) + text.replace('"', '""') + '"'
+    """All text is quoted, or a spreadsheet that splits on `;` could find a formula in the middle of a title."""
+    if FORMULA.match(text):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"'
 
 
 def _cell(value: Value) -> str:
@@ -49,7 +58,7 @@ def _write_csv(path: Path, columns: Mapping[str, str], lists: Iterable[UserList]
     with path.open("w", encoding="utf-8", newline="") as file:
         file.write(",".join(map(_quoted, columns)) + "\r\n")
         for user_id, items in lists:
-            user = _quoted.__wrapped__(user_id)
+            user = _quoted.__wrapped__(user_id)  # each comes once, and would push items out of the cache
             lines = [
                 f"{user},{rank},{_quoted(entry['item_id'])},{entry['score']},{_quoted(entry['source'])}"
                 for rank, entry in enumerate(items, 1)
@@ -64,17 +73,23 @@ def _write_parquet(path: Path, columns: Mapping[str, str], lists: Iterable[UserL
     """By way of a JSON file, which DuckDB converts without holding it in memory."""
     import duckdb
 
-    types = {f"c{number}": SQL_TYPES[kind] for number, kind in enumerate(columns.values())}
+    from endcap_training.data.database import open_database
+
+    # Numbered keys, since an attribute may have any name.
+    sql_types = {f"c{number}": SQL_TYPES[dtype] for number, dtype in enumerate(columns.values())}
     rows = (
-        [user, rank, entry["item_id"], entry["score"], entry["source"], *entry.get("attributes", {}).values()]
-        for user, items in lists
+        [user_id, rank, entry["item_id"], entry["score"], entry["source"], *entry.get("attributes", {}).values()]
+        for user_id, items in lists
         for rank, entry in enumerate(items, 1)
     )
-    with (spool := path.with_suffix(".jsonl")).open("wb") as file:
-        file.writelines(orjson.dumps(dict(zip(types, row, strict=True))) + b"\n" for row in rows)
-    with duckdb.connect(config={"threads": 1, "temp_directory": str(path.parent)}) as database:
-        table = database.read_json(str(spool), columns=types, format="newline_delimited")
-        named = (duckdb.ColumnExpression(key).alias(name) for key, name in zip(types, columns, strict=True))
+    json_path = path.with_suffix(".jsonl")
+    with json_path.open("wb") as file:
+        file.writelines(orjson.dumps(dict(zip(sql_types, row, strict=True))) + b"\n" for row in rows)
+    with open_database(path.parent, threads=1) as database:
+        table = database.read_json(
+            str(json_path), columns=sql_types, format="newline_delimited", hive_partitioning=False
+        )
+        named = (duckdb.ColumnExpression(key).alias(name) for key, name in zip(sql_types, columns, strict=True))
         table.select(*named).write_parquet(str(path))
 
 
