@@ -11,11 +11,14 @@ from endcap.catalogue.catalogue import Catalogue
 from endcap.errors import EndcapError, StoreError
 from endcap.events.event import Event, merged, session_actor, user_actor
 from endcap.events.logins import part_of
+from endcap.histories import LiveHistory
 from endcap.live.deadline import within
 from endcap.live.folder_id import folder_id
 from endcap.live.reloader import Reloader
-from endcap.pipeline.rank import rank
-from endcap.pipeline.request import LiveHistory, Query, Result
+from endcap.pipeline.answer import answer_in_steps
+from endcap.pipeline.rank import rank_batch
+from endcap.pipeline.request import Query
+from endcap.pipeline.results import Ranking, Result
 from endcap.pipeline.tasks import TASKS
 from endcap.release.release import Release
 from endcap.release.repository import ReleaseRepository
@@ -80,9 +83,14 @@ class Recommender:
             indices = [index for index, query in enumerate(queries) if query.release == release_id]
             its_queries = [queries[index] for index in indices]
             live_histories = self._live_histories(its_queries, live or {}, release)
-            answered = rank(release, its_queries, live_histories, live is None)
+            answered = await answer_in_steps(release, its_queries, live_histories, live is None)
             answers.update(zip(indices, answered, strict=True))
         return [answers[index] for index in range(len(queries))]
+
+    async def rank(self, queries: Sequence[Query]) -> Ranking:
+        """From the current release, for queries with equal options and k. It raises where `answer` would degrade."""
+        live = await self._read_for(queries)
+        return rank_batch(self.release, queries, self._live_histories(queries, live, self.release))
 
     async def read(self, actors: Sequence[str]) -> list[list[Event]]:
         """The actors' histories. Afterwards the catalogue and the tombstones are as new as they are."""

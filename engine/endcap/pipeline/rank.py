@@ -57,8 +57,7 @@ def rank_in_steps(release: Release, queries: Sequence[Query], live_histories: Se
     if task.starts_from != "history":  # the given items are on the page already, which rules out their variants too
         queries = [query._replace(shown=(*query.shown, *query.item_ids)) for query in queries]
 
-    histories = release.trained.histories(queries, live_histories)
-    histories.task = options.task if task.targets else UNORDERED_TASK
+    histories = release.trained.histories(queries, live_histories, options.task if task.targets else UNORDERED_TASK)
     histories.live_counts = task.reads_live_counts
     histories, overrides = apply_latest_signals(release, histories)
     excluded = find_exclusions(release, queries, histories, overrides)

@@ -14,9 +14,8 @@ from endcap.arrays import Bools, Floats, Ints, mapped
 from endcap.catalogue.catalogue import Catalogue
 from endcap.events.event import Event, order_key
 from endcap.events.weights import DEFAULT_EVENT_TYPE, IMPRESSION, event_weight
-from endcap.histories import DAY, RECORD, Histories
+from endcap.histories import DAY, RECORD, Histories, HistoryQuery, LiveHistory
 from endcap.manifest import Manifest
-from endcap.pipeline.request import LiveHistory, Query
 from endcap.vocabulary import Vocabulary
 
 HISTORY = "history"  # the folder's name
@@ -130,7 +129,9 @@ class TrainedEvents:
             return np.full(len(times), is_timed)
         return came_live(times, self._keys[self._starts[user] : self._starts[user + 1]])
 
-    def histories(self, queries: Sequence[Query], live_histories: Sequence[LiveHistory]) -> Histories:
+    def histories(
+        self, queries: Sequence[HistoryQuery], live_histories: Sequence[LiveHistory], task: str = "recommend"
+    ) -> Histories:
         """Joined as bytes, which is many times faster than `np.concatenate` on records."""
         now = time.time()
         size = RECORD.itemsize
@@ -151,7 +152,7 @@ class TrainedEvents:
         rows = np.arange(len(parts)).repeat([len(part) // size for part in parts])
         events = np.frombuffer(b"".join(parts), RECORD)
         hour = np.full(len(users), now // 3600 * 3600)  # so that a list doesn't drift from one call to the next
-        return Histories(self._catalogue, queries[0].options.task, np.array(users), hour, rows, events, self._lag)
+        return Histories(self._catalogue, task, np.array(users), hour, rows, events, self._lag)
 
     def untrained(self, user: int, live: Sequence[Event]) -> Sequence[Event]:
         """Of a user's live events, oldest first, those that the release doesn't have.

@@ -1,19 +1,25 @@
-"""What Cluster and Sentinel add to the stores' contract: failovers, moving slots, and their URLs."""
+"""What Redis adds to the stores' contract: failovers, moving slots, servers that can't be used, and URLs."""
 
 import asyncio
 import signal
+import subprocess
 import traceback
+from collections import Counter
 from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 from redis import Redis, ResponseError
 from redis.crc import key_slot
 
 from endcap.errors import InputError, StoreError
+from endcap.events.changes import Change
 from endcap.events.event import Event
-from endcap.stores import open_store
-from endcap.stores.redis import LOGS
-from harness import endcap, eventually, free_port, redis_server
+from endcap.stores import check_store, open_store
+from endcap.stores.redis_connections import ACL_RULES
+from endcap.stores.redis_scripts import LOGS
+from harness import endcap, eventually, free_port, redis_server, require, running
 from servers import HOST, PASSWORD, redis_cluster, redis_sentinel
 
 USERS = [f"user{n}" for n in range(200)]
@@ -23,12 +29,16 @@ class Worker:
     """A store, called from plain code. Each call reaches every partition."""
 
     def __init__(self, url, runner):
-        self.store, self.run = open_store(url, None), runner.run
+        self.store = open_store(url, None)
+        self.run = runner.run
 
     def write(self, item):
         events = [Event(0, 1.0, item, item, "view", None, user, None, None) for user in USERS]
         with suppress(StoreError):
             return self.run(self.store.record(events))
+
+    def logged(self):
+        return Counter(event.item_id for event in self.run(self.store.scan({})))
 
     def histories(self):
         _, histories = self.run(self.store.read([f"u{user}" for user in USERS]))
@@ -77,6 +87,109 @@ def test_a_primary_that_sentinel_has_replaced_is_left_while_it_still_takes_write
         assert servers.do(old, "INFO", "replication")["role"] == "master"
         assert all(worker.write("b"))
         assert worker.histories() == {"ab"}
+
+
+def test_a_failover_between_a_scan_and_a_trim_deletes_nothing_that_was_not_scanned(tmp_path):
+    with redis_sentinel(tmp_path) as servers, worker_on(servers.url) as worker:
+        old, new = servers.primaries[0], servers.replica
+        assert all(worker.write("a"))
+        servers.await_copy(old, new)
+        servers.do(new, "REPLICAOF", "NO", "ONE")
+        assert all(worker.write("unreplicated"))
+        ends = worker.run(worker.store.log_ends())
+        with worker_on(f"redis://:{quote(PASSWORD, '')}@{HOST}:{new}") as after_failover:
+            assert all(after_failover.write("b"))  # at the offsets that the old primary had used
+            after_failover.run(after_failover.store.trim(ends))
+            assert after_failover.logged() == {"a": len(USERS), "b": len(USERS)}
+
+
+def test_an_erased_id_is_in_no_snapshot_after_the_next_trim(needs_redis, tmp_path):
+    def snapshot():
+        admin.save()
+        return (tmp_path / "dump.rdb").read_bytes()
+
+    port = free_port()
+    with (
+        redis_server(port, "--dir", tmp_path, "--rdbcompression", "no"),
+        Redis(HOST, port) as admin,
+        worker_on(f"redis://{HOST}:{port}") as worker,
+    ):
+        worker.write("a")
+        worker.run(worker.store.record([Event(0, 1.0, "k", "a", "view", None, "forget-me", None, None)]))
+        worker.run(worker.store.erase("forget-me"))
+        assert b"forget-me" in snapshot()  # XDEL only marks the entry
+        ends = worker.run(worker.store.log_ends())
+        worker.write("b")
+        worker.run(worker.store.trim(ends))
+        assert b"forget-me" not in snapshot()
+        assert worker.logged() == {"b": len(USERS)}
+
+
+def test_a_full_redis_still_erases_and_lets_its_owner_trim(needs_redis):
+    port = free_port()
+    with redis_server(port), Redis(HOST, port) as admin, worker_on(f"redis://{HOST}:{port}") as worker:
+        worker.histories()
+        worker.write("a")
+        admin.config_set("maxmemory", 1)
+        assert worker.write("b") is None
+        worker.run(worker.store.erase("user0"))
+        assert worker.histories() == {"", "a"}
+        assert len(worker.run(worker.store.changes(0))) == 1
+        worker.run(worker.store.set_owner("folder"))
+        worker.run(worker.store.trim(worker.run(worker.store.log_ends())))
+        assert worker.logged() == {}
+
+
+def test_redis_6_is_refused_at_the_start(data_dir):
+    require("redis-server-6")
+    port = free_port()
+    with running(["redis-server-6", "--bind", HOST, "--port", port, "--save", ""], port, stdout=subprocess.DEVNULL):
+        done = endcap(
+            "serve", "--dir", data_dir, "--store", f"redis://{HOST}:{port}", "--port", free_port(), check=False
+        )
+    assert done.returncode == 1
+    assert "Upgrade it to Redis 7" in done.stderr
+
+
+def test_a_url_that_does_not_fit_its_server_is_refused_but_an_absent_server_is_not(redis_url, tmp_path):
+    with redis_cluster(tmp_path) as servers:
+        for port in servers.primaries:
+            with pytest.raises(StoreError, match=r"is a cluster.*redis\+cluster://"):
+                check_store(f"redis://:{quote(PASSWORD, '')}@{HOST}:{port}", None)
+        for login in ("redis://", "redis://:wrong@", "redis+cluster://:wrong@"):
+            with pytest.raises(StoreError, match="refused the login"):
+                check_store(f"{login}{HOST}:{port}", None)
+    with pytest.raises(StoreError, match="is no cluster"):
+        check_store(redis_url.replace("redis:", "redis+cluster:"), None)
+    check_store(f"redis://{HOST}:{free_port()}", None)
+
+
+@pytest.mark.parametrize("topology", [redis_cluster, redis_sentinel])
+def test_the_manuals_acl_is_enough_and_a_narrower_one_is_named(topology, tmp_path):
+    assert ACL_RULES in (Path(__file__).parents[3] / "docs/scaling.md").read_text()
+    with topology(tmp_path) as servers:
+        url = servers.url.replace("://:", "://endcap:")
+        for port in servers.primaries:
+            servers.do(port, "ACL", "SETUSER", "endcap", "on", f">{PASSWORD}", *ACL_RULES.split())
+        with worker_on(url) as worker:
+            store, run = worker.store, worker.run
+            store.folder_id = "folder"
+            assert all(worker.write("a"))
+            run(store.change([Change("a", "price", 1)]))
+            run(store.drop_changes(run(store.changes(0))))
+            run(store.erase("user0"))
+            run(store.compact("uuser1"))
+            run(store.set_value("name", b"1", 60))
+            run(store.set_owner("folder"))
+            assert run(store.is_owned_by("folder"))
+            ends = run(store.log_ends())
+            worker.write("b")
+            run(store.trim(ends))
+            assert worker.logged() == {"b": len(USERS)}
+        for port in servers.primaries:
+            servers.do(port, "ACL", "SETUSER", "endcap", "-@scripting")
+        with pytest.raises(StoreError, match="ACL is too narrow"):
+            check_store(url, None)
 
 
 def test_a_connection_to_a_demoted_server_is_not_used_again(needs_redis):

@@ -2,19 +2,26 @@
 
 import asyncio
 import inspect
+import json
 import os
+import shutil
 import sqlite3
+import subprocess
+import sys
+import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 import redis
 
 from endcap.errors import StoreError
 from endcap.events.changes import Change, Changes
-from endcap.events.event import Event, event_key
-from endcap.stores import open_store
-from endcap.stores.base import CHANGES_PAGE
-from endcap.stores.compaction import RECENT
+from endcap.events.event import parse_events
+from endcap.stores import base, open_store
+from endcap.stores.base import CHANGES_PAGE, MAX_READ
+from endcap.stores.compaction import MAX_OLDER, RECENT
+from harness import require
 from servers import redis_cluster, redis_sentinel, tls_files
 
 
@@ -50,18 +57,10 @@ def store_url(request):
     return servers.url
 
 
-def event(item, time, user="ann", session=None, event_id=None, event_type="view"):
-    return Event(
-        0,
-        float(time),
-        event_key(event_id, user or [session], item, event_type, time),
-        item,
-        event_type,
-        None,
-        user,
-        session,
-        None,
-    )
+def event(item, time, user="ann", session=None, event_type="view", **details):
+    fields = {"item_id": item, "timestamp": time, "user_id": user, "session_id": session, "event_type": event_type}
+    (parsed,) = parse_events([fields | details])
+    return parsed
 
 
 def on_a_store(test):
@@ -130,6 +129,22 @@ async def test_a_retry_counts_once(store):
 
 
 @on_a_store
+async def test_an_event_is_its_person_id_or_order_item_and_type(store):
+    def lines(time, **reference):
+        return [
+            event("a", time, event_type="purchase", **reference),
+            event("b", time, event_type="purchase", **reference),
+            event("a", time, event_type="refund", **reference),
+            event("a", time, "bob", event_type="purchase", **reference),
+        ]
+
+    for reference in ({"event_id": "e"}, {"order_id": "o"}):
+        assert await store.record(lines(1, **reference)) == [True] * 4
+        assert await store.record(lines(5, **reference)) == [False] * 4
+    assert [found.item_id for found in await store.export("ann")] == ["a", "b", "a"] * 2
+
+
+@on_a_store
 async def test_workers_that_write_together_lose_nothing(store, reopen):
     workers = [store, reopen(), reopen()]
     calls = [worker.record([event(f"i{n}", n)]) for n in range(40) for worker in workers]
@@ -187,6 +202,59 @@ async def test_a_long_history_levels_off_and_keeps_every_item(store):
         *(f"viewed{n % 3}" for n in range(9000 - RECENT, 9000)),
     ]
     assert len(await store.export("ann")) == 8150
+
+
+@on_a_store
+async def test_a_crawlers_history_is_bounded_and_keeps_what_was_bought_or_disliked(store):
+    telling = [event(f"bought{n}", n, event_type="purchase") for n in range(150)]
+    await store.record([*telling, event("disliked", 200, event_type="dislike")])
+    for start in range(1000, 7000, 1000):
+        await store.record([event(f"crawled{n}", n) for n in range(start, start + 1000)])
+    assert len(await items(store, "uann")) < MAX_READ
+    await store.compact("uann")
+    newest = [f"crawled{n}" for n in range(7000 - RECENT - MAX_OLDER + 151, 7000)]
+    assert await items(store, "uann") == [*(f"bought{n}" for n in range(150)), "disliked", *newest]
+
+
+@on_a_store
+async def test_a_history_that_was_never_compacted_is_read_in_part_and_can_be_mended(store):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(base, "SIZE_CHECK_CHANCE", 0)
+        await store.record([event(f"i{n}", n) for n in range(MAX_READ + 500)])
+    assert len(await items(store, "uann")) == MAX_READ
+    await store.compact("uann")
+    assert await items(store, "uann") == [f"i{n}" for n in range(MAX_READ + 500)][-RECENT - MAX_OLDER :]
+
+
+@on_a_store
+async def test_a_change_has_the_true_time_however_high_the_versions_are(store):
+    next_year = round((time.time() + 365 * 86400) * 1e6)
+    await store.change([Change("a", "price", 1)])
+    await store.change([Change("b", "tags", ["x", "y"])], after=next_year)
+    await store.change([Change("c", "price", 3)])
+    changes = await store.changes(0)
+    assert [change.value for change in changes] == [1, ["x", "y"], 3]
+    assert [change.version for change in changes[1:]] == [next_year + 1, next_year + 2]
+    assert [change.time for change in changes] == pytest.approx([time.time()] * 3, abs=60)
+
+
+@on_a_store
+async def test_the_first_writer_can_settle_a_field(store, reopen):
+    workers = [store, reopen(), reopen()]
+    await asyncio.gather(*(each.change([Change("a", "x", n)], replace=False) for n, each in enumerate(workers)))
+    settled = await store.changes(0)
+    await store.change([Change("a", "x", 9)], replace=False)
+    assert await store.changes(0) == settled
+    assert len(settled) == 1
+
+
+@on_a_store
+async def test_a_change_is_dropped_unless_a_later_one_has_replaced_it(store):
+    await store.change([Change("a", "price", 1), Change("b", "price", 1)])
+    overtaken = await store.changes(0)
+    await store.change([Change("b", "price", 2)])
+    await store.drop_changes(overtaken)
+    assert [change[:3] for change in await store.changes(0)] == [("b", "price", 2)]
 
 
 @on_a_store
@@ -261,11 +329,11 @@ def use(store_url, tmp_path, events=()):
         store = open_store(store_url, tmp_path)
         try:
             await store.read([])
-            await store.record(events)
+            return await store.record(events)
         finally:
             await store.close()
 
-    asyncio.run(main())
+    return asyncio.run(main())
 
 
 @pytest.mark.parametrize("store_url", ["sqlite", "redis"], indirect=True)
@@ -279,6 +347,69 @@ def test_a_newer_format_is_refused(store_url, tmp_path):
             db.execute("PRAGMA user_version = 99")
     with pytest.raises(StoreError, match="format 99"):
         use(store_url, tmp_path)
+
+
+@pytest.mark.parametrize("store_url", ["sqlite", "redis"], indirect=True)
+def test_a_retry_of_an_event_that_format_1_stored_counts_once(store_url, tmp_path):
+    stored = [event("a", 1, event_id="e"), event("b", 2, order_id="o"), event("c", 3)]
+    by_key = {each.key: json.dumps(each) for each in stored}  # as format 1 filed them
+    use(store_url, tmp_path)
+    if store_url:
+        with redis.from_url(store_url) as client:
+            client.hset(f"endcap:{{{base.partition_of('uann')}}}:history:uann", mapping=by_key)
+    else:
+        with closing(sqlite3.connect(tmp_path / "store.sqlite", isolation_level=None)) as db:
+            db.executemany("INSERT INTO history VALUES ('uann', ?, ?)", by_key.items())
+            db.execute("PRAGMA user_version = 1")
+    assert use(store_url, tmp_path, [*stored, event("other", 1, event_id="e")]) == [False, False, False, True]
+
+
+def test_an_erased_id_leaves_the_embedded_stores_files_at_once(tmp_path):
+    async def main():
+        store, other_worker = open_store("", tmp_path), open_store("", tmp_path)
+        for number in range(20):
+            await other_worker.record([event("a", number, user, user + "-visit") for user in ("forget-me", "stays")])
+        await store.erase("forget-me")
+        content = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+        await store.close()
+        await other_worker.close()
+        return content
+
+    content = asyncio.run(main())
+    assert b"stays" in content
+    assert b"forget-me" not in content
+
+
+ON_AN_OLD_SQLITE = """
+import asyncio, os, pathlib, sys
+sys.setdlopenflags(os.RTLD_LAZY)  # Python may be built to offer functions that the old library lacks
+import sqlite3
+from endcap.events.changes import Change
+from endcap.events.event import parse_events
+from endcap.stores import open_store
+
+async def main():
+    store = open_store("", pathlib.Path())
+    for user in (None, "ann", "bob"):
+        await store.record(parse_events([{"session_id": "s", "user_id": user, "item_id": f"for {user}"}]))
+    await store.change([Change("a", "price", 1)], replace=False)
+    await store.drop_changes(await store.changes(0))
+    await store.trim(await store.log_ends())
+    await store.erase("bob")
+    _, histories = await store.read(["uann", "ubob"] * 1000)
+    print(sqlite3.sqlite_version[:4], [[event.item_id for event in history] for history in histories[-2:]])
+    await store.close()
+
+asyncio.run(main())
+"""
+
+
+def test_the_embedded_store_works_on_sqlite_3_34(tmp_path):
+    require("sqlite3-3.34")
+    library = Path(shutil.which("sqlite3-3.34")).resolve().parents[1] / "lib/libsqlite3.so.0"
+    command = [sys.executable, "-W", "error", "-c", ON_AN_OLD_SQLITE]
+    output = subprocess.check_output(command, cwd=tmp_path, env=os.environ | {"LD_PRELOAD": str(library)}, text=True)
+    assert output == "3.34 [['for None', 'for ann'], []]\n"
 
 
 def test_every_key_has_the_prefix_and_the_histories_spread_over_a_cluster(cluster, tmp_path):

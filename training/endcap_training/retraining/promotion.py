@@ -3,27 +3,40 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
+from typing import Final, NamedTuple
 
 import numpy as np
 
 from endcap.arrays import Floats
-from endcap.errors import EndcapError
 from endcap.events.changes import Changes
 from endcap.events.event import Event
+from endcap.histories import LiveHistory
 from endcap.manifest import Manifest
-from endcap.pipeline.rank import rank
-from endcap.pipeline.request import LiveHistory, Query
+from endcap.pipeline.rank import rank_batch
+from endcap.pipeline.request import Query
+from endcap.pipeline.tasks import TASKS
 from endcap.release.release import Release
-from endcap.stores.base import Store
+from endcap.stores.base import Offsets, Store
 from endcap_training.validation.metrics import Estimate, accuracy
 
-MIN_PEOPLE, MAX_PEOPLE = 100, 5000
+MAX_LOST_SHARE = 1 / 3  # of the current release's users, items or events
+COUNTS: Final = ("users", "items", "events")
+MIN_LOST = 10  # so that a tiny shop may lose a few
+MIN_PEOPLE = 100  # for a comparison on the newest events
+MAX_PEOPLE = 5000
+BATCH = 64
 K = 10
 
-Trial = tuple[Query, LiveHistory, set[str]]  # what was known of someone, and the items that they went on to like
+
+class FreshQuery(NamedTuple):
+    """What was known of someone, and the items that they went on to show interest in."""
+
+    query: Query
+    live_history: LiveHistory
+    targets: set[str]
 
 
-async def fresh_queries(store: Store, after: dict[int, int], release: Release) -> list[Trial]:
+async def fresh_queries(store: Store, after: Offsets, release: Release) -> list[FreshQuery]:
     """From the events that came while the training ran, which neither release has seen.
 
     Events with a `request_id` are no test: the current release put those items in front of the user.
@@ -32,33 +45,58 @@ async def fresh_queries(store: Store, after: dict[int, int], release: Release) -
     for event in await store.tail(dict(after), 20 * MAX_PEOPLE):
         fresh[event.actor].append(event)
     actors = list(fresh)[:MAX_PEOPLE]
-    trials = []
-    for actor, history in zip(actors, (await store.read(actors))[1], strict=True):
-        first, *_ = events = fresh[actor]
+    _, histories = await store.read(actors)
+    queries = []
+    for actor, history in zip(actors, histories, strict=True):
+        events = fresh[actor]
         unprompted = [event for event in events if not (event.details or {}).get("request_id")]
-        if positive := {
-            event.item_id for event in unprompted if release.trained.weight_of(event.event_type, event.rating)
-        }:
-            trials.append(
-                (Query(k=K, user_id=first.user_id), LiveHistory([e for e in history if e.time < first.time]), positive)
-            )
-    return trials
+        targets = {event.item_id for event in unprompted if release.trained.weight_of(event.event_type, event.rating)}
+        if targets:
+            earlier = [event for event in history if event.time < events[0].time]
+            queries.append(FreshQuery(Query(k=K, user_id=events[0].user_id), LiveHistory(earlier), targets))
+    return queries
 
 
-def rejection_reason(new: Release, current: Release, trials: Sequence[Trial], changes: Changes) -> str | None:
+def rejection_reason(new: Release, current: Release, queries: Sequence[FreshQuery], changes: Changes) -> str | None:
     """Why the new release should be held back, if it should."""
-    if len(trials) >= MIN_PEOPLE:
-        ours, theirs = (_ndcg(release, trials, changes) for release in (new, current))
-        gain = Estimate.of(ours - theirs)
-        if gain.mean + (gain.margin or 0) < 0:
+    reason = _loss_of_data(new.manifest, current.manifest) or _loss_to_buy_again(new.manifest, current.manifest)
+    if reason:
+        return reason
+    if len(queries) >= MIN_PEOPLE:
+        return _loss_on_fresh_events(new, current, queries, changes)
+    return _loss_to_bestsellers(new.manifest, current.manifest)
+
+
+def _loss_of_data(new: Manifest, current: Manifest) -> str | None:
+    """A truncated export gives a release that scores well on its own held-out events."""
+    losses = []
+    for name in COUNTS:
+        before = current.summary.get(name, 0)
+        now = new.summary.get(name, 0)
+        if before - now >= MIN_LOST and before - now > MAX_LOST_SHARE * before:
+            losses.append(f"{now:,} {name} against {before:,}")
+    if not losses:
+        return None
+    return f"It has far less data than the current release: {', '.join(losses)}. Check that the export is whole."
+
+
+def _loss_to_buy_again(new: Manifest, current: Manifest) -> str | None:
+    for name, task in TASKS.items():
+        gain = new.gains.get(name, {}).get("repeat")
+        current_gain = current.gains.get(name, {}).get("repeat")
+        if gain and current_gain and gain.mean + gain.margin < 0 < current_gain.mean:
             return (
-                f"On the newest events of {len(trials):,} people its NDCG@{K} is {ours.mean():.4f}, "
-                f"clearly below the current release's {theirs.mean():.4f}."
+                f"On its held-out events {task.path} has an NDCG@{K} of {gain.baseline + gain.mean:.4f}, clearly "
+                f"below buy-again's {gain.baseline:.4f}. The current release beat buy-again."
             )
-    elif current.manifest.gains and not new.manifest.gains:
+    return None
+
+
+def _loss_to_bestsellers(new: Manifest, current: Manifest) -> str | None:
+    if current.gains and not new.gains:
         return "It wasn't compared with bestsellers: it has no fitted model, or too few events."
     # Where the current one lost to bestsellers too, holding this one back would only keep older data serving.
-    elif _loses_to_bestsellers(new.manifest) and not _loses_to_bestsellers(current.manifest):
+    if _loses_to_bestsellers(new) and not _loses_to_bestsellers(current):
         return "On its held-out events it does no better than bestsellers."
     return None
 
@@ -68,15 +106,33 @@ def _loses_to_bestsellers(manifest: Manifest) -> bool:
     return bool(gains) and max(gains) <= 0
 
 
-def _ndcg(release: Release, trials: Sequence[Trial], changes: Changes) -> Floats:
-    release.catalogue.apply(changes.latest.values())
-    lists = np.full((len(trials), K), -1)
-    numbers: dict[str, int] = defaultdict(count().__next__)  # of items, known to it or not
-    for start in range(0, len(trials), 64):
-        queries, live_histories, _ = zip(*trials[start : start + 64], strict=True)
-        for row, answer in enumerate(rank(release, queries, live_histories), start):
-            if isinstance(answer, EndcapError):
-                raise answer
-            lists[row, : len(answer.items)] = [numbers[entry["item_id"]] for entry in answer.items]
-    wanted = np.array([(row, numbers[item_id]) for row, (_, _, positive) in enumerate(trials) for item_id in positive])
-    return accuracy(lists, wanted[:, 0], wanted[:, 1])["ndcg"]
+def _loss_on_fresh_events(
+    new: Release, current: Release, queries: Sequence[FreshQuery], changes: Changes
+) -> str | None:
+    new_scores = _ndcg(new, queries, changes)
+    current_scores = _ndcg(current, queries, changes)
+    gain = Estimate.of(new_scores - current_scores)
+    if gain.mean + (gain.margin or 0) >= 0:
+        return None
+    return (
+        f"On the newest events of {len(queries):,} people its NDCG@{K} is {new_scores.mean():.4f}, "
+        f"clearly below the current release's {current_scores.mean():.4f}."
+    )
+
+
+def _ndcg(release: Release, fresh: Sequence[FreshQuery], changes: Changes) -> Floats:
+    catalogue = release.catalogue
+    catalogue.apply(changes.latest.values())
+    lists = []
+    for start in range(0, len(fresh), BATCH):
+        queries, live_histories, _ = zip(*fresh[start : start + BATCH], strict=True)
+        lists.append(rank_batch(release, queries, live_histories).lists.items)
+    # A target that the release doesn't know still counts against it, under a number that no list has.
+    unknown = count(catalogue.size)
+    rows = []
+    items = []
+    for row, each in enumerate(fresh):
+        for item in map(catalogue.find, each.targets):
+            rows.append(row)
+            items.append(item if item >= 0 else next(unknown))
+    return accuracy(np.concatenate(lists), np.array(rows), np.array(items))["ndcg"]
