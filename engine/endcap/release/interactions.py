@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from endcap.arrays import Bools, Floats, Ints, mapped
 from endcap.catalogue.catalogue import Catalogue
 from endcap.events.event import Event, order_key
+from endcap.events.signals import rating_threshold
 from endcap.events.weights import DEFAULT_EVENT_TYPE, IMPRESSION, event_weight
 from endcap.histories import DAY, RECORD, Histories, HistoryQuery, LiveHistory
 from endcap.manifest import Manifest
@@ -36,7 +37,7 @@ def came_live(times: Floats, keys: Ints) -> Bools:
 
 def live_weight(manifest: Manifest, event_type: str, rating: float | None) -> float:
     """A live event's weight on a release's scale, where the median positive is 1. So is an event without a type."""
-    weight = event_weight(event_type, rating, manifest.liked_from)
+    weight = event_weight(event_type, rating, rating_threshold(manifest.liked_from))
     return weight if event_type == DEFAULT_EVENT_TYPE else weight / manifest.median_weight
 
 

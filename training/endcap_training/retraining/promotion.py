@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from endcap.stores.base import Offsets, Store
 from endcap_training.validation.metrics import Estimate, accuracy
 
 MAX_LOST_SHARE = 1 / 3  # of the current release's users, items or events
-COUNTS: Final = ("users", "items", "events")
 MIN_LOST = 10  # so that a tiny shop may lose a few
 MIN_PEOPLE = 100  # for a comparison on the newest events
 MAX_PEOPLE = 5000
@@ -70,14 +69,19 @@ def rejection_reason(new: Release, current: Release, queries: Sequence[FreshQuer
 def _loss_of_data(new: Manifest, current: Manifest) -> str | None:
     """A truncated export gives a release that scores well on its own held-out events."""
     losses = []
-    for name in COUNTS:
-        before = current.summary.get(name, 0)
-        now = new.summary.get(name, 0)
+    current_counts = _counts(current)
+    for name, now in _counts(new).items():
+        before = current_counts[name]
         if before - now >= MIN_LOST and before - now > MAX_LOST_SHARE * before:
             losses.append(f"{now:,} {name} against {before:,}")
     if not losses:
         return None
     return f"It has far less data than the current release: {', '.join(losses)}. Check that the export is whole."
+
+
+def _counts(manifest: Manifest) -> dict[str, int]:
+    summary = manifest.summary
+    return {"users": summary["users"], "items": summary["items"], "events": summary["events"]}
 
 
 def _loss_to_buy_again(new: Manifest, current: Manifest) -> str | None:
