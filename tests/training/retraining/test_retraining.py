@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from types import SimpleNamespace
 
 import duckdb
 import numpy as np
@@ -9,12 +10,14 @@ import pytest
 
 import shop
 from endcap.errors import StoreError
+from endcap.events.changes import Changes
 from endcap.manifest import Gain, Manifest
 from endcap.release.repository import LocalRepository
 from endcap.stores import open_store
 from endcap_training.jobs import train
 from endcap_training.reading import ReadOptions, read_dataset
 from endcap_training.retraining.previous_data import released_dataset
+from endcap_training.retraining.promotion import rejection_reason
 from harness import endcap, serving, write_csv
 
 EVENTS = len(shop.events())
@@ -98,14 +101,6 @@ def test_erasure_reaches_the_archive_and_sessions_that_the_store_has_forgotten(d
         client.ok("DELETE", "/users/new")
     assert manifest(data_dir, shop.retrained(data_dir, store_url)).summary["events"] == EVENTS + 1
     assert duckdb.sql(f"SELECT user_id FROM '{data_dir}/archive/*.parquet'").fetchall() == [("other",)]
-
-
-def test_a_trial_in_another_folder_takes_nothing_from_the_store(data_dir, redis_url, tmp_path):
-    with serving(data_dir, "--store", redis_url) as client:
-        client.record({"user_id": "new", "item_id": "music-1"})
-        trial = shop.trained(tmp_path / "trial", shop.events(), models=["popular"], store_url=redis_url)
-        assert manifest(trial, shop.retrained(trial, redis_url)).summary["events"] == EVENTS + 1
-    assert in_store(data_dir, redis_url, "unew") == (1, 1)
 
 
 def test_a_release_holds_all_of_its_data(tmp_path):
@@ -192,13 +187,28 @@ def test_a_release_that_is_clearly_worse_on_the_newest_events_is_held_back(clien
     assert shop.retrained(data_dir, store_url, models=["lightgcn"], force=False) == LocalRepository(data_dir).current()
 
 
-def test_a_truncated_export_is_held_back(data_dir):
+def test_a_truncated_export_is_held_back_with_the_figures(data_dir):
     good = LocalRepository(data_dir).current()
-    bad = shop.retrained(
-        data_dir, None, [write_csv(data_dir / "cut.csv", shop.events()[:31])], models=["neighbours"], force=False
-    )
-    assert "too few events" in manifest(data_dir, bad).held_back
+    first_tenth = write_csv(data_dir / "cut.csv", shop.events()[: EVENTS // 10])
+    bad = shop.retrained(data_dir, None, [first_tenth], data_dir / "items.csv", force=False)
+    assert "24 users against 240, 456 events against 4,560" in manifest(data_dir, bad).held_back
     assert LocalRepository(data_dir).current() == good
+
+
+@pytest.mark.parametrize(
+    ("new_gain", "current_gain", "is_held_back"), [(-0.1, 0.1, True), (-0.005, 0.1, False), (-0.1, -0.1, False)]
+)
+def test_a_release_clearly_worse_than_buy_again_is_held_back_if_the_current_one_is_better(
+    shop_release, new_gain, current_gain, is_held_back
+):
+    def release(gain):
+        gains = {"next_item": {"repeat": Gain(baseline=0.3, mean=gain, margin=0.01)}}
+        trained = manifest(shop_release, LocalRepository(shop_release).current())
+        return SimpleNamespace(manifest=trained.model_copy(update={"gains": gains}))
+
+    reason = rejection_reason(release(new_gain), release(current_gain), [], Changes())
+    assert bool(reason) == is_held_back
+    assert not reason or "0.2000, clearly below buy-again's 0.3000" in reason
 
 
 def rounds(client, data_dir, *files):

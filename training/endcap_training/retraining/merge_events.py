@@ -8,6 +8,7 @@ import numpy as np
 
 from endcap.arrays import Bools, Ints, pair_key, split_pair
 from endcap.catalogue.columns import as_type, column_type
+from endcap.events.signals import rating_threshold
 from endcap.events.weights import event_weight
 from endcap_training.data.dataset import Dataset, Events, order_keys
 from endcap_training.reading import meaning
@@ -115,7 +116,9 @@ def with_liked_from(dataset: Dataset, min_positive_rating: float | None) -> Data
     as_written = [float(str(value)) for value in values]  # not as float32 has them
     ratings = Categorical(codes, as_written)
     if min_positive_rating is None:
-        min_positive_rating = find_min_positive_rating(ratings)
+        # The first live ratings may all be low, so whatever fits five stars is taken for that.
+        fits_five_stars = values[0] >= 1 and values[-1] <= 5
+        min_positive_rating = rating_threshold(None) if fits_five_stars else find_min_positive_rating(ratings)
     event_types = Categorical(events.event_type[rated], list(dataset.event_types))
     judged = meaning.weights(event_types, ratings, min_positive_rating)
     weight = events.weight.copy()
