@@ -18,8 +18,6 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 
-from rich.progress import Progress
-
 from accuracy_protocols import holdout_of
 from accuracy_tables import TASKS, Run, Table, Task
 from endcap.errors import EndcapError
@@ -27,17 +25,20 @@ from endcap.pipeline.request import Options
 from endcap.release.release import Release
 from endcap_training.config import TrainConfig
 from endcap_training.jobs.evaluate import measure, trial_release
-from endcap_training.validation.holdout_queries import HoldoutQueries
 from endcap_training.validation.metrics import Estimate
+from endcap_training.validation.queries import EvalQueries
+from endcap_training.validation.scoring import release_lists
+from endcap_training.validation.splits import Holdout
 
 
 def row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def our_cells(release: Release, run: Run, exam: HoldoutQueries, table: Table) -> list[str]:
+def our_cells(release: Release, run: Run, holdout: Holdout, queries: EvalQueries, table: Table) -> list[str]:
     counts = release.catalogue.counts
-    scores = measure(exam, exam.lists(release, Options(model=run.model, shares=run.shares), table.k), counts)
+    options = Options(model=run.model, component_weights=run.component_weights)
+    scores = measure(queries, release_lists(release, queries, options, table.k, holdout.excluded), counts)
     scores["popularity"] = Estimate(scores["average_popularity"].mean / counts.max())  # 1 is the top item's
     first, *others = (scores[name] for name in table.metrics)
     return [f"{first.mean:.4f} ± {first.margin:.4f}", *(f"{score.mean:.4f}" for score in others)]
@@ -45,23 +46,25 @@ def our_cells(release: Release, run: Run, exam: HoldoutQueries, table: Table) ->
 
 def report(folder: Path, task: Task, runs: list[Run], seed: int) -> Iterator[str]:
     holdout = holdout_of(folder, task.protocol)
-    sheets = [(table, HoldoutQueries(holdout, table.seen), list[str]()) for table in task.tables]
-    for (model, settings), alike in groupby(runs, lambda run: (run.model, run.settings)):
+    tables = [(table, holdout.queries(table.seen), list[str]()) for table in task.tables]
+    for (model, settings), same_training in groupby(runs, lambda run: (run.model, run.settings)):
         print(f"Training {model} {settings or ''}", file=sys.stderr)
-        config, started = TrainConfig([model], seed, settings={model: settings}, seen="hide"), time.monotonic()
-        with trial_release(holdout.train, config, Progress(disable=True)) as release:
+        config = TrainConfig([model], seed, settings={model: settings}, seen="hide")
+        started = time.monotonic()
+        with trial_release(holdout.train, config) as release:
             seconds = f"{time.monotonic() - started:.0f}"
-            for run in alike:
-                for table, exam, rows in sheets:
-                    rows.append(row([f"Endcap: {run.label}", *our_cells(release, run, exam, table), seconds]))
-    for table, exam, rows in sheets:
-        yield f"\n{len(exam.actors):,} users, seen={table.seen}, seed {seed}. ± gives a 95% interval.\n"
+            for run in same_training:
+                for table, queries, rows in tables:
+                    cells = our_cells(release, run, holdout, queries, table)
+                    rows.append(row([f"Endcap: {run.label}", *cells, seconds]))
+    for table, queries, rows in tables:
+        yield f"\n{len(queries):,} users, seen={table.seen}, seed {seed}. ± gives a 95% interval.\n"
         yield row(["Model", *(f"{name}@{table.k}" for name in table.metrics), "seconds to train"])
         yield row(["---"] * (len(table.metrics) + 2))
         yield from rows
         for label, figures in table.published.items():
-            cells = ("" if figure is None else f"{figure:.4f}".removesuffix("0") for figure in figures)
-            yield row([f"Published: {label}", *cells, ""])
+            published = ("" if figure is None else f"{figure:.4f}".removesuffix("0") for figure in figures)
+            yield row([f"Published: {label}", *published, ""])
 
 
 def main() -> None:

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import duckdb
 import numpy as np
 
 from endcap.arrays import Ints
 from endcap.errors import InputError
-from endcap.pipeline.request import TaskName
+from endcap.pipeline.tasks import TaskName
+from endcap.scratch import scratch_folder
 from endcap_training.reading import ReadOptions, read_dataset
-from endcap_training.validation.holdout import Holdout, with_test_file
+from endcap_training.validation.splits import Holdout, with_test_file
 
 LIKED_FROM = 4
 
@@ -58,28 +58,29 @@ def given_files(_: duckdb.DuckDBPyConnection) -> Parts:
     return Parts("FROM train", "FROM test")
 
 
-def _placed(db: duckdb.DuckDBPyConnection) -> None:
-    """The view `placed`: each of a user's `size` events with its `place` from 1. Ties keep the file's order."""
+def _create_numbered_view(db: duckdb.DuckDBPyConnection) -> None:
+    """The view `numbered`: each of a user's `size` events with its `step` from 1. Ties keep the file's order."""
     columns = db.table("events").columns
-    order, rating = "position" if "position" in columns else "timestamp", "rating," if "rating" in columns else ""
+    ordering = "position" if "position" in columns else "timestamp"
+    rating = "rating," if "rating" in columns else ""
     db.execute(f"""
-        CREATE VIEW placed AS SELECT user_id, item_id, {rating} count(*) OVER (PARTITION BY user_id) AS size,
-            row_number() OVER (PARTITION BY user_id ORDER BY {order}::DOUBLE, rowid) AS place
+        CREATE VIEW numbered AS SELECT user_id, item_id, {rating} count(*) OVER (PARTITION BY user_id) AS size,
+            row_number() OVER (PARTITION BY user_id ORDER BY {ordering}::DOUBLE, rowid) AS step
         FROM events""")
 
 
 def last_item(db: duckdb.DuckDBPyConnection) -> Parts:
     """The last item is the test. The one before it is the papers' validation item: history, but never trained on."""
-    _placed(db)
-    rows = "SELECT user_id, item_id, place AS position FROM placed WHERE size - place"
+    _create_numbered_view(db)
+    rows = "SELECT user_id, item_id, step AS position FROM numbered WHERE size - step"
     return Parts(f"{rows} >= 2", f"{rows} = 0", live=f"{rows} = 1", task="next_item")
 
 
 def last_tenth_positive(db: duckdb.DuckDBPyConnection) -> Parts:
     """EDGRec's: 80/10/10 in each user's order. The middle part is neither trained on nor shown."""
-    _placed(db)
-    rows = "SELECT user_id, item_id, rating, place AS position FROM placed WHERE 10 * place"
-    middle = f"{rows} > 8 * size AND 10 * place <= 9 * size"
+    _create_numbered_view(db)
+    rows = "SELECT user_id, item_id, rating, step AS position FROM numbered WHERE 10 * step"
+    middle = f"{rows} > 8 * size AND 10 * step <= 9 * size"
     return Parts(f"{rows} <= 8 * size", f"{rows} > 9 * size", excluded=middle, items="FROM items")
 
 
@@ -92,16 +93,18 @@ def among_the_shown(_: duckdb.DuckDBPyConnection) -> Parts:
 
 
 def holdout_of(folder: Path, protocol: Protocol) -> Holdout:
-    with TemporaryDirectory() as scratch, duckdb.connect() as db:
+    with scratch_folder() as scratch, duckdb.connect() as db:
         for path in folder.glob("*.csv*"):
-            if (name := path.name.partition(".")[0]) in ("events", "items", "train", "test"):
+            name = path.name.partition(".")[0]
+            if name in ("events", "items", "train", "test"):
                 # Some of these files number items by first appearance, which would give the next item away.
                 rows = "SELECT * REPLACE (md5(item_id) AS item_id) FROM read_csv(?, all_varchar = true, header = true)"
                 db.execute(f"CREATE TABLE {name} AS {rows}", [str(path)])
 
         def saved(name: str, query: str) -> Path:
-            db.sql(query).write_csv(path := f"{scratch}/{name}.csv")
-            return Path(path)
+            path = scratch / f"{name}.csv"
+            db.sql(query).write_csv(str(path))
+            return path
 
         try:
             parts = protocol(db)

@@ -12,7 +12,7 @@ class Run:
     label: str
     model: str
     settings: dict[str, Any] = field(default_factory=dict)
-    shares: tuple[tuple[str, float], ...] = ()
+    component_weights: tuple[tuple[str, float], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ TASKS = {
         protocols.among_the_shown,
         [
             *defaults("popular", "lightgcn", "edgrec"),
-            Run("edgrec, conformity=0 context=0", "edgrec", shares=(("conformity", 0), ("context", 0))),
+            Run("edgrec, conformity=0 context=0", "edgrec", component_weights=(("conformity", 0), ("context", 0))),
         ],
         [Table(5, ("ndcg", "recall", "popularity"))],
     ),

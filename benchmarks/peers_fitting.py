@@ -12,8 +12,8 @@ import numpy as np
 
 from accuracy_protocols import Parts, Protocol, holdout_of, last_item, shuffled_by_user
 from endcap_training.data.dataset import Dataset
-from endcap_training.validation.holdout_queries import HoldoutQueries
 from endcap_training.validation.metrics import accuracy
+from endcap_training.validation.queries import EvalQueries
 from peers_environments import side
 
 PATIENCE = 10  # checkpoints without a better score, which is RecBole's own rule
@@ -40,7 +40,7 @@ class Race:
     def run(self, data: Path, python: str, folder: Path) -> dict[str, Any]:
         holdout = holdout_of(data, self.protocol)
         write_events(holdout.train, folder / "train.csv")
-        judge = Judge(holdout.train, HoldoutQueries(holdout, "hide"), folder)
+        judge = Judge(holdout.train, holdout.queries("hide"), folder)
         theirs = judge.follow(side(python, f"fit_{self.peer}"), self.patience)
         ours = judge.follow(side(sys.executable, "fit_endcap", self.model, "race"))
         (whole,) = judge.follow(side(sys.executable, "fit_endcap", self.model, "whole"))
@@ -65,7 +65,7 @@ def write_events(train: Dataset, path: Path) -> None:
 @dataclass(frozen=True)
 class Judge:
     train: Dataset
-    exam: HoldoutQueries
+    queries: EvalQueries
     folder: Path
 
     def follow(self, command: list[str], patience: int = PATIENCE) -> list[Checkpoint]:
@@ -86,8 +86,8 @@ class Judge:
 
     def scored(self, seconds: float, lists: dict[str, list[str]]) -> Checkpoint:
         number = {item_id: item for item, item_id in enumerate(self.train.item_ids)}
-        items = [[number[item_id] for item_id in lists[self.train.user_ids[user]]] for user in self.exam.actors]
-        scores = accuracy(np.array(items), self.exam.rows, self.exam.items)
+        items = [[number[item_id] for item_id in lists[self.train.user_ids[user]]] for user in self.queries.actors]
+        scores = accuracy(np.array(items), self.queries.target_rows, self.queries.target_items)
         return Checkpoint(seconds, scores["ndcg"].mean(), scores["hit_rate"].mean())
 
 

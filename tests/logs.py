@@ -1,31 +1,38 @@
 """Small numbered logs, and models fitted to them, for the tests of the models and of training."""
 
+import time
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
-from rich.progress import Progress
 
+from endcap.catalogue.catalogue import Catalogue, write_catalogue
+from endcap.release.release import Release
+from endcap.release.repository import LocalRepository
 from endcap_models.registry import MODELS
 from endcap_training.data.dataset import Dataset, Events
+from endcap_training.neural.fit import fit_network
 from endcap_training.neural.tensors import Tensors
 from endcap_training.neural.trainer import Trainer
-from endcap_training.sources.neural import fit_models
+from endcap_training.sources.base import FitContext
+from endcap_training.sources.registry import SOURCES
 from endcap_training.validation.splits import Split
 
 
 def dataset_of(histories, ordering="position", items=None, ratings=None, attributes=None):
     """A history is a list of steps: an item, or a list of items for an order. `ratings` is keyed by user and item."""
-    steps = [(user, time, step) for user, history in enumerate(histories) for time, step in enumerate(history)]
+    steps = [(user, day, step) for user, history in enumerate(histories) for day, step in enumerate(history)]
     rows = sorted(
-        (user, 0 if ordering == "none" else time, number if isinstance(step, list) else -1, item)
-        for number, (user, time, step) in enumerate(steps)
+        (user, 0 if ordering == "none" else day, number if isinstance(step, list) else -1, item)
+        for number, (user, day, step) in enumerate(steps)
         for item in (step if isinstance(step, list) else [step])
     )
-    actor, time, basket, item = np.array(rows, np.int32).T
+    actor, day, order, item = np.array(rows, np.int32).T
     rating = np.array([(ratings or {}).get(pair, np.nan) for pair in zip(actor, item, strict=True)], np.float32)
     zeros = np.zeros(len(rows), np.int16)
-    events = Events(actor, item, time * 86400.0, basket, zeros, rating, np.where(rating < 4, 0.0, 1.0), zeros)
+    events = Events(actor, item, day * 86400.0, order, zeros, rating, np.where(rating < 4, 0.0, 1.0), zeros)
     user_ids, item_ids = ([f"{n:06}" for n in range(size)] for size in (len(histories), items or item.max() + 1))
     return Dataset(events, user_ids, item_ids, len(histories), ["event"], ordering, attributes=attributes or {})
 
@@ -56,9 +63,31 @@ def model_of(name, log, steps=0, **settings):
     return model.eval()
 
 
+def catalogue_of(dataset):
+    """Its files are mapped, and so outlive their folder."""
+    with TemporaryDirectory() as folder:
+        counts = np.ones(len(dataset.item_ids), int)
+        return Catalogue(Path(folder), write_catalogue(Path(folder), dataset.item_ids, dataset.attributes, counts))
+
+
+def context_of(dataset, seed=0, seen=None, **fields):
+    return FitContext(Split(dataset, seed, seen), catalogue_of(dataset), **fields)
+
+
+def fitted_source(name, context, seconds=np.inf, **settings):
+    return SOURCES[name].fit(context, SOURCES[name].configure(settings), seconds)
+
+
 def fitted(name, dataset, seed=0, budget=np.inf, **settings):
-    progress = Progress(disable=True)
-    return fit_models(Split(dataset, seed), [name], budget=budget, settings={name: settings}, progress=progress)[name]
+    """A network, still in torch."""
+    config = SOURCES[name].configure(settings)
+    tensors = Tensors(Split(dataset, seed)).restrict(config.core_items, config.core_events)
+    return fit_network(name, settings, tensors, catalogue_of(dataset), deadline=time.monotonic() + budget)
+
+
+def current_release(data_dir):
+    repository = LocalRepository(data_dir)
+    return Release(repository.folder(repository.current()))
 
 
 def dense_propagation(log, nodes, layers):
@@ -73,4 +102,4 @@ def user_vectors(export, log):
     """The formula in `Export`'s docstring."""
     positive = torch.zeros(log.users, log.items)
     positive[log.user, log.item] = 1
-    return export.users + positive @ export.fold / positive.sum(1, keepdim=True).clamp(min=1).sqrt()
+    return export.users + positive @ export.fold_in_vectors / positive.sum(1, keepdim=True).clamp(min=1).sqrt()

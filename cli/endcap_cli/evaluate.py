@@ -41,8 +41,8 @@ def evaluate(
         raise InputError("Give --split or --test, not both.")
     from endcap_training.jobs.evaluate import evaluate
     from endcap_training.reading import read_dataset
-    from endcap_training.report import evaluation_text
-    from endcap_training.validation import holdout as holdouts
+    from endcap_training.report import evaluation as evaluation_text
+    from endcap_training.validation import splits as holdouts
 
     config = plan_of(models, budget, seed, seen)
     dataset = read_dataset(
@@ -50,7 +50,9 @@ def evaluate(
     )
     for note in dataset.summary["notes"]:
         print(printable(note), file=sys.stderr)
-    parted = holdouts.with_test_file(dataset, test, reader) if test else holdouts.split(dataset, split, holdout, seed)
+    parted = (
+        holdouts.with_test_file(dataset, test, reader) if test else holdouts.hold_out(dataset, split, holdout, seed)
+    )
     with options.progress_bars() as progress:
         evaluation = evaluate(parted, config, k, progress)
     print(json.dumps(asdict(evaluation), indent=2) if as_json else "\n".join(evaluation_text.lines(evaluation)))

@@ -123,15 +123,12 @@ def _repeat(work: Callable[[], object], interval: float) -> NoReturn:
 
 
 def summary(manifest: "Manifest") -> Iterator[str]:
-    from endcap_training.report.text import PATHS, verdict
+    from endcap_training.report import text
 
     if live := manifest.summary.get("live_events"):
         yield f"Added {live:,} live events from the store."
-    if scored := {name: entry.scores for name, entry in manifest.sources.items() if entry.scores.keys() & PATHS}:
-        yield f"{'NDCG@10 on held-out events':28}" + "".join(f"{path:>12}" for path in PATHS.values())
-        for name, scores in scored.items():
-            yield f"  {name:26}" + "".join(f"{scores[route]:12.4f}" if route in scores else " " * 12 for route in PATHS)
-    yield from verdict(manifest)
+    yield from text.score_table(manifest)
+    yield from text.summary(manifest)
     yield f"The report is releases/{manifest.id}/report.html."
     if manifest.held_back:
         yield f"Release {manifest.id} is held back. {manifest.held_back} To serve it: endcap releases use {manifest.id}"

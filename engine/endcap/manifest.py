@@ -15,6 +15,9 @@ FORMAT = 2
 MANIFEST = "manifest.json"
 REPORT = "report.html"
 AUTO = "auto"  # the model that combines the sources with a ranker
+# The sources that every release has.
+POPULAR = "popular"
+TRENDING = "trending"
 
 AttributeType = Literal["number", "flag", "text", "list"]
 Ordering = Literal["timestamp", "position", "none"]

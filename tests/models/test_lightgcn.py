@@ -57,7 +57,7 @@ def test_the_reference_recipe_runs_every_epoch_on_every_event():
     assert [point["epoch"] for point in result.curve] == list(range(1, 31))
     assert result.curve[0]["loss"] == pytest.approx(math.log(2), abs=0.02)
     assert result.curve[-1]["loss"] < 0.2
-    assert result.validated is None
+    assert result.validation is None
 
 
 def test_a_negative_is_never_a_positive_unless_everything_is():

@@ -4,48 +4,64 @@ import math
 import time
 from collections.abc import Sequence
 
-from endcap_models.registry import MODELS
+from endcap.manifest import AUTO
 from endcap_training.config import TrainConfig
+from endcap_training.sources.registry import SOURCES
 from endcap_training.validation.splits import MAX_QUERIES
 
-USUAL_SECONDS = 9 * 60  # for each million events, when `auto` is trained and no budget is given
-EX3_SHARE, NEIGHBOURS_SHARE = 0.2, 0.1  # at most
-RANKER_SHARE, MAX_RANKER_SECONDS = 0.15, 60
-EXPORT_SECONDS, EXPORT_SHARE = 3, 0.8  # kept back for each network: these, and this share of the time to prepare
-RANKING_TIMES = 3.5  # a large log's rankers take up to so many times as long as preparing did
-FEW_QUESTIONS, QUESTIONS_A_SECOND = 1000, 40  # the rankers' time goes by their questions
+SECONDS_PER_MILLION_EVENTS = 9 * 60  # when `auto` is trained and no budget is given
+ITEM_SETS_SHARE = 0.2  # at most
+RANKER_SHARE = 0.15
+MAX_RANKER_SECONDS = 60
+# The rankers' time goes by the number of held-out queries.
+MIN_QUERIES = 1000
+QUERIES_PER_SECOND = 40
+# Exporting and ranking can't be cut short, so time is kept back for them. It goes by the size of the data and the
+# speed of the machine, and so is estimated in multiples of the time that preparing the data took.
+EXPORT_SECONDS = 3  # for each network, and
+EXPORT_FACTOR = 0.8
+RANKER_FACTOR = 3.5
 
 
 class Budget:
     """Every time is in seconds, and infinite where there is no limit."""
 
     def __init__(self, config: TrainConfig, events: int) -> None:
-        self._began, self._ranks = time.monotonic(), "auto" in config.named
-        self._seconds = config.budget or (USUAL_SECONDS * max(1, events / 1e6) if self._ranks else math.inf)
+        self._began = time.monotonic()
+        self._cpu_began = time.process_time()
+        self._has_rankers = AUTO in config.named
+        default = SECONDS_PER_MILLION_EVENTS * max(1, events / 1e6) if self._has_rankers else math.inf
+        self._seconds = config.budget or default
         self._deadline = (config.started or self._began) + self._seconds
-        self._cpu, self._preparing = time.process_time(), 0.0
-        self.questions = int(min(MAX_QUERIES, FEW_QUESTIONS + QUESTIONS_A_SECOND * self._seconds))
-        self.for_neighbours = self._seconds * NEIGHBOURS_SHARE
+        self._preparation = 0.0
+        self.max_queries = int(min(MAX_QUERIES, MIN_QUERIES + QUERIES_PER_SECOND * self._seconds))
 
-    def prepared(self) -> None:
-        """Exporting and ranking go by the size of the data and the speed of the machine, as the work so far did."""
-        self._preparing = min(time.monotonic() - self._began, time.process_time() - self._cpu)
+    def end_preparation(self) -> None:
+        self._preparation = min(time.monotonic() - self._began, time.process_time() - self._cpu_began)
 
     def for_item_sets(self, alone: bool) -> float:
-        return self._seconds * (1 if alone else EX3_SHARE)
+        return self._seconds * (1 if alone else ITEM_SETS_SHARE)
+
+    def for_next_source(self, waiting: Sequence[str]) -> float:
+        """For the first of these. The time that one network leaves goes to those after it."""
+        trainer = SOURCES[waiting[0]]
+        if not trainer.time_share:
+            return self._seconds * trainer.budget_share if trainer.budget_share else math.inf
+        total_shares = sum(SOURCES[name].time_share for name in waiting)
+        return self._for_networks(len(waiting)) * trainer.time_share / total_shares
 
     def affordable(self, networks: Sequence[str]) -> list[str]:
         """As many as can each train for longer than an export takes. With less, one would learn next to nothing."""
-        kept = sorted(networks, key=lambda name: -MODELS[name].time_share)
-        while kept and self.for_networks(len(kept)) < EXPORT_SECONDS * len(kept):
+        kept = sorted(networks, key=lambda name: -SOURCES[name].time_share)
+        while kept and self._for_networks(len(kept)) < EXPORT_SECONDS * len(kept):
             kept.pop()
-        return kept
+        return [name for name in networks if name in kept]
 
-    def for_networks(self, count: int) -> float:
+    def _for_networks(self, count: int) -> float:
         """What is left now, less the time to export and rank them."""
         now = time.monotonic()
-        crowding = max(1, (now - self._began) / (time.process_time() - self._cpu))  # where cores are shared
-        preparing = self._preparing * crowding
-        exporting = preparing + count * (EXPORT_SECONDS + EXPORT_SHARE * preparing)
-        ranking = max(min(self._seconds * RANKER_SHARE, MAX_RANKER_SECONDS), RANKING_TIMES * preparing)
-        return max(1, self._deadline - now - exporting - self._ranks * ranking)
+        slowdown = max(1, (now - self._began) / (time.process_time() - self._cpu_began))  # where cores are shared
+        preparation = self._preparation * slowdown
+        exporting = preparation + count * (EXPORT_SECONDS + EXPORT_FACTOR * preparation)
+        ranking = max(min(self._seconds * RANKER_SHARE, MAX_RANKER_SECONDS), RANKER_FACTOR * preparation)
+        return max(1, self._deadline - now - exporting - (ranking if self._has_rankers else 0))

@@ -1,50 +1,76 @@
 """What a training is asked for."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any, Self
 
-from endcap.errors import InputError
-from endcap.manifest import Seen
-from endcap_models.registry import MODELS
+from pydantic import Field, NonNegativeFloat, ValidationError, field_validator, model_validator
+from pydantic.dataclasses import dataclass
 
-FITTED = (*MODELS, "neighbours", "spectral")
-FREE = ("popular", "trending", "content", "repeat")  # every release has them
+from endcap.errors import InputError, invalid, wrong_settings
+from endcap.manifest import AUTO, Seen
+from endcap_training.sources.base import Device
+from endcap_training.sources.registry import ITEM_SETS, MODEL_NAMES, SOURCES
 
 
 @dataclass(frozen=True)
 class TrainConfig:
+    """Whatever is wrong with it raises `InputError` at once, before any file is read."""
+
     models: Sequence[str] | None = None  # None is all that the data allows
-    seed: int = 0
-    budget: float | None = None  # seconds
-    settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # for each model
+    seed: Annotated[int, Field(ge=0, lt=2**64)] = 0
+    budget: NonNegativeFloat | None = None  # seconds
+    settings: Mapping[str, Any] = Field(default_factory=dict)  # a table for each model
     seen: Seen | None = None  # None leaves it to the data
     started: float | None = None  # when the budget began, by `time.monotonic`, if before the building did
+    device: Device | None = None  # None takes a GPU if there is one that works
 
-    def __post_init__(self) -> None:
-        names, settable = [*FITTED, *FREE, "ex3", "auto"], [*MODELS, "ex3"]
-        if unknown := [name for name in (*(self.models or ()), *self.settings) if name not in names]:
-            raise InputError(f"There is no model {unknown[0]!r}. The models are {', '.join(names)}.")
-        for name, settings in self.settings.items():
+    @model_validator(mode="wrap")
+    @classmethod
+    def _report_as_input_error(cls, arguments: Any, validate: Callable[[Any], Self]) -> Self:
+        try:
+            return validate(arguments)
+        except ValidationError as error:
+            raise invalid(error) from error
+
+    @field_validator("models", "settings")
+    @classmethod
+    def _check_names(cls, names: Any) -> Any:
+        for name in names or ():
+            if name not in MODEL_NAMES:
+                raise InputError(f"There is no model {name!r}. The models are {', '.join(MODEL_NAMES)}.")
+        return names
+
+    @field_validator("settings")
+    @classmethod
+    def _check_settings(cls, tables: Mapping[str, Any]) -> Mapping[str, Any]:
+        for name, settings in tables.items():
             if not isinstance(settings, Mapping):
                 raise InputError(f"The settings of {name} must be a table: [model.{name}].")
-            if settings and name not in settable:
-                raise InputError(f"{name} has no settings. The models that have are {', '.join(settable)}.")
+            if name == AUTO and settings:
+                raise InputError(f"{AUTO} has no settings. Each of its sources has its own.")
+            try:
+                if name in SOURCES:
+                    SOURCES[name].configure(settings)
+            except ValidationError as error:
+                raise wrong_settings(name, error) from error
+        return tables
 
     @property
     def named(self) -> Sequence[str]:
-        return ["auto", "ex3"] if self.models is None else self.models
+        return [AUTO, ITEM_SETS] if self.models is None else self.models
 
-    def personal(self, lacks: Mapping[str, str | None]) -> list[str]:
-        """Who may answer `/recommend` and `/next-item`, given what the data lacks for each model.
+    def personalised_models(self, missing_data: Mapping[str, str | None]) -> list[str]:
+        """The candidates for a trained task's default, given what the data lacks for each model.
 
-        `auto` combines the models that are named with it or, if there are none, all of them.
+        `auto` combines the models that are named with it or, if there are none, all that the data allows.
         """
-        named = self.named
-        possible = [name for name in FITTED if not lacks[name]]
-        if impossible := [name for name in named if name in FITTED and name not in possible]:
-            raise InputError(f"{impossible[0]} can't be trained on this data: it {lacks[impossible[0]]}.")
-        chosen = [name for name in possible if name in named]
-        if "auto" in named and possible:
-            return [*(chosen or possible), "repeat", "content", "auto"]
-        return chosen + [name for name in ("repeat", "content") if name in named]
+        for name in self.named:
+            if name in SOURCES and missing_data[name]:
+                raise InputError(f"{name} can't be trained on this data: it {missing_data[name]}.")
+        possible = [name for name, trainer in SOURCES.items() if trainer.is_personalised and not missing_data[name]]
+        free = [name for name in possible if SOURCES[name].always_fitted]
+        costly = [name for name in possible if name not in free]
+        named_costly = [name for name in costly if name in self.named]
+        if AUTO in self.named and costly:
+            return [*(named_costly or costly), *free, AUTO]
+        return named_costly + [name for name in free if name in self.named]

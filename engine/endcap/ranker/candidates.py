@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from endcap.arrays import Ints
+from endcap.manifest import POPULAR
 from endcap.retrieval.topk import TopK
 
 CANDIDATES = 100  # retrieved by a ranker's sources between them
@@ -15,7 +16,7 @@ MIN_DEPTH = 25  # retrieved by each source, so that a list up to this long start
 def retrieval_depths(retrievers: Sequence[str], k: int) -> dict[str, int]:
     """How many candidates each source is asked for, to make a list of k. The bestsellers come last."""
     depth = max(k, MIN_DEPTH, CANDIDATES // max(2, len(retrievers)))
-    return dict.fromkeys(retrievers, depth) | {"popular": BESTSELLERS}
+    return dict.fromkeys(retrievers, depth) | {POPULAR: BESTSELLERS}
 
 
 def merge_candidates(tops: Iterable[TopK]) -> Ints:

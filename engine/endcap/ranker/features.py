@@ -9,12 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from endcap.arrays import Bools, Floats
-from endcap.ranker.candidates import MIN_DEPTH
+from endcap.arrays import Bools, Floats, pair_key
+from endcap.manifest import RankerSpec
 from endcap.ranker.inputs import FeatureInputs
-
-PROPOSALS = MIN_DEPTH  # TEMPORARY
-
 
 # Gives [queries, candidates], or [queries, 1], or a stack of n columns as [n, queries, candidates].
 Compute = Callable[[FeatureInputs], np.ndarray]
@@ -22,6 +19,7 @@ Compute = Callable[[FeatureInputs], np.ndarray]
 
 class Feature(NamedTuple):
     compute: Compute
+    per_source: bool  # it has a column for each of the ranker's sources
     needs_repeats: bool  # it is used only where people come back for the same items
     needs_clock: bool  # it is used only where events have clock times
 
@@ -29,11 +27,13 @@ class Feature(NamedTuple):
 FEATURES: dict[str, Feature] = {}
 
 
-def feature(*, needs_repeats: bool = False, needs_clock: bool = False) -> Callable[[Compute], Compute]:
+def feature(
+    *, per_source: bool = False, needs_repeats: bool = False, needs_clock: bool = False
+) -> Callable[[Compute], Compute]:
     """Add a function to `FEATURES`, under its own name."""
 
     def register(compute: Compute) -> Compute:
-        FEATURES[compute.__name__] = Feature(compute, needs_repeats, needs_clock)
+        FEATURES[compute.__name__] = Feature(compute, per_source, needs_repeats, needs_clock)
         return compute
 
     return register
@@ -50,28 +50,38 @@ def usable_features(has_repeats: bool, has_clock: bool) -> list[str]:
 
 def compute_features(names: Sequence[str], inputs: FeatureInputs) -> Floats:
     """[columns, queries, candidates]"""
-    columns: list[np.ndarray] = []
-    for name in names:
-        values = FEATURES[name].compute(inputs)
-        columns.extend(values if values.ndim == 3 else [values])
+    columns = [column for name in names for column in _columns(name, inputs)]
     table = np.empty((len(columns), *inputs.candidates.shape), np.float32)
     for index, column in enumerate(columns):
         table[index] = column
     return table
 
 
-@feature()
+def column_sources(spec: RankerSpec, inputs: FeatureInputs) -> list[str | None]:
+    """For each column of a ranker's features, the source that it comes from, if any."""
+    sources: list[str | None] = []
+    for name in spec.features:
+        sources += spec.sources if FEATURES[name].per_source else [None] * len(_columns(name, inputs))
+    return sources
+
+
+def _columns(name: str, inputs: FeatureInputs) -> np.ndarray:
+    values = FEATURES[name].compute(inputs)
+    return values if values.ndim == 3 else values[None]
+
+
+@feature(per_source=True)
 def z_score(inputs: FeatureInputs) -> Floats:
-    """A column for each source: its score, standardised over the query's candidates.
+    """Each source's score, standardised over the query's candidates.
 
     Raw scores would change their scale when the source is refitted on all events, and the ranker would no longer fit.
     """
     return inputs.z_scores
 
 
-@feature()
+@feature(per_source=True)
 def has_score(inputs: FeatureInputs) -> Bools:
-    """A column for each source: whether it knows the query and the candidate."""
+    """Whether each source knows the query and the candidate."""
     return inputs.has_scores
 
 
@@ -99,7 +109,7 @@ def is_known_user(inputs: FeatureInputs) -> Bools:
 def distinct_share(inputs: FeatureInputs) -> Floats:
     """The share of the history's positives that are not repeats."""
     rows, items, _ = inputs.histories.positive
-    is_first = np.diff(np.sort(rows << 32 | items), prepend=-1) > 0
+    is_first = np.diff(np.sort(pair_key(rows, items)), prepend=-1) > 0
     distinct = np.bincount(rows, is_first, len(inputs.histories))
     shares: Floats = distinct / np.maximum(inputs.history_lengths, 1)
     return shares[:, None]

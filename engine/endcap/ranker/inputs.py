@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from endcap.arrays import Bools, Floats, Ints
+from endcap.arrays import Bools, Floats, Ints, pair_key
 from endcap.histories import Histories
 from endcap.sources.base import Scores
 
@@ -14,15 +14,15 @@ class OwnItems:
     """The positives of a batch, in a group for each query and item."""
 
     def __init__(self, histories: Histories, candidates: Ints) -> None:
-        items = histories.events["item"][histories.positive_places]
-        pairs = histories.positive.rows << 32 | items
+        items = histories.events["item"][histories.positive_indices]
+        pairs = pair_key(histories.positive.rows, items)
         self._order = pairs.argsort()
         pairs = pairs[self._order]
         self._starts = np.flatnonzero(np.diff(pairs, prepend=-1))
         self.counts: Ints = np.diff(self._starts, append=len(pairs))
 
         groups = np.append(pairs[self._starts], 1 << 62)  # the last one ends every search
-        asked = np.arange(len(candidates))[:, None] << 32 | candidates
+        asked = pair_key(np.arange(len(candidates))[:, None], candidates)
         found = groups.searchsorted(asked)
         self._group_of_candidate = np.where(groups[found] == asked, found, -1)
 
@@ -61,7 +61,7 @@ class FeatureInputs:
     @cached_property
     def days_ago(self) -> Floats:
         """For each positive."""
-        return self.histories.days_ago[self.histories.positive_places]
+        return self.histories.days_ago[self.histories.positive_indices]
 
 
 def _standardise(scores: Floats, known: Bools) -> Floats:

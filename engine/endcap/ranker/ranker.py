@@ -9,7 +9,7 @@ import numpy as np
 from endcap.arrays import Bools, Floats, Ints, mapped
 from endcap.errors import ReleaseError
 from endcap.histories import Histories
-from endcap.manifest import RankerSpec
+from endcap.manifest import POPULAR, TRENDING, RankerSpec
 from endcap.onnx_runtime import load_onnx
 from endcap.ranker.candidates import BESTSELLERS, MIN_DEPTH, merge_candidates, retrieval_depths
 from endcap.ranker.features import FEATURES, compute_features
@@ -45,7 +45,7 @@ class Ranker:
         if unknown:
             raise ReleaseError(f"The release's ranker reads the feature {min(unknown)}; upgrade Endcap to use it.")
         self.spec = spec
-        self.origins = np.array([*spec.sources, "popular", "trending"], object)
+        self.origins = np.array([*spec.sources, POPULAR, TRENDING], object)
         self._network = load_onnx(network_path(folder, task))
         self._item_features = ItemFeatures.load(folder)
 
@@ -62,10 +62,8 @@ class Ranker:
         `choice` is how many items the filters leave. If a source would retrieve them all, none is asked to.
         A query that no source knows anything of gets nothing, and so is left to the bestsellers.
         """
-        if choice > max(k, MIN_DEPTH):
-            depths = retrieval_depths(self.spec.retrievers, k)
-        else:
-            depths = {"popular": max(1, choice)}
+        needs_retrieval = choice > max(k, MIN_DEPTH)
+        depths = retrieval_depths(self.spec.retrievers, k) if needs_retrieval else {POPULAR: max(1, choice)}
         tops = {name: top_of(name, depth) for name, depth in depths.items()}
         candidates = merge_candidates(tops.values())
         source_scores = [scores_of(name) for name in self.spec.sources]
@@ -79,7 +77,7 @@ class Ranker:
         items = candidates[rows, columns]
 
         z_scores = np.where(inputs.has_scores[:, rows, columns], inputs.z_scores[:, rows, columns], -np.inf)
-        is_bestseller = (items[:, :, None] == tops["popular"].items[:, None, :BESTSELLERS]).any(axis=2)
+        is_bestseller = (items[:, :, None] == tops[POPULAR].items[:, None, :BESTSELLERS]).any(axis=2)
         # A bestseller that every source puts below its average candidate is in the list for its sales.
         by_sales = is_bestseller & (z_scores.max(axis=0) < 0)
         sales_origin = len(self.spec.sources) + self._item_features.is_trending[histories.catalogue.as_released(items)]

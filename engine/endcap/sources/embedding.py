@@ -1,22 +1,30 @@
-"""The sources that turn a history into a query vector and search an item index with it."""
+"""The sources that turn a history into a query vector, and search the item vectors with it.
 
+These are the neural models and `spectral`, in the form that `endcap_models.export.Export` describes.
+"""
+
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from endcap.arrays import Bools, Floats, Ints, mapped, sum_rows
+from endcap.arrays import Bools, Floats, Ints, mapped, pair_key, sum_rows
 from endcap.catalogue.catalogue import Catalogue
 from endcap.histories import Histories, Positives
+from endcap.manifest import EmbeddingServing
 from endcap.onnx_runtime import load_onnx, products
 from endcap.retrieval.index import EXACT_ITEMS, ItemIndex
 from endcap.retrieval.masks import BatchMask
 from endcap.retrieval.topk import TopK
 from endcap.sources.base import Scores
 
-POSITIONS = 2048  # of histories in one run of a network; with more, its states no longer fit a core's cache
+MAX_POSITIONS = 2048  # of histories in one run of a network; with more, its states no longer fit a core's cache
+ENCODER_FILE = "encoder.onnx"
+USER_FILES = ("users.npy", "degrees.npy", "users-rows.npy")  # one for each field of `UserVectors` but the last
+FOLD_IN_FILES = ("fold.npy", "sums.npy")
 
 
 @dataclass
@@ -25,14 +33,15 @@ class VectorScores(Scores):
     catalogue: Catalogue
     queries: Floats
     known: Bools  # whether the source knows anything of each query
-    _every: Floats | None = None  # [queries, items] once they were all scored: looking one up costs a fifth as much
+    _dense: Floats | None = None  # [queries, items] once all were scored: looking one up costs a fifth as much
 
     def top_k(self, k: int, eligible: BatchMask) -> TopK:
-        known, vectors = self.known, self.index.vectors
+        known = self.known
+        vectors = self.index.vectors
         if known.any() and len(vectors) <= EXACT_ITEMS and not self.index.is_narrow(eligible.selection):
-            if self._every is None:
-                self._every = products(self.queries, vectors)
-            top = eligible.top_k_dense(self._every, k)
+            if self._dense is None:
+                self._dense = products(self.queries, vectors)
+            top = eligible.top_k_dense(self._dense, k)
             top.scores[~known] = -np.inf
             return top
         top = TopK.empty(len(known), k)
@@ -42,69 +51,139 @@ class VectorScores(Scores):
 
     def score_items(self, items: Ints) -> Floats:
         released = self.catalogue.as_released(items)
-        if self._every is None:
+        if self._dense is None:
             scores = self.index.scores(self.queries, released)
         else:
-            scores = self._every.take(np.arange(0, self._every.size, self._every.shape[1])[:, None] + released)
+            row_starts = np.arange(0, self._dense.size, self._dense.shape[1])
+            scores = self._dense.take(row_starts[:, None] + released)
         return np.where(self.known[:, None] & (released >= 0), scores, -np.inf)
 
 
-def strongest(positive: Positives) -> Positives:
+class Rows(Protocol):
+    """A table that may work its rows out only when they are asked for."""
+
+    def __getitem__(self, rows: Ints | slice, /) -> Floats: ...
+
+
+class FoldIn(NamedTuple):
+    """Makes a vector of a user's positives, so that new users and live events need no training."""
+
+    vectors: Floats  # [items, width]
+    sums: Rows  # [users + 1, width] of the vectors of each user's distinct positives in training
+
+
+class UserVectors(NamedTuple):
+    """Each table of users ends with a row of zeros, which is what the index -1 of an unknown user finds."""
+
+    vectors: Floats  # [users + 1, width]
+    degrees: Floats  # [users + 1] how many distinct positives each had in training
+    rows: Ints | None = None  # [users + 1] each one's row in `vectors`, where only some have one
+    fold_in: FoldIn | None = None
+
+    def save(self, folder: Path) -> None:
+        arrays = dict(zip(USER_FILES, (self.vectors, self.degrees, self.rows), strict=True))
+        if self.fold_in:
+            arrays.update(zip(FOLD_IN_FILES, (self.fold_in.vectors, self.fold_in.sums[:]), strict=True))
+        for name, array in arrays.items():
+            if array is not None:
+                np.save(folder / name, array)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self | None:
+        vectors, degrees, rows = (folder / name for name in USER_FILES)
+        fold_in_vectors, sums = (folder / name for name in FOLD_IN_FILES)
+        if not vectors.exists():
+            return None
+        fold_in = FoldIn(mapped(fold_in_vectors), mapped(sums)) if sums.exists() else None
+        return cls(mapped(vectors), mapped(degrees), mapped(rows) if rows.exists() else None, fold_in)
+
+    def look_up(self, histories: Histories) -> tuple[Floats, Bools]:
+        """Each query's user vector with its history folded in, and whether anything is known of it."""
+        users = histories.users
+        vectors = self.vectors[users if self.rows is None else self.rows[users]]
+        degrees = self.degrees[users]
+        if self.fold_in is None:
+            return vectors, degrees > 0
+        sums = self.fold_in.sums[users]
+        if histories.ablated_item is not None:
+            is_ablated = histories.ablated_item >= 0
+            sums -= self.fold_in.vectors[histories.ablated_item] * is_ablated[:, None]
+            degrees -= is_ablated
+        rows, items, weights = distinct_positives(histories.positive_live)
+        if len(rows):
+            sums += sum_rows(self.fold_in.vectors[items] * weights[:, None], rows, len(histories))
+            degrees += np.bincount(rows, weights, len(histories))
+        vectors += sums / np.sqrt(np.maximum(degrees, 1))[:, None]
+        return vectors, degrees > 0
+
+
+def distinct_positives(positives: Positives) -> Positives:
     """Each of a query's items once, at its highest weight, as an edge of the training graph is."""
-    if len(positive.rows) < 2:
-        return positive
-    pairs = positive.rows << 32 | positive.items
-    order = np.lexsort((positive.weights, pairs))
-    last = order[np.append(np.diff(pairs[order]) != 0, True)]
-    return Positives(positive.rows[last], positive.items[last], positive.weights[last])
+    if len(positives.rows) < 2:
+        return positives
+    pairs = pair_key(positives.rows, positives.items)
+    order = np.lexsort((positives.weights, pairs))
+    highest = order[np.append(np.diff(pairs[order]) != 0, True)]
+    return Positives(positives.rows[highest], positives.items[highest], positives.weights[highest])
 
 
+class Encoder(Protocol):
+    """A network from the inputs `user` and `history`, or one of them, to query vectors."""
+
+    def encode(self, inputs: Mapping[str, Floats | Ints]) -> Floats: ...
+
+    def save(self, path: Path) -> None:
+        """As an ONNX model."""
+
+
+class OnnxEncoder:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._session = load_onnx(path)
+
+    def encode(self, inputs: Mapping[str, Floats | Ints]) -> Floats:
+        queries: Floats = self._session.run(None, inputs)[0]
+        return queries
+
+    def save(self, path: Path) -> None:
+        for file in self._path.parent.glob(f"{self._path.name}*"):  # the weights are in a file beside it
+            shutil.copy(file, path.parent)
+
+
+@dataclass(frozen=True)
 class EmbeddingSource:
-    """LightGCN, EDGRec, SASRec and ACF, in the form that `endcap_models.export.Export` describes.
+    serving: EmbeddingServing
+    index: ItemIndex
+    users: UserVectors | None = None
+    encoder: Encoder | None = None  # without one, the user vector is the query
 
-    The tables for users end with a row of zeros, which is what the row -1 of an unknown user finds. Where a table
-    has only some of the users, `NAME-rows` says which row is whose.
-    """
+    def save(self, folder: Path) -> None:
+        self.index.save(folder)
+        if self.users:
+            self.users.save(folder)
+        if self.encoder:
+            self.encoder.save(folder / ENCODER_FILE)
 
-    def __init__(self, folder: Path, window: int, component_slices: dict[str, tuple[int, int]]) -> None:
-        self.index, self._window, self._shares = ItemIndex(folder), window, component_slices
-        self._tables = {path.stem: mapped(path) for path in folder.glob("*.npy")}
-        self.network: Any = load_onnx(folder / "encoder.onnx") if (folder / "encoder.onnx").exists() else None
+    @classmethod
+    def load(cls, folder: Path, serving: EmbeddingServing) -> Self:
+        encoder = OnnxEncoder(folder / ENCODER_FILE) if (folder / ENCODER_FILE).exists() else None
+        return cls(serving, ItemIndex.load(folder), UserVectors.load(folder), encoder)
 
-    def score_batch(self, histories: Histories, shares: Mapping[str, float]) -> VectorScores:
-        inputs: dict[str, Floats | Ints] = {}
+    def score_batch(self, histories: Histories, component_weights: Mapping[str, float]) -> VectorScores:
+        inputs: dict[str, np.ndarray] = {}
         known = np.zeros(len(histories), bool)
-        if self._window:
-            inputs["history"] = histories.recent(self._window, weighed="users" in self._tables)
+        if self.users:
+            inputs["user"], known = self.users.look_up(histories)
+        if self.serving.window:
+            inputs["history"] = histories.recent(self.serving.window, weighed=self.users is not None)
             known |= inputs["history"][:, -1] > 0
-        if "users" in self._tables:
-            inputs["user"] = users = self._of_users("users", histories)
-            degrees = self._tables["degrees"][histories.users]
-            if "fold" in self._tables:
-                users += self._folded(histories, degrees)
-            known |= degrees > 0
-        queries = self._encoded(inputs, len(histories)) if self.network else users
-        for name, share in shares.items():
-            queries[:, slice(*self._shares[name])] *= share
+        queries = _encode_in_pieces(self.encoder, inputs, len(histories)) if self.encoder else inputs["user"]
+        for name, weight in component_weights.items():
+            queries[:, slice(*self.serving.component_slices[name])] *= weight
         return VectorScores(self.index, histories.catalogue, queries, known)
 
-    def _of_users(self, name: str, histories: Histories) -> Floats:
-        rows = self._tables.get(f"{name}-rows")
-        return self._tables[name][histories.users if rows is None else rows[histories.users]]
 
-    def _encoded(self, inputs: Mapping[str, Floats | Ints], count: int) -> Floats:
-        step = max(1, POSITIONS // inputs["history"].shape[1]) if self._window else count
-        parts = ({name: rows[start : start + step] for name, rows in inputs.items()} for start in range(0, count, step))
-        return np.concatenate([self.network.run(None, part)[0] for part in parts])
-
-    def _folded(self, histories: Histories, degrees: Floats) -> Floats:
-        """What propagation would add to each user, live events included. It adds them to `degrees` too."""
-        sums = self._of_users("sums", histories)
-        rows, items, weights = strongest(histories.positive_live)
-        if histories.ablated_item is not None:
-            sums -= self._tables["fold"][histories.ablated_item] * (histories.ablated_item >= 0)[:, None]
-            degrees -= histories.ablated_item >= 0
-        if len(rows):
-            sums += sum_rows(self._tables["fold"][items] * weights[:, None], rows, len(histories))
-            degrees += np.bincount(rows, weights, len(histories))
-        return sums / np.sqrt(np.maximum(degrees, 1))[:, None]
+def _encode_in_pieces(encoder: Encoder, inputs: Mapping[str, np.ndarray], count: int) -> Floats:
+    size = max(1, MAX_POSITIONS // inputs["history"].shape[1]) if "history" in inputs else count
+    pieces = ({name: rows[start : start + size] for name, rows in inputs.items()} for start in range(0, count, size))
+    return np.concatenate([encoder.encode(piece) for piece in pieces])

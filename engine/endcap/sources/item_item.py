@@ -1,52 +1,82 @@
-"""The `neighbours` source: item-to-item weights, summed over the items of a history."""
+"""Sources of item-to-item weights, such as `neighbours`. An item's score is its weights' sum over the history."""
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from endcap.arrays import Floats, Ints, mapped
+from endcap.arrays import Floats, Ints, mapped, split_pair
 from endcap.histories import Histories
-from endcap.sources.sparse_scores import (
-    Cells,
-    SparseScores,
-)
+from endcap.manifest import ItemItemServing
+from endcap.sources.sparse_scores import SparseEntries, SparseScores
 
-WINDOW = 300  # events
-MIN_WEIGHT = 0.02  # an event that has faded further is left out
+if TYPE_CHECKING:
+    from scipy import sparse
+
+MAX_HISTORY = 300  # positives
+MIN_WEIGHT = 0.02  # an event that has decayed further is left out
+FILES = ("lines", "targets", "weights")  # after the task's name; one for each field of `ItemWeights`
 
 
-class Weights(NamedTuple):
-    lines: Ints  # [items] which line of the other two each has, or -1
-    targets: Ints  # [lines, n], padded with 0
+class ItemWeights(NamedTuple):
+    """A sparse [items, items] matrix in rows of one length, which are the quickest to look up."""
+
+    rows: Ints  # [items] each item's row in the other two, or -1
+    targets: Ints  # [rows, n], padded with 0
     weights: Floats  # likewise
 
-
-def neighbour_scores(histories: Histories, weights: Weights, fade: float, power: float) -> SparseScores:
-    """Each step back counts `fade` times as much as the one after it. An item's total is raised to `power`."""
-    rows, items, strengths = histories.positive
-    later_events = np.bincount(rows).cumsum()[rows] - np.arange(len(rows))
-    deepest = math.log(MIN_WEIGHT, fade) if fade < 1 else math.inf
-    kept = ((histories.baskets_back <= deepest) & (later_events <= WINDOW)).nonzero()[0]
-    faded = strengths[kept] * fade ** histories.baskets_back[kept]
-    keys, totals = Cells(rows[kept], items[kept, None], faded).summed()
-    lines = weights.lines[keys & 0xFFFFFFFF]
-    keys, totals, lines = keys[lines >= 0], totals[lines >= 0], lines[lines >= 0]
-    cells = Cells(keys >> 32, weights.targets.take(lines, 0), weights.weights.take(lines, 0) * totals[:, None] ** power)
-    return SparseScores(histories, cells, histories.catalogue.released)
+    @classmethod
+    def from_matrix(cls, matrix: "sparse.csr_array") -> Self:
+        lengths = np.diff(matrix.indptr)
+        has_row = lengths > 0
+        filled = np.arange(max(1, lengths.max())) < lengths[has_row, None]
+        targets = np.zeros(filled.shape, np.int32)
+        targets[filled] = matrix.indices
+        weights = np.zeros(filled.shape, np.float32)
+        weights[filled] = matrix.data
+        return cls(np.where(has_row, has_row.cumsum() - 1, -1).astype(np.int32), targets, weights)
 
 
-class Neighbours:
-    """Item-to-item weights: for `/next-item` those of what follows what, else of what is liked together."""
+@dataclass(frozen=True)
+class ItemItemSource:
+    serving: ItemItemServing
+    weights: dict[str, ItemWeights]  # for each of `serving.tasks`
 
-    def __init__(self, folder: Path, tasks: dict[str, dict[str, float]]) -> None:
-        self._routes = routes = {t: {"fade": v["decay"], "power": v["power"]} for t, v in tasks.items()}
-        self._weights = {
-            task: Weights(*(mapped(folder / f"{task}-{part}.npy") for part in Weights._fields)) for task in routes
-        }
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True)
+        for task, arrays in self.weights.items():
+            for name, array in zip(FILES, arrays, strict=True):
+                np.save(folder / f"{task}-{name}.npy", array)
 
-    def score_batch(self, histories: Histories, shares: Mapping[str, float]) -> SparseScores:
-        task = histories.task if histories.task in self._routes else "recommend"
-        return neighbour_scores(histories, self._weights[task], **self._routes[task])
+    @classmethod
+    def load(cls, folder: Path, serving: ItemItemServing) -> Self:
+        def weights_for(task: str) -> ItemWeights:
+            return ItemWeights(*(mapped(folder / f"{task}-{name}.npy") for name in FILES))
+
+        return cls(serving, {task: weights_for(task) for task in serving.tasks})
+
+    def score_batch(self, histories: Histories, component_weights: Mapping[str, float]) -> SparseScores:
+        task = histories.task if histories.task in self.weights else next(iter(self.weights))
+        weighting = self.serving.tasks[task]
+        matrix = self.weights[task]
+        queries, items, totals = _decayed_totals(histories, weighting.decay)
+        rows = matrix.rows[items]
+        has_row = rows >= 0
+        rows = rows[has_row]
+        values = matrix.weights.take(rows, 0) * totals[has_row, None] ** weighting.power
+        entries = SparseEntries(queries[has_row], matrix.targets.take(rows, 0), values)
+        return SparseScores(histories, entries, histories.catalogue.released)
+
+
+def _decayed_totals(histories: Histories, decay: float) -> tuple[Ints, Ints, Floats]:
+    """Each pair of a query and an item of its history, with the sum of its events' decayed weights."""
+    rows, items, weights = histories.positive
+    events_from_end = np.bincount(rows).cumsum()[rows] - np.arange(len(rows))
+    max_baskets_back = math.log(MIN_WEIGHT, decay) if decay < 1 else math.inf
+    kept = ((histories.baskets_back <= max_baskets_back) & (events_from_end <= MAX_HISTORY)).nonzero()[0]
+    decayed = weights[kept] * decay ** histories.baskets_back[kept]
+    keys, totals = SparseEntries(rows[kept], items[kept, None], decayed).sum_duplicates()
+    return *split_pair(keys), totals

@@ -1,28 +1,36 @@
-"""The `repeat` source: buy-again."""
+"""The `repeat` source, or buy-again: the user's own items, by how often and how lately they had them."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from endcap.histories import Histories
-from endcap.sources.sparse_scores import Cells, SparseScores
+from endcap.manifest import RepeatServing
+from endcap.sources.sparse_scores import SparseEntries, SparseScores
 
-REPEAT_HALF_LIFE_DAYS, REPEAT_HALF_LIFE_STEPS = 90, 20
+MAX_HALF_LIVES = 60  # so that the oldest event still scores above 0
 
 
+@dataclass(frozen=True)
 class Repeat:
-    """The user's own items, by how often and how lately they were liked."""
+    serving: RepeatServing
 
-    def __init__(self, folder: Path, half_life: float, unit: str) -> None:
-        self._timed = unit == "days"
+    def save(self, folder: Path) -> None:
+        """It has no files: all that it reads is in the histories."""
 
-    def score_batch(self, histories: Histories, shares: Mapping[str, float]) -> SparseScores:
-        if self._timed:
-            half_lives = histories.days_ago[histories.positive_places] / REPEAT_HALF_LIFE_DAYS
-        else:
-            half_lives = histories.baskets_back / REPEAT_HALF_LIFE_STEPS
+    @classmethod
+    def load(cls, folder: Path, serving: RepeatServing) -> Self:
+        return cls(serving)
+
+    def score_batch(self, histories: Histories, component_weights: Mapping[str, float]) -> SparseScores:
+        in_days = self.serving.unit == "days"
+        ages = histories.days_ago[histories.positive_indices] if in_days else histories.baskets_back
+        half_lives = (ages / self.serving.half_life).clip(max=MAX_HALF_LIVES)
         rows, _, weights = histories.positive
-        faded = weights * np.exp2(-half_lives.clip(max=60), dtype=np.float32)
-        own = Cells(rows, histories.events["item"][histories.positive_places, None], faded)
-        return SparseScores(histories, own, histories.catalogue.size)
+        decayed = weights * np.exp2(-half_lives, dtype=np.float32)
+        # The items themselves, and not the proxies of new ones.
+        items = histories.events["item"][histories.positive_indices, None]
+        return SparseScores(histories, SparseEntries(rows, items, decayed), histories.catalogue.size)

@@ -1,16 +1,16 @@
-"""Kept leaders against a scan of every count."""
+"""The cached top items against a scan of every count."""
 
 import numpy as np
 
 from endcap.retrieval.masks import BatchMask, ItemMask
-from endcap.sources.popularity import MAX_RISEN, Counts, SharedScores
+from endcap.sources.popularity import MAX_UPDATED, Counts, SharedScores
 
 
 def test_the_top_follows_rising_counts_and_seldom_scans_the_catalogue(monkeypatch):
     random, size, nothing, scans = np.random.default_rng(0), 20_000, np.zeros(0, np.int64), []
 
     def highest(self, items, depth, highest=Counts._highest):
-        scans.append(len(items) > 3 * MAX_RISEN)
+        scans.append(len(items) > 3 * MAX_UPDATED)
         return highest(self, items, depth)
 
     monkeypatch.setattr(Counts, "_highest", highest)

@@ -69,7 +69,7 @@ def test_an_item_first_seen_in_the_held_out_events_gets_its_neighbours_after_the
     histories = tastes(users=400)
     histories[0][-1] = 80
     result = fitted("lightgcn", dataset_of(histories, "timestamp"), core_items=79, epochs=1)
-    before, after = (each.head.expand(each.items)[80] for each in (result.validated, result.export))
-    rows = result.export.head.item_rows[histories[0][-3:-1]]
+    before, after = (each.head.expand(each.items)[80] for each in (result.validation, result.final))
+    rows = result.final.head.item_rows[histories[0][-3:-1]]
     assert not before.any()
-    assert_close(after, TAIL_SCALE * result.export.items[rows].mean(0))
+    assert_close(after, TAIL_SCALE * result.final.items[rows].mean(0))

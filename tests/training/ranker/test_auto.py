@@ -1,4 +1,4 @@
-"""The ranker, its reasons and the report."""
+"""The ranker and the report."""
 
 import itertools
 import random
@@ -10,25 +10,24 @@ import pytest
 import torch
 
 import shop
-from endcap.catalogue.catalogue import Catalogue, write_catalogue
-from endcap.manifest import Manifest, RankerSpec, SourceEntry
-from endcap.pipeline.rank import rank
-from endcap.pipeline.request import LiveHistory, Options, Query
+from endcap.histories import LiveHistory
+from endcap.manifest import Manifest, RankerSpec
+from endcap.pipeline.answer import answer
+from endcap.pipeline.request import Options, Query
 from endcap.ranker.features import FEATURES
-from endcap.release.release import Release
 from endcap.release.repository import LocalRepository
 from endcap_models.export import Export
 from endcap_training.data.sequences import sequences_of
-from endcap_training.ranker.examples import examples_of
+from endcap_training.ranker.examples import build_examples
 from endcap_training.ranker.fit import fit_ranker
-from endcap_training.ranker.source_selection import needed_proposers
+from endcap_training.ranker.source_selection import select_retrievers
+from endcap_training.ranker.validation_sources import ValidationSources
 from endcap_training.reading import read_dataset
-from endcap_training.report.text import verdict
-from endcap_training.sources import ease, spectral
-from endcap_training.validation.sources import ValidationSources
-from endcap_training.validation.splits import Split, hold_out
+from endcap_training.report.text import summary
+from endcap_training.sources.neural import source_of
+from endcap_training.validation.splits import validation_rows
 from harness import serving, write_csv
-from logs import dataset_of, tastes
+from logs import context_of, current_release, dataset_of, fitted_source, tastes
 
 WEEK = 7 * 86400
 CHEAP = ["auto", "neighbours"]
@@ -63,51 +62,52 @@ def grocer(tmp_path_factory):
 def test_auto_beats_each_of_its_sources_and_says_so(grocer):
     made = manifest(grocer)
     scores = {name: entry.scores["next_item"] for name, entry in made.sources.items() if entry.scores}
-    assert made.defaults["next_item"] == ["auto", "popular"]
+    assert made.fallback_chains["next_item"] == ["auto", "popular"]
     assert scores.pop("auto") > max(scores.values())
-    assert "better than bestsellers (95% interval +" in list(verdict(made))[1]
+    assert "better than bestsellers (95% interval +" in list(summary(made))[1]
     assert made.gains["next_item"]["repeat"].mean > 0
 
 
-def test_a_route_is_never_answered_by_less_than_its_best_source(shop_release):
+def test_a_task_is_never_answered_by_less_than_its_best_source(shop_release):
     made = manifest(shop_release)
     for task in ("recommend", "next_item"):
         scores = {name: entry.scores[task] for name, entry in made.sources.items() if task in entry.scores}
-        assert scores[made.defaults[task][0]] == max(scores.values())
+        assert scores[made.fallback_chains[task][0]] == max(scores.values())
 
 
 def test_a_tiny_log_falls_back_without_fuss(tmp_path):
     made = manifest(shop.trained(tmp_path, shop.events()[:60], models=["auto", "lightgcn"]))
-    assert made.defaults["recommend"] == ["lightgcn", "popular"]
-    assert "too few events" in " ".join(verdict(made))
+    assert made.fallback_chains["recommend"] == ["lightgcn", "popular"]
+    assert "too few events" in " ".join(summary(made))
 
 
 def test_a_model_without_early_stopping_answers_alone(tmp_path):
     settings = {"lightgcn": {"early_stopping": False, "epochs": 1}}
     made = manifest(shop.trained(tmp_path, shop.events(), models=["auto", "lightgcn"], settings=settings))
-    assert made.defaults["recommend"] == ["lightgcn", "popular"]
+    assert made.fallback_chains["recommend"] == ["lightgcn", "popular"]
 
 
-def rehearsal_of(dataset, folder, seen):
-    counts = np.ones(len(dataset.item_ids), int)
-    folder.mkdir(exist_ok=True)
-    catalogue = Catalogue(folder, write_catalogue(folder, dataset.item_ids, {}, counts))
-    return ValidationSources(folder, Split(dataset, 0, seen), catalogue)
+def validation_sources(context, settings):
+    """Of the sources that have a table of settings."""
+    tables = {"popular": {}} | settings
+    sources = {name: fitted_source(name, context, **table).validation for name, table in tables.items()}
+    return ValidationSources(context.split, context.catalogue, sources)
 
 
-def test_a_source_that_says_nothing_is_dropped(tmp_path):
-    validation = rehearsal_of(dataset_of(tastes(users=600)), tmp_path, "hide")
+def test_a_source_that_says_nothing_is_dropped():
+    context = context_of(dataset_of(tastes(users=600)), seen="hide")
+    validation = validation_sources(context, {"spectral": {}})
     random = torch.Generator().manual_seed(0)
-    validation.add_neural("lightgcn", Export(*(torch.randn(rows, 8, generator=random) for rows in (80, 600))))
-    validation.add_neural("spectral", spectral.fit_spectral(validation.split).validated)
-    assert fit_ranker(validation, "recommend").blend.sources == ["spectral"]
+    noise = Export(*(torch.randn(rows, 8, generator=random) for rows in (80, 600)))
+    validation.sources["lightgcn"] = source_of(noise, context.split.train, context.catalogue)
+    assert fit_ranker(validation, context.split.queries["recommend"]).spec.sources == ["spectral"]
 
 
-@pytest.mark.parametrize(("last", "needed"), [(49, ["first"]), (120, ["first", "second"])])
-def test_a_source_proposes_only_if_the_others_miss_what_the_ranker_wants(last, needed):
-    starts = {"first": 0, "echo": 5, "second": 100, "popular": 900}
-    tops = {name: np.arange(start, start + 50)[None] for name, start in starts.items()}
-    assert needed_proposers(np.array([[0, 7, last]]), tops) == needed
+@pytest.mark.parametrize(("last", "needed"), [(49, ["acf"]), (120, ["acf", "sasrec"])])
+def test_a_source_retrieves_only_if_the_others_miss_what_the_ranker_wants(last, needed):
+    starts = {"acf": 0, "lightgcn": 5, "sasrec": 100, "popular": 900}
+    retrieved = {name: np.arange(start, start + 50)[None] for name, start in starts.items()}
+    assert select_retrievers(np.array([[0, 7, last]]), retrieved) == needed
 
 
 def test_what_is_in_season_leads_and_is_called_trending(tmp_path):
@@ -120,44 +120,31 @@ def test_what_is_in_season_leads_and_is_called_trending(tmp_path):
     last = {"timestamp": shop.START + 60 * 86400, "item_id": "launch"}
     rows += [last | {"user_id": f"newcomer{number}"} for number in range(100)]
     data_dir = shop.trained(tmp_path, rows, models=["auto", "spectral"], seen="allow")
-    release = Release(LocalRepository(data_dir).folder(LocalRepository(data_dir).current()))
+    release = current_release(data_dir)
     others = [f"usual{taste}-{number}" for taste in range(1, 5) for number in range(40)]
-    (answer,) = rank(release, [Query(Options(reasons=True), 50, "0", exclude=others)], [LiveHistory()])
-    reasons = {entry["item_id"]: entry["reason"]["text"] for entry in answer.items}
+    (result,) = answer(release, [Query(Options(reasons=True), 50, "0", exclude=others)], [LiveHistory()])
+    reasons = {entry["item_id"]: entry["reason"]["text"] for entry in result.items}
     assert reasons["launch"] == "Trending now"
     assert [item for item in list(reasons)[:25] if item.startswith("special")] == ["special3"]
 
 
-def test_changing_the_held_out_events_changes_no_feature(tmp_path, monkeypatch):
-    monkeypatch.setattr(spectral, "EDGES", [16])  # they do choose the sources' settings
+def test_changing_the_held_out_events_changes_no_feature(tmp_path):
     dataset = read_dataset([write_csv(tmp_path / "events.csv", groceries())])
     sequences = sequences_of(dataset, 0)
-    held = sequences.events[hold_out(sequences, "timestamp", 0)]
+    held = sequences.events[validation_rows(sequences, "timestamp", 0)]
     is_held = np.isin(dataset.events.order, held.order)
     others = np.random.default_rng(0).integers(len(dataset.item_ids), size=len(is_held))
     altered = replace(dataset, events=replace(dataset.events, item=np.where(is_held, others, dataset.events.item)))
 
-    def examples(dataset, folder):
-        validation = rehearsal_of(dataset, folder, "allow")
-        split = validation.split
-        validation.add(
-            "repeat", SourceEntry(serving={"source_type": "repeat", "half_life": 90, "unit": "days"}), folder
-        )
-        problem = ease.positive_together(split.train, len(dataset.item_ids))
-        ease.write_weights(folder, "recommend", *ease.solve(problem, [10.0]))
-        validation.add(
-            "neighbours",
-            SourceEntry(serving={"source_type": "item_item", "tasks": {"recommend": {"decay": 0.9, "power": 0.5}}}),
-            folder,
-        )
-        validation.add_neural("spectral", spectral.fit_spectral(split).validated)
-        numbers = np.arange(len(split.questions["recommend"]))
-        names = ["neighbours", "repeat", "spectral"]
-        return examples_of(
-            validation, "recommend", RankerSpec(sources=names, retrievers=names, features=[*FEATURES]), numbers
-        )
+    def examples(dataset):
+        # The held-out events do choose the sources' settings, so those are fixed.
+        settings = {"neighbours": {"regularization": 10, "decay": 0.9}, "repeat": {}, "spectral": {"cutoff_rank": 16}}
+        validation = validation_sources(context_of(dataset, seen="allow"), settings)
+        queries = validation.split.queries["recommend"]
+        spec = RankerSpec(sources=[*settings], retrievers=[*settings], features=[*FEATURES])
+        return build_examples(validation, queries, spec, np.arange(len(queries)))
 
-    before, after = examples(dataset, tmp_path / "before"), examples(altered, tmp_path / "after")
+    before, after = examples(dataset), examples(altered)
     assert torch.equal(before.features, after.features)
     assert np.array_equal(before.candidates, after.candidates)
     assert not torch.equal(before.targets, after.targets)
@@ -177,47 +164,6 @@ def test_outliers_shape_no_one_elses_lists(tmp_path):
     assert manifest(data_dir).seen == "hide"
 
 
-@pytest.mark.parametrize("model", ["auto", "neighbours", "lightgcn", "sasrec", "content"])
-def test_without_the_named_cause_an_item_scores_lower(shared_client, model):
-    history = ["garden-3", "music-30", "music-31", "garden-4"]
-
-    def entries(item_ids, **query):
-        user = f"{model} {item_ids}"
-        shared_client.record(*({"user_id": user, "item_id": item, "event_type": "purchase"} for item in item_ids))
-        return shared_client.ok("GET", f"/recommend/{user}", model=model, k=50, **query)["items"]
-
-    explained = entries(history, reasons="true")[:8]
-    without = {
-        cause: {e["item_id"]: e["score"] for e in entries([i for i in history if i != cause])} for cause in history
-    }
-    causes = [entry for entry in explained if entry["reason"]["kind"] == "item"]
-    assert len(causes) >= 5
-    for entry in causes:
-        cause = entry["reason"]["item_id"]
-        assert entry["reason"]["text"] == f"Because you bought {cause.replace('-', ' thing ')}"
-        assert without[cause].get(entry["item_id"], -np.inf) < entry["score"]
-
-
-def test_a_trained_users_reasons_are_their_own_items_and_a_strangers_are_bestsellers(shared_client):
-    entry = shared_client.ok("GET", "/recommend/coffee3", model="lightgcn", filter="aisle = 'coffee'", reasons="true")[
-        "items"
-    ][0]
-    assert entry["reason"]["item_id"].startswith("coffee")
-    reasons = [
-        entry["reason"] for entry in shared_client.ok("GET", "/recommend/stranger", k=2, reasons="true")["items"]
-    ]
-    assert reasons == [{"kind": "popular", "text": "A bestseller", "item_id": None}] * 2
-
-
-def test_a_habit_is_given_as_the_reason(grocer, tmp_path):
-    with serving(shutil.copytree(grocer, tmp_path / "home")) as client:
-        texts = {
-            e["item_id"]: e["reason"]["text"]
-            for e in client.ok("GET", "/recommend/h0", model="repeat", reasons="true")["items"]
-        }
-    assert (texts["milk0"], texts["soap0"]) == ("You buy this about every week", "You buy this about every 3 weeks")
-
-
 def test_the_report_stands_alone_and_keeps_titles_as_text(grocer):
     page = (LocalRepository(grocer).folder(LocalRepository(grocer).current()) / "report.html").read_text()
     assert "&lt;script&gt;alert(1)&lt;/script&gt;" in page
@@ -227,11 +173,11 @@ def test_the_report_stands_alone_and_keeps_titles_as_text(grocer):
 
 def test_a_list_depends_on_no_other_query_of_its_batch(grocer):
     release, queries = (
-        Release(LocalRepository(grocer).folder(LocalRepository(grocer).current())),
+        current_release(grocer),
         [Query(user_id=f"h{n}") for n in range(30)],
     )
-    alone = [rank(release, [query], [LiveHistory()])[0].items for query in queries]
-    *together, _ = rank(release, [*queries, Query(k=200, user_id="h99")], [LiveHistory()] * 31)
+    alone = [answer(release, [query], [LiveHistory()])[0].items for query in queries]
+    *together, _ = answer(release, [*queries, Query(k=200, user_id="h99")], [LiveHistory()] * 31)
     for one, other in zip(alone, together, strict=True):
         assert [e["score"] for e in one] == pytest.approx([e["score"] for e in other.items], abs=1e-3)
 

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from endcap.errors import InputError
 from endcap_cli.check import check
-from endcap_training.config import FITTED
+from endcap_training.sources.registry import SOURCES
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def test_json_is_the_summary_alone(run, write):
 
 def test_it_knows_what_every_model_needs(run, write):
     write("user_id,item_id\n1,A")
-    assert json.loads(run("events.csv", "--json").stdout)["models"].keys() >= set(FITTED)
+    assert json.loads(run("events.csv", "--json").stdout)["models"].keys() >= set(SOURCES)
 
 
 def test_the_report_shows_users_text_as_text(run, write):

@@ -1,19 +1,22 @@
 """`neighbours` and `repeat`."""
 
+from functools import partial
+
 import numpy as np
 import pytest
-import torch
+from scipy import linalg
 
 import shop
-from endcap.pipeline.rank import rank
-from endcap.pipeline.request import LiveHistory, Options, Query
-from endcap.release.release import Release
-from endcap.release.repository import LocalRepository
+from endcap.histories import LiveHistory
+from endcap.pipeline.answer import answer
+from endcap.pipeline.request import Options, Query
 from endcap.sources import sparse_scores
+from endcap_training.data import ridge
 from endcap_training.data.sequences import sequences_of
 from endcap_training.reading import read_dataset
 from endcap_training.sources import ease
 from harness import write_csv
+from logs import context_of, current_release, fitted_source
 
 
 @pytest.fixture(scope="module")
@@ -22,44 +25,54 @@ def sequences(tmp_path_factory):
 
 
 def entries(data_dir, query):
-    return rank(
-        Release(LocalRepository(data_dir).folder(LocalRepository(data_dir).current())), [query], [LiveHistory()]
-    )[0].items
+    return answer(current_release(data_dir), [query], [LiveHistory()])[0].items
 
 
-def test_weights_are_the_ridge_regression_of_each_item_on_the_others(sequences, monkeypatch):
-    monkeypatch.setattr(ease, "KEPT", 205)
-    problem = ease.positive_together(sequences, 205)
-    (weights,) = ease.solve(problem, [2.0])
-    positive = problem.inputs.toarray().astype(float)
+def test_weights_are_the_ridge_regression_of_each_item_on_the_others(sequences):
+    regression = ease.cooccurrence(sequences, 205)
+    (weights,) = ridge.solve(regression, [2.0], max_weights=205)
+    positive = regression.inputs.toarray().astype(float)
     others = positive[:, 1:]
     penalty = np.diag(2 * (np.linalg.norm(others, axis=0) + 1e-3))
-    wanted = np.linalg.solve(others.T @ others + penalty, others.T @ positive[:, 0])
-    assert weights.toarray()[:, 0] == pytest.approx([0, *wanted], abs=1e-5)
+    expected = np.linalg.solve(others.T @ others + penalty, others.T @ positive[:, 0])
+    assert weights.toarray()[:, 0] == pytest.approx([0, *expected], abs=1e-5)
 
 
-@pytest.mark.parametrize("make", [ease.positive_together, lambda *given: ease.what_follows(*given, 0.75)])
-def test_solving_in_blocks_comes_close_to_solving_at_once(sequences, monkeypatch, make):
-    (whole,) = ease.solve(make(sequences, 205), [5.0])
-    for name, value in {"WHOLE": 10, "BLOCK": 25, "SUPPORT": 80}.items():
-        monkeypatch.setattr(ease, name, value)
-    (blocks,) = ease.solve(make(sequences, 205), [5.0])
+@pytest.mark.parametrize("regression", [ease.cooccurrence, partial(ease.transitions, decay=0.75)])
+def test_solving_in_blocks_comes_close_to_solving_at_once(sequences, monkeypatch, regression):
+    (whole,) = ridge.solve(regression(sequences, 205), [5.0], 200)
+    monkeypatch.setattr(ridge, "USUAL_BLOCKS", ridge.Blocks(25, 80, 10, 0))
+    (blocks,) = ridge.solve(regression(sequences, 205), [5.0], 200)
     assert np.corrcoef(whole.toarray().ravel(), blocks.toarray().ravel())[0, 1] > 0.9
 
 
-def test_a_short_budget_is_kept_with_small_blocks_and_the_usual_penalty(tmp_path, monkeypatch):
-    def widths(budget):
-        solved = []
-        monkeypatch.setattr(torch.linalg, "cholesky", lambda gram: solved.append(len(gram)) or cholesky(gram))
-        shop.trained(tmp_path, shop.events(), models=["neighbours"], budget=budget)
-        return solved
+def test_a_short_budget_skips_the_search_and_a_shorter_one_takes_small_blocks(log, monkeypatch):
+    def solved_sizes(seconds):
+        sizes = []
+        monkeypatch.setattr(linalg, "cho_factor", lambda gram, **_: sizes.append(len(gram)) or cho_factor(gram))
+        fitted_source("neighbours", context, seconds)
+        return sizes
 
-    cholesky = torch.linalg.cholesky
-    assert widths(2) == [205] * 4
-    for name, value in {"SMALL_BLOCK": 25, "SMALL_SUPPORT": 80}.items():
-        monkeypatch.setattr(ease, name, value)
-    assert max(widths(2)) == 80
-    assert widths(3) == [205] * 6
+    context = context_of(log(shop.events()))
+    cho_factor = linalg.cho_factor
+    monkeypatch.setattr(ridge, "SMALL_BLOCKS", ridge.Blocks(25, 80, 80, 0))
+    assert solved_sizes(0.5) == [205] * 6
+    assert solved_sizes(0.3) == [205] * 4
+    assert max(solved_sizes(0.2)) == 80
+
+
+def test_one_more_item_never_moves_the_usual_regularization_by_much():
+    values = np.array([ease.usual_regularization(items) for items in range(1, 60_000)])
+    assert (values[0], values[-1]) == (12, 24)
+    assert np.abs(np.diff(values)).max() < 0.001
+
+
+def test_the_settings_that_are_given_are_not_searched(log):
+    settings = {"regularization": 5, "decay": 0.5, "next_decay": 0.3, "weights_per_item": 7}
+    fitted = fitted_source("neighbours", context_of(log(shop.events())), **settings)
+    assert fitted.settings["recommend"] == {"regularization": 5, "decay": 0.5, "power": 0.5}
+    assert [weighting.decay for weighting in fitted.final.serving.tasks.values()] == [0.5, 0.3]
+    assert fitted.final.weights["recommend"].targets.shape == (205, 7)
 
 
 def test_next_item_knows_the_direction_that_recommend_does_not(shop_release):
@@ -76,9 +89,9 @@ def test_next_item_knows_the_direction_that_recommend_does_not(shop_release):
 @pytest.mark.parametrize("model", ["neighbours", "repeat", "auto"])
 def test_a_large_catalogue_is_scored_as_a_small_one_is(shop_release, monkeypatch, model):
     query = Query(Options(model=model, filters=("price > 2",)), 20, "coffee3", exclude=["coffee-22"])
-    monkeypatch.setattr(sparse_scores, "DENSE_FROM", 10**6)
+    monkeypatch.setattr(sparse_scores, "MAX_CELLS_PER_ENTRY", 10**6)
     dense = entries(shop_release, query)
-    monkeypatch.setattr(sparse_scores, "DENSE_FROM", 0)
+    monkeypatch.setattr(sparse_scores, "MAX_CELLS_PER_ENTRY", 0)
     assert entries(shop_release, query) == [pytest.approx(entry, abs=1e-4) for entry in dense]
 
 
@@ -89,3 +102,6 @@ def test_repeat_goes_by_count_and_recency(tmp_path):
     ]
     shown = entries(shop.trained(tmp_path, rows, models=["repeat"]), Query(Options(model="repeat"), user_id="u"))
     assert [entry["item_id"] for entry in shown] == ["often", "lately", "often long ago", "long ago"]
+    settings = {"repeat": {"half_life_days": 2}}
+    data_dir = shop.trained(tmp_path, rows, models=["repeat"], settings=settings)
+    assert entries(data_dir, Query(Options(model="repeat"), user_id="u"))[0]["item_id"] == "lately"

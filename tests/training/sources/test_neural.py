@@ -6,22 +6,23 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from rich.progress import Progress
 
 from endcap.errors import InputError
 from endcap_models.export import Export
 from endcap_models.lightgcn import LightGCN, LightGCNConfig
 from endcap_models.registry import MODELS
+from endcap_training import budget
 from endcap_training.budget import Budget
 from endcap_training.config import TrainConfig
 from endcap_training.jobs.build import build_release
 from endcap_training.neural import tuning
+from endcap_training.neural.early_stopping import ValidationTensors
+from endcap_training.neural.seeding import CPU
 from endcap_training.neural.tensors import Tensors
 from endcap_training.neural.trainer import Trainer
-from endcap_training.sources.missing_data import missing_data
-from endcap_training.sources.neural import fit_models
+from endcap_training.sources.registry import missing_data
 from endcap_training.validation.splits import Split
-from logs import dataset_of, fitted, log_of, model_of, tastes, user_vectors
+from logs import catalogue_of, context_of, dataset_of, fitted, fitted_source, log_of, model_of, tastes, user_vectors
 
 ODD_LOGS = {
     "one event": dataset_of([[0]]),
@@ -39,28 +40,31 @@ def models_for(dataset):
 def test_beats_bestsellers_on_the_same_events_and_repeats_under_a_seed(name):
     dataset = dataset_of(tastes(), "timestamp")
     first, again, other = (fitted(name, dataset, seed, epochs=8) for seed in (1, 1, 2))
-    split = Tensors(Split(dataset, 1))
-    bestsellers = Export(split.training.counts[:, None].float(), torch.ones(dataset.actors, 1))
-    for task in ("recommend", "next_item"):
-        assert split.validation[task].ndcg(first.validated, 10) > 1.5 * split.validation[task].ndcg(bestsellers, 10) > 0
-    assert first.export.items.equal(again.export.items)
-    assert not first.export.items.equal(other.export.items)
+    tensors = Tensors(Split(dataset, 1))
+    bestsellers = Export(tensors.train.counts[:, None].float(), torch.ones(dataset.actors, 1))
+    for queries in tensors.split.queries.values():
+        held_out = ValidationTensors(queries, catalogue_of(dataset), CPU)
+        assert held_out.ndcg(first.validation, 10) > 1.5 * held_out.ndcg(bestsellers, 10) > 0
+    assert first.final.items.equal(again.final.items)
+    assert not first.final.items.equal(other.final.items)
     assert json.loads(json.dumps(first.settings))["epochs"] == 8
 
 
 @pytest.mark.parametrize("case", ODD_LOGS)
 def test_an_odd_log_gives_finite_vectors(case):
     for name in models_for(ODD_LOGS[case]):
-        export = fitted(name, ODD_LOGS[case], epochs=3).export
-        assert all(part.isfinite().all() for part in (export.items, export.users, export.fold) if part is not None)
+        export = fitted(name, ODD_LOGS[case], epochs=3).final
+        assert all(
+            part.isfinite().all() for part in (export.items, export.users, export.fold_in_vectors) if part is not None
+        )
 
 
 def test_a_log_too_small_to_validate_is_learnt_without_scores():
     histories = tastes(users=60)
     result = fitted("lightgcn", dataset_of(histories))
-    best = (user_vectors(result.export, log_of(histories)) @ result.export.items.T).topk(10).indices
+    best = (user_vectors(result.final, log_of(histories)) @ result.final.items.T).topk(10).indices
     assert (best // 20 == torch.arange(60)[:, None] % 4).float().mean() > 0.95
-    assert result.validated is None
+    assert result.validation is None
 
 
 def test_a_model_is_offered_only_what_it_needs():
@@ -73,8 +77,8 @@ def test_a_model_is_offered_only_what_it_needs():
 def test_held_out_events_reach_the_final_model():
     dataset = dataset_of([[*history, 80] for history in tastes()])
     split = Tensors(Split(dataset, 0))
-    assert split.training.counts[80] == 100
-    lengths = fitted("lightgcn", dataset, epochs=2, popularity=1).export.items.norm(dim=1)
+    assert split.train.counts[80] == 100
+    lengths = fitted("lightgcn", dataset, epochs=2, popularity=1).final.items.norm(dim=1)
     assert lengths[80] == pytest.approx(200)
 
 
@@ -88,26 +92,33 @@ def test_stops_when_the_score_stalls_and_keeps_the_best_weights():
 
 @pytest.mark.parametrize(("best", "seconds", "found"), [(0.128, 99, 0.128), (0.25, 99, 0.25), (0.128, 0, 0.2)])
 def test_a_search_follows_the_score_while_there_is_time(best, seconds, found):
-    def explored(config):
+    def fit(config):
         curve = [{"score": 1 - abs(config.temperature - best)}]
         return SimpleNamespace(model=SimpleNamespace(config=config), curve=curve, start=time.monotonic())
 
-    config = tuning.hill_climb(
-        explored, LightGCNConfig(), LightGCN.search_steps, time.monotonic() + seconds
-    ).model.config
+    config = tuning.hill_climb(fit, LightGCNConfig(), LightGCN.search_steps, time.monotonic() + seconds).model.config
     assert (config.temperature, config.embedding_size) == (found, 64)
 
 
 def test_a_search_stays_put_where_nothing_is_found():
-    def explored(config):
+    def fit(config):
         return SimpleNamespace(model=SimpleNamespace(config=config), curve=[{"score": 0}], start=time.monotonic())
 
-    assert (
-        tuning.hill_climb(explored, LightGCNConfig(), LightGCN.search_steps, math.inf).model.config == LightGCNConfig()
-    )
+    assert tuning.hill_climb(fit, LightGCNConfig(), LightGCN.search_steps, math.inf).model.config == LightGCNConfig()
 
 
-def test_the_models_share_one_budget(monkeypatch):
+def test_the_time_that_a_network_leaves_goes_to_those_after_it(monkeypatch):
+    clock = SimpleNamespace(now=0)
+    monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: clock.now, process_time=lambda: clock.now))
+    shared = Budget(TrainConfig(["lightgcn", "acf", "sasrec"], budget=110), events=1000)
+    clock.now = 1
+    assert shared.for_next_source(["lightgcn", "acf", "sasrec"]) == (110 - 1 - 3 * 3) * 2 / 5
+    clock.now = 14
+    assert shared.for_next_source(["acf", "sasrec"]) == (110 - 14 - 2 * 3) / 3
+
+
+@pytest.mark.parametrize("early_stopping", [True, False])
+def test_a_network_keeps_to_its_time(monkeypatch, early_stopping):
     clock = SimpleNamespace(now=0)
     step = Trainer.step
 
@@ -118,11 +129,8 @@ def test_the_models_share_one_budget(monkeypatch):
     monkeypatch.setattr(Trainer, "step", step_a_second)
     for module in ("sources.neural", "neural.trainer"):
         monkeypatch.setattr(f"endcap_training.{module}.time", SimpleNamespace(monotonic=lambda: clock.now))
-    settings = {"lightgcn": {"epochs": 3}, "sasrec": {"early_stopping": False}}
-    results = fit_models(
-        Split(dataset_of(tastes()), 0), MODELS, budget=64, settings=settings, progress=Progress(disable=True)
-    )
-    assert [result.seconds for result in results.values()] == [4, 12, 12, 12, 24]
+    fitted_source("acf", context_of(dataset_of(tastes())), seconds=12, early_stopping=early_stopping)
+    assert clock.now == 12
 
 
 def test_a_budget_that_has_run_out_still_gives_a_scored_model():
@@ -148,29 +156,36 @@ def test_stops_on_a_loss_that_is_not_finite(monkeypatch):
 )
 def test_a_wrong_setting_is_named(name, settings, words):
     with pytest.raises(InputError, match=f"settings of {name}.*{words}"):
-        fitted(name, dataset_of([[0, 1]]), **settings)
+        TrainConfig(settings={name: settings})
 
 
 @pytest.mark.parametrize(
-    ("settings", "words"), [({"neighbours": {"penalty": 5}}, "neighbours has no settings"), ({"acf": 3}, "a table")]
+    ("fields", "words"),
+    [
+        ({"settings": {"auto": {"decay": 1}}}, "auto has no settings"),
+        ({"settings": {"acf": 3}}, "a table"),
+        ({"settings": {"neighbours": {"decay": 2}}}, "settings of neighbours.*decay"),
+        ({"models": ["bert"]}, "no model 'bert'"),
+        ({"seed": -1}, "seed"),
+        ({"device": "tpu"}, "device"),
+        ({"seen": "show"}, "seen"),
+    ],
 )
-def test_a_setting_that_nothing_would_read_is_refused(settings, words):
+def test_a_wrong_config_is_refused_at_once(fields, words):
     with pytest.raises(InputError, match=words):
-        TrainConfig(settings=settings)
+        TrainConfig(**fields)
 
 
 @pytest.mark.parametrize(
-    ("seconds", "wanted"), [(6, []), (10, ["lightgcn"]), (25, ["lightgcn", "sasrec", "autoencoder"]), (40, MODELS)]
+    ("seconds", "expected"), [(6, []), (10, ["lightgcn"]), (25, ["lightgcn", "sasrec", "autoencoder"]), (40, MODELS)]
 )
-def test_a_short_budget_pays_for_fewer_networks(seconds, wanted):
-    assert set(Budget(TrainConfig(budget=seconds), events=1000).affordable(list(MODELS))) == set(wanted)
+def test_a_short_budget_pays_for_fewer_networks(seconds, expected):
+    assert set(Budget(TrainConfig(budget=seconds), events=1000).affordable(list(MODELS))) == set(expected)
 
 
-@pytest.mark.parametrize(("models", "wanted"), [(["auto"], set()), (["auto", "lightgcn"], {"lightgcn"})])
-def test_only_a_network_that_was_not_named_is_left_out_for_want_of_time(tmp_path, caplog, models, wanted):
-    made = build_release(
-        tmp_path, dataset_of(tastes(users=40)), TrainConfig(models, budget=0.01), Progress(disable=True)
-    )
-    assert made.sources.keys() & MODELS == wanted
-    assert made.defaults["recommend"] == [*(wanted or ["neighbours"]), "popular"]
-    assert ("no time for lightgcn, autoencoder" in caplog.text) == (not wanted)
+@pytest.mark.parametrize(("models", "expected"), [(["auto"], set()), (["auto", "lightgcn"], {"lightgcn"})])
+def test_only_a_network_that_was_not_named_is_left_out_for_want_of_time(tmp_path, caplog, models, expected):
+    made = build_release(tmp_path, dataset_of(tastes(users=40)), TrainConfig(models, budget=0.01))
+    assert made.sources.keys() & MODELS == expected
+    assert made.fallback_chains["recommend"] == [*(expected or ["neighbours"]), "popular"]
+    assert ("no time for lightgcn, autoencoder" in caplog.text) == (not expected)

@@ -1,12 +1,10 @@
-"""From a dataset to a release's folder."""
+"""From a dataset to a release's folder: split the log, fit each source, fit the rankers, and write the report."""
 
 import logging
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from rich.progress import Progress
@@ -14,27 +12,26 @@ from rich.progress import Progress
 from endcap.catalogue.catalogue import Catalogue, write_catalogue
 from endcap.errors import InputError
 from endcap.events.changes import CHANGES, Changes
-from endcap.manifest import ContentServing, Manifest, RankerServing, RepeatServing, SourceEntry
-from endcap.pipeline.request import TaskName
+from endcap.manifest import AUTO, Manifest, SourceEntry
+from endcap.pipeline.tasks import TASKS
+from endcap.release.interactions import HISTORY
 from endcap.release.repository import new_release_id
-from endcap_models.registry import MODELS
+from endcap.sources import source_folder
+from endcap.sources.base import Source
 from endcap_training.budget import Budget
 from endcap_training.config import TrainConfig
 from endcap_training.data.dataset import Dataset
 from endcap_training.data.matrices import positive_matrix
 from endcap_training.item_sets.fit import write_item_sets
-from endcap_training.ranker.fit import write_rankers
+from endcap_training.neural.device import choose_device
+from endcap_training.neural.seeding import seeded
+from endcap_training.ranker.fit import save_rankers
+from endcap_training.ranker.model_selection import ModelSelection, select_models
+from endcap_training.ranker.validation_sources import ValidationSources
 from endcap_training.report.page import write_report
-from endcap_training.retraining.previous_data import write_history
-from endcap_training.sources.ease_tuning import write_neighbours
-from endcap_training.sources.embedding_export import write_neural
-from endcap_training.sources.missing_data import missing_data
-from endcap_training.sources.neural import Fitted, fit_models
-from endcap_training.sources.popularity import write_popular, write_trending
-from endcap_training.sources.spectral import fit_spectral
-from endcap_training.validation.model_selection import ModelSelection, select_models
-from endcap_training.validation.sources import ValidationSources
-from endcap_training.validation.splits import TRAINED_TASKS, Split
+from endcap_training.sources.base import Curve, FitContext
+from endcap_training.sources.registry import ITEM_SETS, SOURCES, missing_data
+from endcap_training.validation.splits import Split
 
 log = logging.getLogger("endcap")
 
@@ -43,47 +40,34 @@ def build_release(
     folder: Path,
     dataset: Dataset,
     config: TrainConfig,
-    progress: Progress,
+    progress: Progress | None = None,
     changes: Changes | None = None,
     items_saved: float = 0,
 ) -> Manifest:
-    """Fit the plan's models and write everything but the manifest, which `LocalRepository.publish` adds."""
-    now, budget = time.time(), Budget(config, len(dataset.events))
-    split = Split(dataset, config.seed, config.seen, budget.questions)
-    personal = config.personal(missing_data(replace(dataset, events=split.sequences.events)))
+    """Write everything but the manifest, which the repository adds when it publishes the folder."""
+    now = time.time()
+    progress = progress or Progress(disable=True)
+    budget = Budget(config, len(dataset.events))
+    choose_device(config.device)  # so that a device that can't be used is refused before any work
+    split = Split(dataset, config.seed, config.seen, budget.max_queries)
+    candidates = config.personalised_models(missing_data(replace(dataset, events=split.full.sequences.events)))
+
     (changes or Changes()).write(folder / CHANGES)
     counts = np.bincount(positive_matrix(dataset).indices, minlength=len(dataset.item_ids))
     attributes = write_catalogue(folder, dataset.item_ids, dataset.attributes, counts)
-    write_history(folder / "history", dataset)
-    sources = _free_sources(folder, dataset, config, now)
-    budget.prepared()
-    if "ex3" in config.named:
-        seconds = budget.for_item_sets(alone=not personal)
-        sources |= write_item_sets(folder, dataset, config.settings.get("ex3", {}), config.seed, seconds, progress)
-        if config.models and "ex3" not in sources:
-            raise InputError("ex3 needs something that relates items: attributes, links, or users with several items.")
+    dataset.stored_history().write(folder / HISTORY)
+    context = FitContext(split, Catalogue(folder, attributes), now, progress, config.device, search=AUTO in candidates)
+    with seeded(config.seed):
+        sources = SourceFitter(folder, context, config, budget)
+        sources.fit_all(candidates)
+        bar = progress.add_task("ranking", total=1)
+        validation = ValidationSources(split, context.catalogue, sources.validation)
+        selections = select_models(validation, candidates) if candidates else {}
+        rankers = {task: each.ranker for task, each in selections.items() if each.ranker}
+        if rankers:
+            sources.entries[AUTO] = SourceEntry(serving=save_rankers(source_folder(folder, AUTO), rankers, split))
+        progress.advance(bar)
 
-    with TemporaryDirectory(prefix="endcap-") as scratch:
-        validation = ValidationSources(Path(scratch), split, Catalogue(folder, attributes))
-        for name in ("content", "repeat"):
-            if name in sources:
-                validation.add(name, sources[name], folder / "sources" / name)
-        if "neighbours" in personal:
-            with _step(progress, "neighbours"):
-                sources["neighbours"] = write_neighbours(
-                    folder / "sources/neighbours", validation, budget.for_neighbours
-                )
-        fitted = _fitted(split, config, personal, budget, progress)
-        for name in progress.track(fitted, description="exporting") if fitted else ():
-            sources[name] = write_neural(folder / "sources" / name, dataset, fitted[name])
-            if validated := fitted[name].validated:
-                validation.add_neural(name, validated)
-        with _step(progress, "ranking"):
-            selections = select_models(validation, personal) if personal else {}
-
-    if rankers := {task: each.ranker for task, each in selections.items() if each.ranker}:
-        write_rankers(folder / "sources/auto", rankers, split)
-        sources["auto"] = SourceEntry(serving=RankerServing(tasks={task: each.blend for task, each in rankers.items()}))
     manifest = Manifest(
         id=new_release_id(),
         created=now,
@@ -96,82 +80,108 @@ def build_release(
         seen=split.seen,
         attributes=attributes,
         items_saved=min(items_saved, now),
-        sources={name: _scored(entry, name, selections) for name, entry in sources.items()},
-        fallback_chains=_defaults(sources, personal, selections),
+        sources={name: _with_scores(entry, name, selections) for name, entry in sources.entries.items()},
+        fallback_chains={
+            name: task.fallback_chain(sources.entries, _best_model(name, selections, candidates, sources.entries))
+            for name, task in TASKS.items()
+        },
         gains={task: each.gains() for task, each in selections.items()},
         columns=dataset.columns,
         summary=dataset.summary,
     )
-    write_report(folder, manifest, dataset, counts, selections, {name: each.curve for name, each in fitted.items()})
+    write_report(folder, manifest, dataset, counts, selections, sources.curves)
     return manifest
 
 
-def _free_sources(folder: Path, dataset: Dataset, config: TrainConfig, now: float) -> dict[str, SourceEntry]:
-    sources = {
-        "popular": write_popular(folder / "sources/popular", dataset),
-        "trending": write_trending(folder / "sources/trending", dataset, now),
-        "repeat": SourceEntry(
-            serving=RepeatServing(half_life=90, unit="days")
-            if dataset.ordering == "timestamp"
-            else RepeatServing(half_life=20, unit="baskets")
-        ),
-    }
-    if (folder / "likeness").exists():
-        sources["content"] = SourceEntry(serving=ContentServing(window=100, decay=0.97))
-    elif "content" in config.named:
-        raise InputError("content needs items with attributes. Give a catalogue with --items.")
-    return sources
+class SourceFitter:
+    """Saves each source as soon as it is fitted, and keeps only its validation form in memory."""
 
+    def __init__(self, folder: Path, context: FitContext, config: TrainConfig, budget: Budget) -> None:
+        self._folder = folder
+        self._context = context
+        self._config = config
+        self._budget = budget
+        self.entries: dict[str, SourceEntry] = {}
+        self.validation: dict[str, Source] = {}
+        self.curves: dict[str, Curve] = {}
 
-def _fitted(
-    split: Split, config: TrainConfig, personal: Sequence[str], budget: Budget, progress: Progress
-) -> dict[str, Fitted]:
-    """The sources that turn a history into a vector."""
-    fitted = {}
-    if "spectral" in personal:
-        with _step(progress, "spectral"):
-            fitted["spectral"] = fit_spectral(split)
-    possible = [name for name in personal if name in MODELS]
-    names = [name for name in possible if name in config.named] or budget.affordable(possible)
-    if left_out := [name for name in possible if name not in names]:
-        log.warning(
-            "The budget leaves no time for %s. Raise --budget, or say in --models what to fit.", ", ".join(left_out)
+    def fit_all(self, candidates: Sequence[str]) -> None:
+        """The networks come last, since they can use whatever time is left."""
+        self._fit([name for name, trainer in SOURCES.items() if trainer.always_fitted])
+        self._budget.end_preparation()
+        if ITEM_SETS in self._config.named:
+            self._fit_item_sets(alone=not candidates)
+        costly = [name for name, trainer in SOURCES.items() if name in candidates and not trainer.always_fitted]
+        self._fit([name for name in costly if not SOURCES[name].time_share])
+        self._fit(self._affordable([name for name in costly if SOURCES[name].time_share]))
+        self._context.cache.clear()  # a large log's tensors take gigabytes
+
+    def _fit(self, names: Sequence[str]) -> None:
+        for index, name in enumerate(names):
+            trainer = SOURCES[name]
+            started = time.monotonic()
+            bar = self._context.progress.add_task(name, total=None)
+            config = trainer.configure(self._config.settings.get(name, {}))
+            fitted = trainer.fit(self._context, config, self._budget.for_next_source(names[index:]))
+            seconds = time.monotonic() - started
+            if fitted:
+                fitted.final.save(source_folder(self._folder, name))
+                self.entries[name] = SourceEntry(
+                    serving=fitted.final.serving,
+                    settings=dict(fitted.settings),
+                    seconds=seconds,
+                    epoch_seconds=_epoch_seconds(fitted.curve),
+                )
+                self.curves[name] = fitted.curve
+                if fitted.validation:
+                    self.validation[name] = fitted.validation
+            elif name in self._config.named:
+                raise InputError(f"{name} can't be trained on this data: it finds nothing to tell the items apart by.")
+            self._context.progress.remove_task(bar)
+            del fitted  # before the next one takes as much memory again
+
+    def _fit_item_sets(self, alone: bool) -> None:
+        config = self._config
+        self.entries |= write_item_sets(
+            self._folder,
+            self._context.split.dataset,
+            config.settings.get(ITEM_SETS, {}),
+            config.seed,
+            self._budget.for_item_sets(alone),
+            self._context.progress,
         )
-    if names:
-        seconds, search = budget.for_networks(len(names)), "auto" in personal
-        fitted |= fit_models(split, names, budget=seconds, settings=config.settings, progress=progress, search=search)
-    return fitted
+        if config.models and ITEM_SETS not in self.entries:
+            raise InputError(
+                f"{ITEM_SETS} needs something that relates items: attributes, links, or users with several items."
+            )
+
+    def _affordable(self, networks: list[str]) -> list[str]:
+        """Networks that were asked for by name are fitted, however short the time."""
+        kept = [name for name in networks if name in self._config.named] or self._budget.affordable(networks)
+        left_out = ", ".join(name for name in networks if name not in kept)
+        if left_out:
+            log.warning("The budget leaves no time for %s. Raise --budget, or say in --models what to fit.", left_out)
+        return kept
 
 
-@contextmanager
-def _step(progress: Progress, name: str) -> Iterator[None]:
-    bar = progress.add_task(name, total=1)
-    yield
-    progress.advance(bar)
+def _epoch_seconds(curve: Curve) -> float | None:
+    """As of the last validation, if there was one, since the refit's epochs are longer."""
+    points = [point for point in curve if "score" in point] or curve
+    return points[-1]["seconds"] / points[-1]["epoch"] if points else None
 
 
-def _scored(entry: SourceEntry, name: str, selections: Mapping[TaskName, ModelSelection]) -> SourceEntry:
+def _with_scores(entry: SourceEntry, name: str, selections: Mapping[str, ModelSelection]) -> SourceEntry:
     scores = {task: each.score(name) for task, each in selections.items() if name in each.lists}
     return entry.model_copy(update={"scores": scores})
 
 
-def _defaults(
-    sources: Mapping[str, SourceEntry], personal: Sequence[str], selections: Mapping[TaskName, ModelSelection]
-) -> dict[str, list[str]]:
-    """The winner on the held-out events answers. Without one, a model that was made for the route does."""
-
-    def chain(task: TaskName) -> list[str]:
-        if task in selections and selections[task].winner != "popular":
-            return [selections[task].winner, "popular"]
-        usable = [name for name in (*personal, "content") if name in sources and name != "auto"]
-        usable.sort(key=lambda name: (name not in MODELS or MODELS[name].task != task, name != "neighbours"))
-        return [*usable[:1], "popular"]
-
-    alike = [name for name in ("ex3", "content") if name in sources]
-    return {
-        **{task: chain(task) for task in TRAINED_TASKS},
-        "trending": ["trending"],
-        "explain": alike,
-        "similar": [*alike, "popular"] if alike else chain("similar"),
-        "bought_together": [name for name in ("together", "popular") if name in sources],
-    }
+def _best_model(
+    task: str, selections: Mapping[str, ModelSelection], candidates: Sequence[str], fitted: Collection[str]
+) -> str | None:
+    """The best on the held-out events. Without any, a model that was made for the task, or else the first candidate."""
+    if task in selections and selections[task].best:
+        return selections[task].best
+    # With no candidate at all, a source that needs no events is still better than bestsellers.
+    others = [name for name, trainer in SOURCES.items() if trainer.is_personalised and not trainer.only_repeats]
+    usable = [name for name in (*candidates, *others) if name in SOURCES and name in fitted]
+    return min(usable, key=lambda name: SOURCES[name].task != task, default=None)

@@ -2,86 +2,70 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from dataclasses import replace
 
 from rich.progress import Progress
 
 from endcap.arrays import Ints
 from endcap.errors import InputError
-from endcap.manifest import Seen
-from endcap.pipeline.request import Options, TaskName
+from endcap.manifest import AUTO
+from endcap.pipeline.request import Options
+from endcap.pipeline.tasks import TASKS
+from endcap.release.checksums import write_checksums
 from endcap.release.release import Release
-from endcap.release.repository import LocalRepository
+from endcap.scratch import scratch_folder
 from endcap_training.config import TrainConfig
 from endcap_training.data.dataset import Dataset
 from endcap_training.data.sequences import sequences_of, usual_seen
 from endcap_training.jobs import memory
 from endcap_training.jobs.build import build_release
+from endcap_training.report.evaluation import Evaluation, ModelResult
+from endcap_training.sources.registry import ITEM_SETS, SOURCES
 from endcap_training.validation import metrics
-from endcap_training.validation.holdout import Holdout
-from endcap_training.validation.holdout_queries import HoldoutQueries
 from endcap_training.validation.metrics import Estimate
-
-BASELINES = {"popular": "recent bestsellers", "repeat": "buy-again"}
-
-
-@dataclass(frozen=True)
-class Result:
-    metrics: dict[str, Estimate]
-    ndcg_gain: dict[str, Estimate]  # over each baseline, user by user
-    epoch_seconds: float | None
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    split: str
-    route: TaskName
-    k: int
-    seed: int
-    seen: Seen
-    train_events: int
-    test_events: int
-    items: int
-    users: int  # who were scored, guests included
-    left_out: dict[str, int]
-    unknown_share: float  # of the right answers, those that the release has never heard of
-    memory_of: str
-    megabytes: float
-    models: dict[str, Result]
+from endcap_training.validation.queries import EvalQueries
+from endcap_training.validation.scoring import release_lists
+from endcap_training.validation.splits import Holdout
 
 
 @contextmanager
-def trial_release(dataset: Dataset, config: TrainConfig, progress: Progress) -> Iterator[Release]:
-    with TemporaryDirectory(prefix="endcap-") as folder:
-        repository = LocalRepository(Path(folder))
-        with repository.drafting() as draft:
-            repository.publish(draft, build_release(draft, dataset, config, progress))
-        yield Release(repository.folder(repository.require_current()))
+def trial_release(dataset: Dataset, config: TrainConfig, progress: Progress | None = None) -> Iterator[Release]:
+    with scratch_folder() as scratch:
+        folder = scratch / "release"
+        folder.mkdir()
+        write_checksums(folder, build_release(folder, dataset, config, progress))
+        yield Release(folder)
 
 
-def evaluate(holdout: Holdout, config: TrainConfig, k: int, progress: Progress) -> Evaluation:
-    if "ex3" in (config.models or ()):
-        raise InputError("ex3 finds alternatives to an item, which held-out events can't score. Leave it out.")
+def evaluate(holdout: Holdout, config: TrainConfig, k: int, progress: Progress | None = None) -> Evaluation:
+    if ITEM_SETS in (config.models or ()):
+        raise InputError(f"{ITEM_SETS} finds alternatives to an item, which held-out events can't score. Leave it out.")
+    progress = progress or Progress(disable=True)
     train = holdout.train
     seen = config.seen or usual_seen(sequences_of(train, config.seed))
-    exam = HoldoutQueries(holdout, seen)  # before training, so that a split with nothing to ask fails at once
-    with trial_release(train, replace(config, models=config.models or ["auto"], seen=seen), progress) as release:
+    queries = holdout.queries(seen)  # before training, so that a split with nothing to ask fails at once
+    baselines = [name for name in TASKS[holdout.task].baselines if seen == "allow" or not SOURCES[name].only_repeats]
+
+    with trial_release(train, replace(config, models=config.models or [AUTO], seen=seen), progress) as release:
         memory_of, megabytes = memory.peak_memory()
-        names = _contenders(release, config, seen)
-        ranking = progress.track(names, description="ranking")
-        lists = {name: exam.lists(release, Options(model=name), k) for name in ranking}
-        counts = release.catalogue.counts
-        epochs = {name: entry.epoch_seconds for name, entry in release.manifest.sources.items() if entry.epoch_seconds}
-        ndcg = {name: metrics.accuracy(lists[name], exam.rows, exam.items)["ndcg"] for name in names}
-        results = {}
-        for name in names:
-            scores = measure(exam, lists[name], counts)
-            if name in epochs:
-                scores["crru"] = _crru(scores, counts, megabytes, epochs[name])
-            gains = {base: Estimate.of(ndcg[name] - ndcg[base]) for base in BASELINES if base in names and base != name}
-            results[name] = Result(scores, gains, epochs.get(name))
+        asked = config.models or [name for name in release.manifest.models if name not in TASKS[holdout.task].baselines]
+        names = [name for name in dict.fromkeys([*asked, *baselines]) if name == AUTO or name in release.sources]
+        lists = {
+            name: release_lists(release, queries, Options(model=name), k, holdout.excluded)
+            for name in progress.track(names, description="scoring")
+        }
+        counts = release.catalogue.counts.copy()
+        entries = release.manifest.sources
+
+    ndcg = {name: queries.ndcg(lists[name]) for name in names}
+    results = {}
+    for name in names:
+        scores = measure(queries, lists[name], counts)
+        epoch_seconds = entries[name].epoch_seconds if name in entries else None
+        if epoch_seconds:
+            scores["crru"] = _crru(scores, counts, megabytes, epoch_seconds)
+        gains = {baseline: Estimate.of(ndcg[name] - ndcg[baseline]) for baseline in baselines if baseline != name}
+        results[name] = ModelResult(scores, gains, epoch_seconds)
     return Evaluation(
         split=holdout.name,
         route=holdout.task,
@@ -91,37 +75,29 @@ def evaluate(holdout: Holdout, config: TrainConfig, k: int, progress: Progress) 
         train_events=len(train.events),
         test_events=len(holdout.test),
         items=len(train.item_ids),
-        users=len(exam.actors),
-        left_out=exam.left_out,
-        unknown_share=float((exam.items >= len(train.item_ids)).mean()),
+        users=len(queries),
+        left_out=queries.left_out,
+        unknown_share=float((queries.target_items >= len(train.item_ids)).mean()),
         memory_of=memory_of,
         megabytes=megabytes,
         models=results,
     )
 
 
-def measure(exam: HoldoutQueries, lists: Ints, counts: Ints) -> dict[str, Estimate]:
-    """Every metric but CRRU. `counts` are of the people who liked each item in training."""
-    return {name: Estimate.of(values) for name, values in metrics.accuracy(lists, exam.rows, exam.items).items()} | {
+def measure(queries: EvalQueries, lists: Ints, counts: Ints) -> dict[str, Estimate]:
+    """Every metric but CRRU. `counts` are of the actors who have each item among their positives in training."""
+    accuracy = metrics.accuracy(lists, queries.target_rows, queries.target_items)
+    return {name: Estimate.of(values) for name, values in accuracy.items()} | {
         "coverage": metrics.coverage(lists, len(counts)),
         "average_popularity": metrics.average_popularity(lists, counts),
         "personalization": metrics.personalization(lists),
     }
 
 
-def _contenders(release: Release, config: TrainConfig, seen: Seen) -> list[str]:
-    asked = config.models or [name for name in release.manifest.models if name not in BASELINES]
-    # With seen items hidden, buy-again has nothing to offer.
-    baselines = BASELINES if seen == "allow" else ["popular"]
-    return [name for name in dict.fromkeys([*asked, *baselines]) if name == "auto" or name in release.sources]
-
-
 def _crru(scores: dict[str, Estimate], counts: Ints, megabytes: float, epoch_seconds: float) -> Estimate:
+    # Rounding can take a mean past its bound.
     rates = {name: min(scores[name].mean, 1) for name in ("ndcg", "recall", "hit_rate", "personalization")}
     top_count = float(counts.max())
-    popularity = min(scores["average_popularity"].mean, top_count)  # rounding can take a mean past its bound
-    return Estimate(
-        metrics.crru(
-            **rates, popularity=popularity, top_count=top_count, megabytes=megabytes, epoch_seconds=epoch_seconds
-        )
-    )
+    popularity = min(scores["average_popularity"].mean, top_count)
+    costs = {"megabytes": megabytes, "epoch_seconds": epoch_seconds}
+    return Estimate(metrics.crru(**rates, **costs, popularity=popularity, top_count=top_count))

@@ -1,86 +1,110 @@
-"""Scores an `Export` on held-out events, building each query as serving would."""
+"""Scores an `Export` on held-out queries, quickly enough to do so after every epoch.
 
-from dataclasses import dataclass
+It does in torch, on the training's device, what the engine's `EmbeddingSource` does. A test holds the two together.
+"""
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from endcap.arrays import Ints
+from endcap.arrays import Ints, pair_key, split_pair
+from endcap.catalogue.catalogue import Catalogue
+from endcap.sources.embedding import distinct_positives
 from endcap_models.common.head_items import Head
 from endcap_models.export import Export
 from endcap_models.interactions import Ragged
+from endcap_training.validation import metrics
 from endcap_training.validation.queries import EvalQueries
 
-SCORES_AT_ONCE = 2**23
+DEPTH = 50  # NDCG this deep is steadier than NDCG@10
 MAX_QUERIES = 5000  # enough to tell two checkpoints apart
+MAX_SCORES = 2**23  # in memory at once
 
 
-@dataclass(frozen=True)
 class ValidationTensors:
-    """Questions as tensors, quick enough to ask after every epoch. One row a query."""
+    """A sample of the real queries. With a `head`, items outside it are left out, as they are of its training."""
 
-    actor: Tensor
-    history: Ragged  # the liked items before it, oldest first
-    positive: Ragged  # the same, each once
-    hidden: Ragged  # the items that it may not be answered with
-    wanted: Ragged
+    def __init__(
+        self, queries: EvalQueries, catalogue: Catalogue, device: torch.device, head: Head | None = None
+    ) -> None:
+        self._device = device
+        self._count = min(MAX_QUERIES, int(np.count_nonzero(~queries.is_simulated_session)))
+        item_rows = head.item_rows.cpu().numpy() if head else np.arange(catalogue.released)
+        histories = queries.histories(catalogue, np.arange(self._count), item_rows)
+        self._histories = histories
+        self._recent: dict[tuple[int, bool], Tensor] = {}
 
-    def within(self, core: Head) -> "ValidationTensors":
-        return ValidationTensors(
-            core.user_rows[self.actor], *map(core.inside, (self.history, self.positive, self.hidden, self.wanted))
-        )
+        users = self._tensor(histories.users)
+        self._users = torch.where(users >= 0, head.user_rows[users], -1) if head else users
+        is_hidden = queries.hides(histories.rows, histories.events)
+        self._hidden = self._ragged(histories.rows[is_hidden], histories.events["item"][is_hidden])
 
-    def vectors(self, export: Export, rows: Tensor) -> Tensor:
+        # Serving folds in each trained item once with a weight of 1, and the live ones with their own weights.
+        is_trained = (histories.events["weight"] > 0) & (histories.events["live"] == 0)
+        pairs = pair_key(histories.rows, histories.events["item"])
+        trained_rows, trained_items = split_pair(np.unique(pairs[is_trained]))
+        live = distinct_positives(histories.positive_live)
+        rows = np.append(trained_rows, live.rows)
+        order = rows.argsort(kind="stable")
+        weights = np.append(np.ones(len(trained_rows)), live.weights)
+        self._folded = self._ragged(rows, np.append(trained_items, live.items)[order])
+        self._fold_in_weights = self._tensor(weights[order])
+        self._degrees = self._tensor(np.bincount(rows, weights, self._count))
+
+        is_target = (queries.target_rows < self._count) & (item_rows[queries.target_items] >= 0)
+        self._target_rows = queries.target_rows[is_target]
+        self._target_items = item_rows[queries.target_items[is_target]]
+
+    def query_vectors(self, export: Export, rows: Tensor) -> Tensor:
         inputs = []
         if export.users is not None:
-            user = export.users[self.actor[rows]]
-            if export.fold is not None:
-                lengths = self.positive.lengths[rows]
-                total = F.embedding_bag(self.positive.of(rows)[1], export.fold, lengths.cumsum(0) - lengths, mode="sum")
-                user = user + total / lengths[:, None].clamp(min=1).sqrt()
-            inputs.append(user)
+            inputs.append(self._user_vectors(export.users, export.fold_in_vectors, rows))
         if export.window:
-            lengths = self.history.lengths[rows, None]
-            places = lengths + torch.arange(-min(export.window, max(int(lengths.max()), 1)), 0, device=rows.device)
-            items = self.history.values[(self.history.starts[rows, None] + places).clamp(min=0)]
-            inputs.append((items + 1) * (places >= 0))
+            history = self._recent_items(export.window, weighed=export.users is not None)[rows]
+            length = max(1, int((history > 0).sum(1).max()))
+            inputs.append(history[:, -length:])
         return inputs[0] if export.network is None else export.network(*inputs)
 
     @torch.no_grad()
-    def ndcg(self, export: Export, k: int) -> float:
+    def ndcg(self, export: Export, k: int = DEPTH) -> float:
         """The mean NDCG@k, ranking the whole catalogue."""
         items = len(export.items)
-        discount = 1 / torch.arange(2, min(k, items) + 2, device=self.actor.device).log2()
-        total = 0.0
+        lists = torch.empty(self._count, min(k, items), dtype=torch.long, device=self._device)
+        batch_size = min(max(MAX_SCORES // items, 16), 256)
         # Histories of like length go together, so that little is padded.
-        for rows in self.history.lengths.argsort(stable=True).split(min(max(SCORES_AT_ONCE // items, 16), 256)):
-            scores = self.vectors(export, rows) @ export.items.T
-            scores[self.hidden.of(rows)] = -torch.inf
-            wanted = torch.zeros_like(scores, dtype=torch.bool)
-            wanted[self.wanted.of(rows)] = True
-            hits = wanted.gather(1, scores.topk(len(discount)).indices)
-            ideal = discount.cumsum(0)[self.wanted.lengths[rows].clamp(1, len(discount)) - 1]
-            total += float(((hits * discount).sum(1) / ideal).sum())
-        return total / len(self.actor)
+        lengths = self._tensor(np.bincount(self._histories.positive.rows, minlength=self._count))
+        for rows in lengths.argsort(stable=True).split(batch_size):
+            scores = self.query_vectors(export, rows) @ export.items.T
+            scores[self._hidden.take(rows)] = -torch.inf
+            lists[rows] = scores.topk(lists.shape[1]).indices
+        return float(metrics.ndcg(lists.cpu().numpy(), self._target_rows, self._target_items).mean())
 
+    def _user_vectors(self, users: Tensor, fold_in_vectors: Tensor | None, rows: Tensor) -> Tensor:
+        """A guest, or a user who is new since the cut, has no vector of their own."""
+        vectors = users[self._users[rows]] * (self._users[rows, None] >= 0)
+        if fold_in_vectors is None:
+            return vectors
+        _, entries = self._folded.entries(rows)
+        lengths = self._folded.lengths[rows]
+        sums = F.embedding_bag(
+            self._folded.values[entries],
+            fold_in_vectors,
+            offsets=lengths.cumsum(0) - lengths,
+            mode="sum",
+            per_sample_weights=self._fold_in_weights[entries],
+        )
+        return vectors + sums / self._degrees[rows, None].clamp(min=1).sqrt()
 
-def validation_tensors(questions: EvalQueries, device: torch.device) -> ValidationTensors:
-    """A sample of the questions, the made-up visits apart."""
-    numbers = np.flatnonzero(~questions.is_simulated_session)[:MAX_QUERIES]
-    rows, events = questions.histories(numbers)
+    def _recent_items(self, window: int, weighed: bool) -> Tensor:
+        if (window, weighed) not in self._recent:
+            self._recent[window, weighed] = self._tensor(self._histories.recent(window, weighed))
+        return self._recent[window, weighed]
 
-    def lists(rows: Ints, items: Ints) -> Ragged:
-        lengths = np.bincount(rows, minlength=len(numbers))
-        return Ragged(*(torch.tensor(part, dtype=torch.long, device=device) for part in (items, lengths)))
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        dtype = torch.float if values.dtype.kind == "f" else torch.long
+        return torch.tensor(values, dtype=dtype, device=self._device)
 
-    positive, hidden, items = events["weight"] > 0, questions.hides[events["kind"]], events["item"].copy()
-    pairs, wanted = np.unique((rows << 32 | items)[positive]), questions.rows < len(numbers)
-    return ValidationTensors(
-        torch.tensor(questions.actors[numbers], dtype=torch.long, device=device),
-        lists(rows[positive], items[positive]),
-        lists(pairs >> 32, pairs & 0xFFFFFFFF),
-        lists(rows[hidden], items[hidden]),
-        lists(questions.rows[wanted], questions.items[wanted]),
-    )
+    def _ragged(self, rows: Ints, items: Ints) -> Ragged:
+        """`items` are in the order of their rows."""
+        return Ragged(self._tensor(items), self._tensor(np.bincount(rows, minlength=self._count)))

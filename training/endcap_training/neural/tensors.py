@@ -1,4 +1,4 @@
-"""From a split to the tensors that networks learn from and are scored on."""
+"""From a split to the tensors that networks learn from."""
 
 from copy import copy
 from functools import cached_property
@@ -13,86 +13,94 @@ from endcap_models.common.head_items import Head
 from endcap_models.interactions import TOP_RATING, Interactions
 from endcap_training.data.dataset import Dataset
 from endcap_training.data.sequences import Sequences
-from endcap_training.neural.early_stopping import validation_tensors
+from endcap_training.neural.seeding import CPU
 from endcap_training.validation.splits import Split
 
 MAX_COMPONENTS = 64
 
 
 class Tensors:
-    core: Head | None = None
-    training_core: Head | None = None  # the same users and items, but it knows nothing of the held-out events
+    """The two parts of a split. The heads are set once it has been restricted to the head of a large log."""
 
-    def __init__(self, split: Split) -> None:
-        self.split, self.device = split, torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.validation = {
-            task: validation_tensors(questions, self.device) for task, questions in split.questions.items()
-        }
+    full_head: Head | None = None
+    train_head: Head | None = None  # the same users and items, but it knows nothing of the held-out events
 
-    @cached_property
-    def components(self) -> Bools:
-        return components_of(self.split.dataset)
+    def __init__(self, split: Split, device: torch.device = CPU) -> None:
+        self.split = split
+        self.device = device
 
     @cached_property
-    def training(self) -> Interactions:
-        return interactions_of(self.split.train, self.split.dataset, self.components, self.device)
+    def _components(self) -> Bools:
+        return attribute_components(self.split.dataset)
+
+    @cached_property
+    def train(self) -> Interactions:
+        return self._interactions(self.split.train.sequences)
 
     @cached_property
     def full(self) -> Interactions:
-        return interactions_of(self.split.sequences, self.split.dataset, self.components, self.device)
+        return self._interactions(self.split.full.sequences)
 
-    def cut_to(self, items: int, events: int) -> "Tensors":
-        """Those of a core of this size, unless the log is no larger."""
-        if (core := Head.of(self.training, items, events)) is None:
+    def restrict(self, max_items: int, max_events: int) -> "Tensors":
+        """Those of a head of this size, unless the log is no larger."""
+        head = Head.select(self.train, max_items, max_events)
+        if head is None:
             return self
-        part = copy(self)
-        part.training_core, part.core = core, core.for_log(self.full)
-        part.training, part.full = core.within(self.training), core.within(self.full)
-        part.validation = {task: quiz.within(core) for task, quiz in self.validation.items()}
-        return part
+        restricted = copy(self)
+        restricted.train_head = head
+        restricted.full_head = head.with_neighbours_from(self.full)
+        restricted.train = head.restrict(self.train)
+        restricted.full = head.restrict(self.full)
+        return restricted
+
+    def _interactions(self, sequences: Sequences) -> Interactions:
+        dataset = self.split.dataset
+        items = len(dataset.item_ids)
+        ratings = sequences.events.rating
+        rating_scale = TOP_RATING / (np.nanmax(ratings, initial=0) or 1)
+        positives = sequences[sequences.positive]
+        low_rated = sequences.events[~sequences.positive & ~np.isnan(ratings)]
+        disliked, first_rows = np.unique(low_rated.actor * np.int64(items) + low_rated.item, return_index=True)
+        return Interactions(
+            users=dataset.actors,
+            items=items,
+            ordered=sequences.ordered,
+            user=self._tensor(positives.events.actor),
+            item=self._tensor(positives.events.item),
+            basket=self._tensor(positives.basket),
+            rating=self._tensor(positives.events.rating * rating_scale),
+            disliked=self._tensor(disliked),
+            disliked_rating=self._tensor(low_rated.rating[first_rows] * rating_scale),
+            freshness=self._tensor(item_freshness(sequences, dataset)),
+            components=torch.as_tensor(self._components, device=self.device),
+        )
+
+    def _tensor(self, values: Ints | Floats) -> Tensor:
+        dtype = torch.float if values.dtype.kind == "f" else torch.long
+        return torch.as_tensor(values, dtype=dtype, device=self.device)
 
 
-def components_of(dataset: Dataset) -> Bools:
-    """[items, values] who has each of the commonest attribute values, but for those on one item or on all."""
+def attribute_components(dataset: Dataset) -> Bools:
+    """[items, values] which items have each of the commonest attribute values, but for those on one item or on all."""
+    items = len(dataset.item_ids)
     columns = {
         name: column
         for name, column in dataset.attributes.items()
         if name != "title" and not any(isinstance(value, str) and len(value) > PROSE for value in column)
     }
-    _, holders = tokens_of(columns, size := len(dataset.item_ids))
-    counts = np.bincount(holders.indices)
+    _, item_tokens = tokens_of(columns, items)
+    counts = np.bincount(item_tokens.indices)
     commonest = np.argsort(-counts, kind="stable")
-    telling = commonest[(counts[commonest] > 1) & (counts[commonest] < size)][:MAX_COMPONENTS]
-    components: Bools = holders[:, telling].astype(bool).toarray()
+    informative = commonest[(counts[commonest] > 1) & (counts[commonest] < items)]
+    components: Bools = item_tokens[:, informative[:MAX_COMPONENTS]].astype(bool).toarray()
     return components
 
 
-def freshness_of(sequences: Sequences, dataset: Dataset) -> Floats:
-    events, latest = sequences.events, np.zeros(len(dataset.item_ids))
+def item_freshness(sequences: Sequences, dataset: Dataset) -> Floats:
+    """[items] the time of each one's last event, from 0 to 1. It is 0 without events or clock times."""
+    events = sequences.events
+    latest = np.zeros(len(dataset.item_ids))
     if dataset.ordering == "timestamp":
         np.maximum.at(latest, events.item, events.time.clip(max=dataset.end) - events.time.min())
         latest = (latest - latest[events.item].min()).clip(0)
     return latest / float(latest.max() or 1)
-
-
-def interactions_of(sequences: Sequences, dataset: Dataset, components: Bools, device: torch.device) -> Interactions:
-    def tensor(values: Ints | Floats) -> Tensor:
-        return torch.as_tensor(values, dtype=torch.float if values.dtype.kind == "f" else torch.long, device=device)
-
-    items, ratings = len(dataset.item_ids), sequences.events.rating
-    scale = TOP_RATING / (np.nanmax(ratings, initial=0) or 1)
-    positive, low = sequences[sequences.positive], sequences.events[~sequences.positive & ~np.isnan(ratings)]
-    disliked, rows = np.unique(low.actor * np.int64(items) + low.item, return_index=True)
-    return Interactions(
-        users=dataset.actors,
-        items=items,
-        ordered=sequences.ordered,
-        user=tensor(positive.events.actor),
-        item=tensor(positive.events.item),
-        basket=tensor(positive.basket),
-        rating=tensor(positive.events.rating * scale),
-        disliked=tensor(disliked),
-        disliked_rating=tensor(low.rating[rows] * scale),
-        freshness=tensor(freshness_of(sequences, dataset)),
-        components=torch.as_tensor(components, device=device),
-    )

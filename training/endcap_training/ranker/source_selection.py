@@ -1,66 +1,72 @@
-"""Which sources a ranker can do without, so that nobody pays to serve them."""
+"""Backward elimination of a ranker's sources. Each source adds latency, so one that gains little is left out."""
 
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from endcap.arrays import Ints
+from endcap.manifest import POPULAR
 from endcap.ranker.candidates import MIN_DEPTH, retrieval_depths
 from endcap_models.ranker import linear_loss
 from endcap_training.ranker.examples import Examples
+from endcap_training.sources.registry import SOURCES
 
-# What a source must take off the loss, in nats, to be worth its cost in serving. The dearest are dropped first.
-WORTH = {
-    "content": 0.004,
-    "acf": 0.004,
-    "neighbours": 0.003,
-    "edgrec": 0.002,
-    "autoencoder": 0.0015,
-    "spectral": 0.001,
-    "lightgcn": 0.0005,
-}
-USUAL_WORTH = 0.003
-COVERED = 0.98  # of the ranker's lists, weighed by place, that the other sources must propose if one is to stop
+# A source stops retrieving if the others retrieve this share of the ranker's lists, with the top ranks counting most.
+MIN_COVERAGE = 0.98
 
 
 def by_cost(names: Iterable[str]) -> list[str]:
-    return sorted(names, key=lambda name: (-WORTH.get(name, USUAL_WORTH), name))
+    """The most expensive first."""
+    return sorted(names, key=lambda name: (-SOURCES[name].serving_cost, name))
+
+
+def _removable(names: list[str]) -> list[str]:
+    """Buy-again stays, since only it is sure to retrieve the user's own items. So does the last of the others."""
+    others = [name for name in names if not SOURCES[name].only_repeats]
+    return others if len(others) > 1 else []
+
+
+def _without(names: list[str], removed: str) -> list[str]:
+    return [name for name in names if name != removed]
 
 
 def select_sources(examples: Examples, sources: list[str]) -> list[str]:
-    """Drop, one at a time, each source without which a linear ranker does as well."""
-    answered = (examples.targets > 0).any(dim=1)
-    features, targets = examples.features[:, answered], examples.targets[answered]
+    """Remove each source in turn, and leave it out if a linear ranker's loss rises by less than its cost."""
+    has_target = (examples.targets > 0).any(dim=1)
+    features = examples.features[:, has_target]
+    targets = examples.targets[has_target]
 
-    def loss(kept: list[str]) -> float:
-        used = [name in kept for name in sources] * 2
-        return linear_loss(features[used + [True] * (len(features) - len(used))], targets)
+    def loss_with(kept: list[str]) -> float:
+        return linear_loss(features[[source in (None, *kept) for source in examples.column_sources]], targets)
 
-    kept, lowest = sources, loss(sources)
-    chance = 2 / int((targets > 0).sum())  # twice what two features that say nothing would gain
-    # `repeat` stays: other features tell the same, but only it is sure to propose the user's own items.
-    for name in [name for name in sources if name != "repeat"]:
-        rest = [other for other in kept if other != name]
-        if set(rest) - {"repeat"} and (without := loss(rest)) < lowest + chance + WORTH.get(name, USUAL_WORTH):
-            kept, lowest = rest, without
+    chance_gain = 2 / int((targets > 0).sum())  # twice what two columns of noise would gain
+    kept = sources
+    loss = loss_with(kept)
+    for name in sources:
+        if name in _removable(kept):
+            loss_without = loss_with(_without(kept, name))
+            if loss_without < loss + chance_gain + SOURCES[name].serving_cost:
+                kept = _without(kept, name)
+                loss = loss_without
     return kept
 
 
-def needed_proposers(lists: Ints, tops: Mapping[str, Ints]) -> list[str]:
-    """Searching costs more than scoring. So a source only scores if the others find the ranker's `lists` without it.
+def select_retrievers(ranked: Ints, retrieved: Mapping[str, Ints]) -> list[str]:
+    """Searching costs more than scoring, so a source only scores if the others find the `ranked` lists without it.
 
-    `tops` are each source's own lists, as deep as it may be asked to propose.
+    `retrieved` has each source's own lists, as deep as it may be asked to retrieve.
     """
-    weights = (lists >= 0) / np.log2(np.arange(lists.shape[1]) + 2)
+    weights = (ranked >= 0) / np.log2(np.arange(ranked.shape[1]) + 2)
 
-    def covered(names: list[str]) -> float:
-        proposed = np.hstack([tops[name][:, :depth] for name, depth in retrieval_depths(names, MIN_DEPTH).items()])
-        return float(np.average((lists[:, :, None] == proposed[:, None]).any(axis=2), weights=weights))
+    def coverage(names: list[str]) -> float:
+        depths = retrieval_depths(names, MIN_DEPTH)
+        candidates = np.hstack([retrieved[name][:, :depth] for name, depth in depths.items()])
+        return float(np.average((ranked[:, :, None] == candidates[:, None]).any(axis=2), weights=weights))
 
-    kept = [name for name in tops if name != "popular"]
-    while set(kept) - {"repeat"} and len(kept) > 1:
-        rest = max(([other for other in kept if other != name] for name in kept if name != "repeat"), key=covered)
-        if rest == ["repeat"] or covered(rest) < COVERED:
+    kept = [name for name in retrieved if name != POPULAR]
+    while _removable(kept):
+        best_rest = max((_without(kept, name) for name in _removable(kept)), key=coverage)
+        if coverage(best_rest) < MIN_COVERAGE:
             break
-        kept = rest
+        kept = best_rest
     return kept

@@ -1,23 +1,33 @@
 """A release's `report.html`: one file, with no script, and no user's id."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from endcap.arrays import Bools, Ints
-from endcap.manifest import REPORT, Manifest
-from endcap.pipeline.request import TaskName
+from endcap.manifest import POPULAR, REPORT, Manifest
+from endcap.pipeline.tasks import BASELINES, TASKS
 from endcap_training.data.dataset import Dataset
-from endcap_training.report.text import BASELINES, PATHS, verdict
+from endcap_training.ranker.model_selection import ModelSelection
+from endcap_training.report.text import summary
+from endcap_training.sources.base import Curve
 from endcap_training.validation.metrics import Estimate, average_popularity, coverage
-from endcap_training.validation.model_selection import ModelSelection
 
-SAMPLES, SHOWN = 3, 6
+SAMPLE_QUERIES = 3
+SAMPLE_ITEMS = 6
 
-Curve = Sequence[Mapping[str, float]]
+Chart = dict[str, Estimate]  # a bar for each model
+Sample = dict[str, list[tuple[str, bool]]]  # under each heading, titles and whether each is a target
+
+
+class TaskSection(NamedTuple):
+    best: str
+    people: int
+    charts: dict[str, Chart]
+    samples: list[Sample]
 
 
 def write_report(
@@ -25,92 +35,85 @@ def write_report(
     manifest: Manifest,
     dataset: Dataset,
     counts: Ints,
-    selections: Mapping[TaskName, ModelSelection],
+    selections: Mapping[str, ModelSelection],
     curves: Mapping[str, Curve],
 ) -> None:
+    """`counts` are of the actors who have each item among their positives."""
+    sections = {}
+    for task, selection in selections.items():
+        if task == selection.queries.task:
+            paths = [each.path for name, each in TASKS.items() if selections.get(name) is selection]
+            best = manifest.fallback_chains[task][0]
+            people = len(selection.ndcg_by_actor(POPULAR))
+            samples = _samples(selection, best, dataset)
+            sections[" and ".join(paths)] = TaskSection(best, people, _charts(selection, counts), samples)
+    scores_by_epoch = {
+        name: [(point["epoch"], point["score"]) for point in curve if "score" in point]
+        for name, curve in curves.items()
+    }
     templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
     page = templates.get_template(REPORT).render(
         manifest=manifest,
-        verdict=list(verdict(manifest)),
+        summary=list(summary(manifest)),
         baselines=BASELINES,
-        routes={
-            " and ".join(PATHS[other] for other in selections if selections[other] is each): _route(
-                each, dataset, counts
-            )
-            for task, each in selections.items()
-            if task == each.questions.task
-        },
-        curves={
-            name: points
-            for name, curve in curves.items()
-            if len(points := [(p["epoch"], p["score"]) for p in curve if "score" in p]) > 1
-        },
+        sections=sections,
+        curves={name: points for name, points in scores_by_epoch.items() if len(points) > 1},
     )
     (folder / REPORT).write_text(page, "utf-8")
 
 
-def _route(selection: ModelSelection, dataset: Dataset, counts: Ints) -> dict[str, Any]:
-    questions = selection.questions
+def _charts(selection: ModelSelection, counts: Ints) -> dict[str, Chart]:
+    queries = selection.queries
     names = sorted(selection.lists, key=selection.score, reverse=True)
-    real = ~questions.is_simulated_session
-    middle = int(np.median(questions.lengths[real]))
-    lists = {name: selection.lists[name][real] for name in names}
-    people = {
-        f"Light users, up to {middle:,} events": questions.lengths <= middle,
-        "Heavy users": questions.lengths > middle,
+    is_real = ~queries.is_simulated_session
+    median_length = int(np.median(queries.history_lengths[is_real]))
+    query_groups = {
+        "All held-out events": is_real,
+        f"Light users, up to {median_length:,} events": is_real & (queries.history_lengths <= median_length),
+        "Heavy users": is_real & (queries.history_lengths > median_length),
     }
-    answers = {"Items new to the user": ~questions.repeats, "Items that they had before": questions.repeats}
-    charts = {
-        "All held-out events: NDCG@10": {name: Estimate.of(selection.by_person(name)) for name in names},
-        **{
-            f"{title}: NDCG@10": {name: Estimate.of(selection.by_person(name, among)) for name in names}
-            for title, among in people.items()
-            if (among & real).any()
-        },
-        **{
-            f"{title}: share found": {name: _found(selection, name, among) for name in names}
-            for title, among in answers.items()
-            if (among & real[questions.rows]).any()
-        },
-        "Share of the catalogue shown": {name: coverage(lists[name], len(counts)) for name in names},
-        "Popularity: people who liked the average item shown": {
-            name: average_popularity(lists[name], counts) for name in names
-        },
+    target_groups = {
+        "Items new to the user": is_real[queries.target_rows] & ~queries.is_repeat,
+        "Items that they had before": is_real[queries.target_rows] & queries.is_repeat,
     }
-    return {
-        "winner": selection.winner,
-        "people": len(selection.by_person(names[0])),
-        "charts": charts,
-        "samples": _samples(selection, dataset),
+    charts = {}
+    for title, group in query_groups.items():
+        if group.any():
+            charts[f"{title}: NDCG@10"] = {name: Estimate.of(selection.ndcg_by_actor(name, group)) for name in names}
+    for title, group in target_groups.items():
+        if group.any():
+            charts[f"{title}: share found"] = {name: _share_found(selection, name, group) for name in names}
+    lists = {name: selection.lists[name][is_real] for name in names}
+    charts["Share of the catalogue shown"] = {name: coverage(lists[name], len(counts)) for name in names}
+    charts["Popularity: people who liked the average item shown"] = {
+        name: average_popularity(lists[name], counts) for name in names
     }
+    return charts
 
 
-def _found(selection: ModelSelection, name: str, among: Bools) -> Estimate:
-    """The share of these wanted items that were in the top ten."""
-    questions = selection.questions
-    among = among & ~questions.is_simulated_session[questions.rows]
-    return Estimate(
-        float((selection.lists[name][questions.rows[among]] == questions.items[among, None]).any(axis=1).mean())
-    )
+def _share_found(selection: ModelSelection, name: str, targets: Bools) -> Estimate:
+    """The share of these targets that are in the model's lists."""
+    queries = selection.queries
+    lists = selection.lists[name][queries.target_rows[targets]]
+    return Estimate(float((lists == queries.target_items[targets, None]).any(axis=1).mean()))
 
 
-def _samples(selection: ModelSelection, dataset: Dataset) -> list[dict[str, list[tuple[str, bool]]]]:
-    """Drawn by lot, not for how well they came out. Each entry is a title, and whether the person went on to it."""
-    questions, titles = selection.questions, dataset.attributes.get("title")
+def _samples(selection: ModelSelection, best: str, dataset: Dataset) -> list[Sample]:
+    """Drawn at random, not for how well they came out."""
+    queries = selection.queries
+    titles = dataset.attributes.get("title")
+
+    def entries(items: Ints, targets: Ints) -> list[tuple[str, bool]]:
+        shown = items[items >= 0][:SAMPLE_ITEMS]
+        return [(str((titles and titles[item]) or dataset.item_ids[item]), item in targets) for item in shown]
+
     samples = []
-    for row in np.random.default_rng(0).permutation(np.flatnonzero(~questions.is_simulated_session))[:SAMPLES]:
-        wanted = questions.items[questions.rows == row]
-        columns = {
-            "Their latest items": questions.latest(row),
-            **{name: selection.lists[name][row] for name in (selection.winner, "popular")},
-        }
-        samples.append(
-            {
-                heading: [
-                    (str((titles and titles[item]) or dataset.item_ids[item]), number > 0 and item in wanted)
-                    for item in items[items >= 0][:SHOWN]
-                ]
-                for number, (heading, items) in enumerate(columns.items())
-            }
-        )
+    for row in np.random.default_rng(0).permutation(np.flatnonzero(~queries.is_simulated_session))[:SAMPLE_QUERIES]:
+        _, history = queries.records(np.array([row]))
+        targets = queries.target_items[queries.target_rows == row]
+        sample = {"Their latest items": entries(history["item"][history["weight"] > 0][::-1], targets[:0])}
+        for name in (best, POPULAR):
+            if name in selection.lists:
+                sample[name] = entries(selection.lists[name][row], targets)
+        samples.append(sample)
     return samples

@@ -1,7 +1,5 @@
 """A release's `history/`: every event and link, guests' too, so that a later training can go on from it alone."""
 
-from pathlib import Path
-
 import numpy as np
 
 from endcap.catalogue.catalogue import Catalogue
@@ -10,10 +8,6 @@ from endcap.release.checksums import verify
 from endcap.release.interactions import HISTORY, StoredHistory
 from endcap.release.repository import ReleaseRepository
 from endcap_training.data.dataset import Dataset, Events
-
-
-def write_history(folder: Path, dataset: Dataset) -> None:
-    dataset.stored_history().write(folder)
 
 
 def released_dataset(repository: ReleaseRepository) -> Dataset:
@@ -51,5 +45,5 @@ def released_dataset(repository: ReleaseRepository) -> Dataset:
         },
         related={relation: np.array(links) for relation, links in history.related.items()},
         columns=manifest.columns,
-        summary=manifest.summary | {"notes": [], "live_events": 0},
+        summary={**manifest.summary, "notes": [], "live_events": 0},
     )

@@ -1,173 +1,169 @@
-"""Item-to-item weights in closed form: ridge regressions from a history to each item.
+"""`neighbours`: item-to-item weights in closed form, from ridge regressions of each item on a history.
 
-For what is liked together this is EASE (Steck, WWW 2019), with heavy users counting less and a penalty that grows with
-an item's popularity. For what comes next, each step is regressed on the faded steps before it. A large catalogue is
-solved a block of similar items at a time, each from only the items that are most related to the block. Of a huge
-one only the most liked items are solved for.
+For a task that wants all later positives this is EASE (Steck, WWW 2019), with heavy users counting less and a penalty
+that grows with an item's popularity. For the next basket, each basket is regressed on the decayed baskets before it.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
-import faiss
 import numpy as np
-import torch
+from pydantic import Field, PositiveFloat, PositiveInt
 from scipy import sparse
 
-from endcap.arrays import Floats, Ints, offsets_of
-from endcap.sources.item_item import MIN_WEIGHT, Weights
+from endcap.arrays import Floats, Ints
+from endcap.manifest import HistoryWeighting, ItemItemServing
+from endcap.pipeline.tasks import TASKS, TRAINED_TASKS, UNORDERED_TASK, TaskName
+from endcap.sources.item_item import MIN_WEIGHT, ItemItemSource, ItemWeights
+from endcap_training.data import ridge
+from endcap_training.data.ridge import Regression
 from endcap_training.data.sequences import Sequences, run_starts
+from endcap_training.sources.base import FitContext, FittedSource, SourceConfig, SourceTrainer
+from endcap_training.validation.scoring import best_setting
 
-WHOLE = 6000  # up to this many items are solved at once
-BLOCK, SUPPORT = 600, 3000  # items solved for, and from
-LARGE, SMALL_BLOCK, SMALL_SUPPORT = 50_000, 200, 1000  # above so many items; a ninth of the work for each
-SECONDS_AN_ITEM, SMALL_SECONDS_AN_ITEM = 6e-4, 1e-4  # to solve for it on one core, and in a small block
-MAX_TARGETS = 200_000  # only the most liked items are solved for, though from any
-KEPT, MIN_KEPT, MAX_WEIGHTS = 200, 40, 10_000_000  # weights an item, and in all
-LONGEST_STEP = 100  # of a larger order, only so many lines count
-MAX_STEP_LINES = 8_000_000
-
-
-@dataclass(frozen=True)
-class Problem:
-    """Predict `outputs` from `inputs`, both [examples, items]. Where they are one matrix, no item predicts itself."""
-
-    inputs: sparse.csc_array
-    outputs: sparse.csc_array
+REGULARIZATION_FACTORS = (1, 0.25, 4)  # of the usual regularization, that are tried
+DECAYS = (1.0, 0.98, 0.9, 0.7)  # that are tried, the usual one first
+SEARCH_DEPTH = 30  # NDCG this deep is steadier than NDCG@10
+SEARCH_QUERIES = 2000
+# In multiples of its seconds, what a search and an exact solution may take. The networks lose less by making up for it.
+MAX_SEARCH_OVERRUN = 1.5
+MAX_EXACT_OVERRUN = 3
+MAX_BASKET_ITEMS = 100  # of a larger order, only so many lines count
+MAX_INPUT_ENTRIES = 8_000_000  # of the regression for the next basket; a larger log is sampled
 
 
-def _tempered(sizes: Ints | Floats) -> Floats:
-    """Factors for examples of these sizes. A large one would otherwise count as the square of its size."""
-    factors: Floats = ((sizes / sizes[sizes > 0].mean()).clip(1e-3) ** -0.25).astype(np.float32)
-    return factors
+class EASEConfig(SourceConfig):
+    regularization: PositiveFloat | None = None  # None searches
+    decay: float | None = Field(default=None, gt=0, le=1)  # of a basket against the one after it; None searches
+    power: PositiveFloat = 0.5  # an item's total in a history is raised to it
+    # The same three, for the next basket.
+    next_regularization: PositiveFloat = 80
+    next_decay: float = Field(default=0.75, gt=0, le=0.99)
+    next_power: PositiveFloat = 1
+    weights_per_item: PositiveInt = Field(default=200, le=2000)  # at most; a large catalogue keeps fewer
 
 
-def positive_together(sequences: Sequences, items: int) -> Problem:
-    actor, item = sequences.events.actor[sequences.positive], sequences.events.item[sequences.positive]
-    matrix = sparse.csr_array((np.ones(len(item), np.float32), (actor, item)), (actor.max() + 1, items))
+class SearchSpace(NamedTuple):
+    """One task's regression and the settings to try for it, the usual ones first."""
+
+    regression: Callable[[Sequences], Regression]
+    regularizations: Sequence[float]
+    decays: Sequence[float]
+    power: float
+
+
+class EASETrainer(SourceTrainer[EASEConfig]):
+    config_class = EASEConfig
+    budget_share = 0.1
+
+    def fit(self, context: FitContext, config: EASEConfig, seconds: float) -> FittedSource:
+        """Where time is short it takes the usual regularization, and where it is far too short, small blocks."""
+        split = context.split
+        items = len(split.dataset.item_ids)
+        ordered = split.full.sequences.ordered
+        # The sample of baskets that fits in memory says too little of a huge catalogue.
+        tasks = TRAINED_TASKS if ordered and items <= ridge.MAX_TARGETS else [UNORDERED_TASK]
+        spaces = {task: _search_space(task, config, items, ordered) for task in tasks}
+        cost = ridge.seconds_to_solve(items) * sum(len(space.regularizations) + 1 for space in spaces.values())
+        solve = partial(ridge.solve, max_weights=config.weights_per_item, rough=cost > MAX_EXACT_OVERRUN * seconds)
+
+        weightings = {}
+        final: dict[str, ItemWeights] = {}
+        validation: dict[str, ItemWeights] = {}
+        settings = {}
+        for task, space in spaces.items():
+            regularizations = space.regularizations[: 1 if cost > MAX_SEARCH_OVERRUN * seconds else None]
+            regularization = regularizations[0]
+            decay = space.decays[0]
+            if split.queries:
+                matrices = solve(space.regression(split.train.sequences), regularizations)
+                solutions = dict(zip(regularizations, map(ItemWeights.from_matrix, matrices), strict=True))
+                regularization, decay = _search(context, task, space, solutions)
+                validation[task] = solutions[regularization]
+            (matrix,) = solve(space.regression(split.full.sequences), [regularization])
+            final[task] = ItemWeights.from_matrix(matrix)
+            weightings[task] = HistoryWeighting(decay=decay, power=space.power)
+            settings[task] = {"regularization": regularization, "decay": decay, "power": space.power}
+        serving = ItemItemServing(tasks=weightings)
+        return FittedSource(
+            ItemItemSource(serving, final),
+            ItemItemSource(serving, validation) if validation else None,
+            settings | {"weights_per_item": config.weights_per_item},
+        )
+
+
+def usual_regularization(items: int) -> float:
+    """A large catalogue's counts are sparser and need more: 12 up to 10,000 items, rising to 24 at 40,000."""
+    return 12 * math.sqrt(np.clip(items / 10_000, 1, 4))
+
+
+def _search_space(task: TaskName, config: EASEConfig, items: int, ordered: bool) -> SearchSpace:
+    if TASKS[task].targets == "next_basket":
+        regression = partial(transitions, items=items, decay=config.next_decay)
+        return SearchSpace(regression, [config.next_regularization], [config.next_decay], config.next_power)
+    regularizations = [usual_regularization(items) * factor for factor in REGULARIZATION_FACTORS]
+    decays = DECAYS if ordered else DECAYS[:1]
+    return SearchSpace(
+        partial(cooccurrence, items=items),
+        [config.regularization] if config.regularization else regularizations,
+        [config.decay] if config.decay else decays,
+        config.power,
+    )
+
+
+def _search(
+    context: FitContext, task: TaskName, space: SearchSpace, solutions: dict[float, ItemWeights]
+) -> tuple[float, float]:
+    """The best regularization and decay. The decay is chosen first, since it needs no new solution."""
+
+    def source(regularization: float, decay: float) -> ItemItemSource:
+        serving = ItemItemServing(tasks={task: HistoryWeighting(decay=decay, power=space.power)})
+        return ItemItemSource(serving, {task: solutions[regularization]})
+
+    def best(values: Sequence[float], source_for: Callable[[float], ItemItemSource]) -> float:
+        queries = context.split.queries[task]
+        return best_setting(values, source_for, queries, context.catalogue, SEARCH_DEPTH, SEARCH_QUERIES)
+
+    decay = best(space.decays, partial(source, space.regularizations[0]))
+    return best(list(solutions), partial(source, decay=decay)), decay
+
+
+def cooccurrence(sequences: Sequences, items: int) -> Regression:
+    """An example is an actor's positives, which are both its inputs and its outputs."""
+    actors = sequences.events.actor[sequences.positive]
+    positives = sequences.events.item[sequences.positive]
+    matrix = sparse.csr_array((np.ones(len(actors), np.float32), (actors, positives)), (actors.max() + 1, items))
     sizes = np.diff(matrix.indptr)
-    matrix.data = np.repeat(_tempered(sizes), sizes).astype(np.float32)
+    matrix.data = np.repeat(_example_scales(sizes), sizes)
     columns = matrix.tocsc()
-    return Problem(columns, columns)
+    return Regression(columns, columns)
 
 
-def what_follows(sequences: Sequences, items: int, fade: float) -> Problem:
-    positive = sequences[sequences.positive]
-    step, starts = positive.basket, np.flatnonzero(run_starts(positive.basket))
-    lines = np.flatnonzero(np.arange(len(step)) - starts[step] < LONGEST_STEP)
-    baskets = sparse.csr_array(
-        (np.ones(len(lines), np.float32), (step[lines], positive.events.item[lines])), (len(starts), items)
-    )
-    actor = positive.events.actor[starts]
-    depth = int(np.log(MIN_WEIGHT) / np.log(fade)) + 1
-    targets = np.flatnonzero(~run_starts(actor))
-    most = int(MAX_STEP_LINES / depth / (len(lines) / len(starts)))
-    targets = targets[:: 1 + len(targets) // most]
-    earlier = targets[:, None] - 1 - np.arange(depth)
-    rows, backs = np.nonzero((earlier >= 0) & (actor[earlier.clip(0)] == actor[targets, None]))
-    fading = sparse.csr_array(
-        ((fade**backs).astype(np.float32), (rows, earlier[rows, backs])), (len(targets), len(starts))
-    )
-    inputs, outputs = fading @ baskets, baskets[targets]
-    scale = sparse.diags_array(_tempered(inputs.sum(axis=1)))
-    return Problem((scale @ inputs).tocsc(), (scale @ outputs).tocsc())
+def transitions(sequences: Sequences, items: int, decay: float) -> Regression:
+    """An example is a basket, whose inputs are the decayed baskets before it."""
+    positives = sequences[sequences.positive]
+    basket = positives.basket
+    starts = np.flatnonzero(run_starts(basket))
+    kept = np.flatnonzero(np.arange(len(basket)) - starts[basket] < MAX_BASKET_ITEMS)
+    entries = (np.ones(len(kept), np.float32), (basket[kept], positives.events.item[kept]))
+    basket_items = sparse.csr_array(entries, (len(starts), items))
+
+    actor = positives.events.actor[starts]
+    depth = int(np.log(MIN_WEIGHT) / np.log(decay)) + 1
+    max_examples = int(MAX_INPUT_ENTRIES / depth / (len(kept) / len(starts)))
+    examples = np.flatnonzero(~run_starts(actor))
+    examples = examples[:: 1 + len(examples) // max_examples]
+    earlier = examples[:, None] - 1 - np.arange(depth)
+    rows, baskets_back = np.nonzero((earlier >= 0) & (actor[earlier.clip(0)] == actor[examples, None]))
+    entries = ((decay**baskets_back).astype(np.float32), (rows, earlier[rows, baskets_back]))
+    inputs = sparse.csr_array(entries, (len(examples), len(starts))) @ basket_items
+    scales = sparse.diags_array(_example_scales(inputs.sum(axis=1)))
+    return Regression((scales @ inputs).tocsc(), (scales @ basket_items[examples]).tocsc())
 
 
-def _clusters(examples: sparse.csc_array, count: int) -> Ints:
-    """A number for each column. Noise, smoothed over who liked what, comes out alike for related items."""
-    rows = examples.tocsr()
-    by_row, by_column = (rows.sum(axis=axis).clip(1e-6)[:, None] for axis in (1, 0))
-    sketch = np.random.default_rng(0).standard_normal((rows.shape[1], 32), np.float32)
-    for _ in range(4):
-        sketch = rows.T @ (rows @ sketch / by_row) / by_column
-        sketch -= sketch.mean(axis=0)
-        sketch /= np.linalg.norm(sketch, axis=1, keepdims=True).clip(1e-9)
-    means = faiss.Kmeans(32, count, niter=10, spherical=True, min_points_per_centroid=1)
-    means.train(sketch)
-    clusters: Ints = means.assign(sketch)[1]
-    return clusters
-
-
-def _blocks(problem: Problem, rough: bool) -> Iterator[tuple[Ints, Ints]]:
-    """The items to solve for, and the items to solve them from, which start with the former."""
-    counts = np.diff(problem.inputs.indptr) + np.diff(problem.outputs.indptr)
-    used = np.sort(np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MAX_TARGETS)])
-    if len(used) <= (SMALL_SUPPORT if rough else WHOLE):
-        yield used, used
-        return
-    size, support = (SMALL_BLOCK, SMALL_SUPPORT) if rough or len(used) > LARGE else (BLOCK, SUPPORT)
-    both = problem.inputs if problem.outputs is problem.inputs else problem.inputs + problem.outputs
-    clusters = _clusters(both[:, used], len(used) // size)
-    inputs, strength = problem.inputs.tocsr(), np.sqrt(problem.inputs.power(2).sum(axis=0)).clip(1e-6)
-    order = np.argsort(clusters, kind="stable")
-    for cluster in np.split(used[order], np.flatnonzero(np.diff(clusters[order])) + 1):
-        for block in np.array_split(cluster, 1 + len(cluster) * 2 // (3 * size)):
-            examples = problem.outputs[:, block]
-            related = examples.data @ inputs[examples.indices]
-            related[block] = 0
-            others = np.flatnonzero(related > 0)
-            closest = np.argsort(-related[others] / strength[others])[: support - len(block)]
-            yield block, np.concatenate([block, others[closest]])
-
-
-def _products(left: sparse.csc_array, right: sparse.csc_array) -> torch.Tensor:
-    return torch.from_numpy((left.T @ right.tocsr()).toarray())
-
-
-class Largest:
-    """Each item's largest weights, of the blocks so far."""
-
-    def __init__(self, items: int) -> None:
-        self._kept = min(KEPT, max(MAX_WEIGHTS // items, MIN_KEPT))
-        self._weights, self._targets = (torch.zeros(items, self._kept, dtype=kind) for kind in (torch.float, torch.int))
-
-    def add(self, support: Ints, block: Ints, weights: torch.Tensor) -> None:
-        rows, targets = torch.from_numpy(support), torch.from_numpy(block).int().expand_as(weights)
-        weights, targets = torch.cat([self._weights[rows], weights], 1), torch.cat([self._targets[rows], targets], 1)
-        places = weights.abs().topk(self._kept, sorted=False).indices
-        self._weights[rows], self._targets[rows] = weights.gather(1, places), targets.gather(1, places)
-
-    def matrix(self) -> sparse.csr_array:
-        weights, targets = self._weights.numpy(), self._targets.numpy()
-        kept = weights != 0
-        offsets = offsets_of(kept.sum(axis=1)).astype(np.int32)
-        return sparse.csr_array((weights[kept], targets[kept], offsets), (len(kept),) * 2)
-
-
-def solve(problem: Problem, penalties: list[float], rough: bool = False) -> list[sparse.csr_array]:
-    """[items, items] pruned weights for each penalty.
-
-    A `rough` solution is made of small blocks, as a large catalogue's always is.
-    """
-    solutions = [Largest(problem.inputs.shape[1]) for _ in penalties]
-    for block, support in _blocks(problem, rough):
-        inputs = problem.inputs[:, support]
-        gram = _products(inputs, inputs)
-        own = gram.diagonal().clone()
-        itself = problem.outputs is problem.inputs
-        wanted = torch.eye(len(support), len(block)) if itself else _products(inputs, problem.outputs[:, block])
-        for solution, penalty in zip(solutions, penalties, strict=True):
-            gram.diagonal().copy_(own + penalty * (own.sqrt() + 1e-3))
-            weights = torch.cholesky_solve(wanted, torch.linalg.cholesky(gram))
-            solution.add(support, block, (-weights / weights.diagonal()).fill_diagonal_(0) if itself else weights)
-    return [solution.matrix() for solution in solutions]
-
-
-def seconds_to_solve(items: int) -> float:
-    return min(items, MAX_TARGETS) * (SMALL_SECONDS_AN_ITEM if items > LARGE else SECONDS_AN_ITEM)
-
-
-def served(matrix: sparse.csr_array) -> Weights:
-    """In lines of one length, which are the quickest to look up."""
-    lengths = np.diff(matrix.indptr)
-    filled = np.arange(max(1, lengths.max())) < lengths[lengths > 0, None]
-    targets, weights = np.zeros(filled.shape, np.int32), np.zeros(filled.shape, np.float32)
-    targets[filled], weights[filled] = matrix.indices, matrix.data
-    return Weights(np.where(lengths > 0, np.cumsum(lengths > 0) - 1, -1).astype(np.int32), targets, weights)
-
-
-def write_weights(folder: Path, task: str, matrix: sparse.csr_array) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for part, array in served(matrix)._asdict().items():
-        np.save(folder / f"{task}-{part}.npy", array)
+def _example_scales(sizes: Ints | Floats) -> Floats:
+    """A large example would otherwise count as the square of its size."""
+    scales: Floats = ((sizes / sizes[sizes > 0].mean()).clip(1e-3) ** -0.25).astype(np.float32)
+    return scales

@@ -1,115 +1,111 @@
-"""Fits the neural models on one dataset: each until its held-out score stalls, and then on every event."""
+"""Any model of `endcap_models.registry` as a source."""
 
-import math
 import time
-from collections.abc import Mapping, Sequence
-from copy import deepcopy
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-import torch
-from pydantic import ValidationError
-from rich.progress import Progress
+import numpy as np
 
-from endcap.errors import wrong_settings
-from endcap_models.base import Config, SearchStep
-from endcap_models.export import Export
-from endcap_models.interactions import Interactions
-from endcap_models.registry import MODELS
-from endcap_training.neural.tensors import Tensors
-from endcap_training.neural.trainer import FINISH, Trainer
-from endcap_training.neural.tuning import hill_climb
-from endcap_training.validation.splits import Split
+from endcap.arrays import Floats
+from endcap.catalogue.catalogue import Catalogue
+from endcap.manifest import EmbeddingServing
+from endcap.retrieval.index import ItemIndex
+from endcap.sources.embedding import EmbeddingSource
+from endcap_training.data.dataset import Dataset
+from endcap_training.data.sequences import has_sequences
+from endcap_training.sources.base import FitContext, FittedSource, SourceTrainer, missing_positives
+from endcap_training.sources.embedding import user_vectors, with_approximate_index
+from endcap_training.validation.splits import Part
 
-STOPPING_DEPTH = 50  # NDCG this deep is steadier than NDCG@10
-FINISH_FOR_UNSEEN = 7  # times the share of the events that were held out: where that is large, the finish is longer
-UNVALIDATED_EPOCHS, UNVALIDATED_STEPS = 30, 100  # a log too small to validate gets whichever is more
+if TYPE_CHECKING:
+    from torch import Tensor
 
-
-@dataclass(frozen=True)
-class Fitted:
-    export: Export  # on the CPU, in float32
-    settings: dict[str, Any]
-    curve: list[dict[str, float]]  # epoch, seconds and loss as training went on, and the score where there was one
-    seconds: float
-    validated: Export | None  # as it was before it learnt from the held-out events; None if none were
+    from endcap_models.base import Config, Model
+    from endcap_models.export import Export
 
 
-def fit_models(
-    split: Split,
-    names: Sequence[str],
-    *,
-    budget: float = math.inf,
-    settings: Mapping[str, Mapping[str, Any]],
-    progress: Progress,
-    search: bool = False,
-) -> dict[str, Fitted]:
-    """Fit the named models within `budget` seconds in all. Time that one model leaves goes to those after it.
+class NeuralTrainer(SourceTrainer["Config"]):
+    def __init__(self, name: str, serving_cost: float, max_items: int = 0, needs_sequences: bool = False) -> None:
+        self.name = name
+        self.serving_cost = serving_cost
+        self._max_items = max_items
+        self._needs_sequences = needs_sequences
 
-    With `search`, a model that is quick to fit tries other values of the settings that the caller left alone.
-    """
-    deadline = time.monotonic() + budget
-    whole = Tensors(split)
-    configs = {name: configure(name, settings.get(name, {}), whole) for name in MODELS if name in names}
-    limits = {name: (config.core_items, config.core_events) for name, config in configs.items()}
-    parts = {limit: whole.cut_to(*limit) for limit in set(limits.values())}
-    del whole  # a large log's take gigabytes
-    fitted: dict[str, Fitted] = {}
-    for name, limit in limits.items():
-        now, given = time.monotonic(), settings.get(name, {})
-        waiting = sum(MODELS[each].time_share for each in limits if each not in fitted)
-        due = now + (deadline - now) * MODELS[name].time_share / waiting
-        search_steps = [
-            move for move in MODELS[name].search_steps if search and given.keys().isdisjoint({move.setting, "recipe"})
-        ]
-        torch.manual_seed(split.seed)
-        fitted[name] = fit(name, configure(name, given, parts[limit]), parts[limit], due, progress, search_steps)
-    return fitted
+    @property
+    def _model(self) -> type["Model"]:
+        from endcap_models.registry import MODELS
 
+        return MODELS[self.name]
 
-def configure(name: str, settings: Mapping[str, Any], tensors: Tensors) -> Config:
-    try:
-        return MODELS[name].configure(tensors.full, settings)
-    except ValidationError as error:
-        raise wrong_settings(name, error) from error
+    @cached_property
+    def config_class(self) -> type["Config"]:  # type: ignore[override]
+        return self._model.config_class
 
+    @cached_property
+    def task(self) -> str:  # type: ignore[override]
+        return self._model.task
 
-def fit(
-    name: str,
-    config: Config,
-    tensors: Tensors,
-    deadline: float,
-    progress: Progress,
-    search_steps: Sequence[SearchStep] = (),
-) -> Fitted:
-    start, bar = time.monotonic(), progress.add_task(name, total=1)
+    @cached_property
+    def time_share(self) -> int:  # type: ignore[override]
+        return self._model.time_share
 
-    def show(done: float, note: str) -> None:
-        progress.update(bar, completed=done, description=f"{name}: {note}")
+    def missing_data(self, dataset: Dataset) -> str | None:
+        if self._max_items and len(dataset.item_ids) > self._max_items:
+            return f"needs at most {self._max_items:,} items"
+        if not self._needs_sequences:
+            return missing_positives(dataset)
+        if dataset.ordering == "none":
+            return "needs a timestamp or a position"
+        return None if has_sequences(dataset.events) else "needs people with liked events at two different times"
 
-    def trainer_of(config: Config, log: Interactions) -> Trainer:
-        return Trainer(MODELS[name](config, log).to(tensors.device), deadline, show)
+    def configure(self, settings: Mapping[str, Any]) -> "Config":
+        """What neither the settings nor their recipe give is left unset, and suited to the data when it is fitted."""
+        recipe = self._model.recipes.get(str(settings.get("recipe")), {})
+        return self.config_class(**{**recipe, **settings})
 
-    def explored(config: Config) -> Trainer:
-        trainer = trainer_of(config, tensors.training)
-        trainer.fit_with_early_stopping(
-            lambda export: tensors.validation[MODELS[name].task].ndcg(export, STOPPING_DEPTH)
+    def fit(self, context: FitContext, config: "Config", seconds: float) -> FittedSource:
+        from endcap_training.neural.device import choose_device
+        from endcap_training.neural.fit import fit_network
+        from endcap_training.neural.tensors import Tensors
+
+        deadline = time.monotonic() + seconds
+        split = context.split
+        head_size = (config.core_items, config.core_events)
+        if (Tensors, head_size) not in context.cache:
+            context.cache[Tensors, head_size] = Tensors(split, choose_device(context.device)).restrict(*head_size)
+        network = fit_network(
+            self.name,
+            config.model_dump(exclude_unset=True),
+            context.cache[Tensors, head_size],
+            context.catalogue,
+            deadline=deadline,
+            progress=context.progress,
+            search=context.search,
         )
-        return trainer
+        final = source_of(network.final, split.full, context.catalogue)
+        validation = source_of(network.validation, split.train, context.catalogue) if network.validation else None
+        return FittedSource(final, validation, network.settings, network.curve)
 
-    validated = None
-    if config.early_stopping and tensors.validation:
-        trainer = hill_climb(explored, config, search_steps, deadline)
-        validated = deepcopy(trainer.export()).finished(tensors.training_core)
-        unseen = 1 - len(tensors.training.item) / len(tensors.full.item)
-        finish = min(max(FINISH, FINISH_FOR_UNSEEN * unseen), 1)
-        trainer.run(max(round(finish * trainer.steps), trainer.epoch_steps), decay=True, log=tensors.full)
-    else:
-        trainer = trainer_of(config, tensors.full)
-        steps = config.epochs * trainer.epoch_steps
-        if config.early_stopping:
-            steps = min(steps, max(UNVALIDATED_EPOCHS * trainer.epoch_steps, UNVALIDATED_STEPS))
-        trainer.run(steps, decay=config.early_stopping)
-    progress.update(bar, completed=1, description=name)
-    export, settings = trainer.export().finished(tensors.core), trainer.model.config.model_dump(mode="json")
-    return Fitted(export, settings, trainer.curve, time.monotonic() - start, validated)
+
+def source_of(export: "Export", part: Part, catalogue: Catalogue) -> EmbeddingSource:
+    """The engine's form of a model that was trained on this part of the log."""
+    from endcap_training.neural.encoder import TorchEncoder
+
+    head = export.head
+
+    def for_every_item(table: "Tensor") -> Floats:
+        return np.ascontiguousarray((head.expand(table) if head else table).numpy(), np.float32)
+
+    users = None
+    if export.users is not None:
+        fold_in_vectors = None if export.fold_in_vectors is None else for_every_item(export.fold_in_vectors)
+        users = user_vectors(part, export.users.numpy(), head.user_rows.numpy() if head else None, fold_in_vectors)
+    source = EmbeddingSource(
+        EmbeddingServing(window=export.window, component_slices=export.component_slices),
+        ItemIndex(for_every_item(export.items)),
+        users,
+        None if export.network is None else TorchEncoder(export.network, export),
+    )
+    indexed_items = np.flatnonzero(head.item_rows >= 0) if head else None
+    return with_approximate_index(source, part.dataset, catalogue, indexed_items)

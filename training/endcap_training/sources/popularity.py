@@ -1,39 +1,76 @@
-"""How much each item is liked, lately or ever, and the two sources that are no more than that."""
+"""`popular` and `trending`: each item's positives, with a slow decay and with a quick one."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
+from pydantic import Field, PositiveFloat
 
-from endcap.manifest import PopularServing, SourceEntry, TrendingServing
+from endcap.histories import DAY
+from endcap.manifest import TrendingServing
 from endcap.release.interactions import came_live
-from endcap.sources.popularity import TREND_HALF_LIFE
+from endcap.sources.popularity import Popular, Trending
 from endcap_training.data.dataset import Dataset
-from endcap_training.data.matrices import faded_counts
+from endcap_training.data.matrices import decayed_counts
+from endcap_training.sources.base import FitContext, FittedSource, SourceConfig, SourceTrainer, fit_both_parts
+from endcap_training.validation.splits import Part
 
-SHORTEST_HALF_LIFE = 14 * 24 * 3600
-STEADY_EVENTS = 10_000  # a half-life spans at least this many, or a quiet shop's bestsellers would be noise
-
-
-def write_popular(folder: Path, dataset: Dataset) -> SourceEntry:
-    times = np.sort(dataset.events.time[dataset.events.weight > 0])[-STEADY_EVENTS:].clip(max=dataset.end)
-    half_life = max(SHORTEST_HALF_LIFE, float(np.ptp(times)) if len(times) else 0)
-    counts = faded_counts(dataset, half_life, dataset.end)
-    folder.mkdir(parents=True)
-    np.save(folder / "scores.npy", (counts / (counts.max() or 1)).astype(np.float32))
-    settings = {"half_life_days": half_life / 86400} if dataset.ordering == "timestamp" else {}
-    return SourceEntry(serving=PopularServing(), settings=settings)
+MIN_HALF_LIFE = 14 * DAY
+MIN_EVENTS_PER_HALF_LIFE = 10_000  # with fewer, a quiet shop's bestsellers would be noise
 
 
-def write_trending(folder: Path, dataset: Dataset, now: float) -> SourceEntry:
-    counts = faded_counts(dataset, TREND_HALF_LIFE, dataset.last_event)
-    if dataset.ordering != "timestamp":  # only live events say what sold lately, so any of them goes ahead
-        dataset = replace(
-            dataset, events=dataset.events[came_live(dataset.events.time, dataset.events.key)], ordering="timestamp"
-        )
-        counts = counts / (2 * counts.max() or 1) + faded_counts(dataset, TREND_HALF_LIFE, dataset.last_event)
-    folder.mkdir(parents=True)
-    np.save(folder / "scores.npy", counts.astype(np.float32))
-    return SourceEntry(
-        serving=TrendingServing(half_life=TREND_HALF_LIFE, since=min(dataset.last_event, now), as_of=now)
-    )
+class PopularConfig(SourceConfig):
+    half_life_days: PositiveFloat | None = None  # None suits it to the log
+
+
+class PopularTrainer(SourceTrainer[PopularConfig]):
+    config_class = PopularConfig
+    always_fitted = True
+    is_personalised = False
+
+    def missing_data(self, dataset: Dataset) -> None:
+        """Without events it still fills a list."""
+
+    def fit(self, context: FitContext, config: PopularConfig, seconds: float) -> FittedSource:
+        def fit_part(part: Part) -> Popular:
+            counts = decayed_counts(part.dataset, _half_life(part.dataset, config), part.dataset.end)
+            return Popular((counts / (counts.max() or 1)).astype(np.float32))
+
+        fitted = fit_both_parts(context.split, fit_part, config)
+        dataset = context.split.dataset
+        if dataset.ordering != "timestamp":
+            return fitted
+        return fitted._replace(settings={"half_life_days": _half_life(dataset, config) / DAY})
+
+
+def _half_life(dataset: Dataset, config: PopularConfig) -> float:
+    if config.half_life_days:
+        return config.half_life_days * DAY
+    times = dataset.events.time[dataset.events.weight > 0]
+    latest = np.sort(times)[-MIN_EVENTS_PER_HALF_LIFE:].clip(max=dataset.end)
+    return max(MIN_HALF_LIFE, float(np.ptp(latest)) if len(latest) else 0)
+
+
+class TrendingConfig(SourceConfig):
+    # A live event's weight doubles with each half-life since the training, and must stay finite for years.
+    half_life_days: float = Field(default=3, ge=1)
+
+
+class TrendingTrainer(SourceTrainer[TrendingConfig]):
+    config_class = TrendingConfig
+    always_fitted = True
+    is_personalised = False
+
+    def missing_data(self, dataset: Dataset) -> None:
+        """Live events are enough."""
+
+    def fit(self, context: FitContext, config: TrendingConfig, seconds: float) -> FittedSource:
+        dataset = context.split.dataset
+        half_life = config.half_life_days * DAY
+        counts = decayed_counts(dataset, half_life, dataset.last_event)
+        if dataset.ordering != "timestamp":
+            # Only live events say what sold lately, so one of them outweighs all the events without a time.
+            is_live = came_live(dataset.events.time, dataset.events.key)
+            dataset = replace(dataset, events=dataset.events[is_live], ordering="timestamp")
+            counts = counts / (2 * counts.max() or 1) + decayed_counts(dataset, half_life, dataset.last_event)
+        serving = TrendingServing(half_life=half_life, since=min(dataset.last_event, context.now), as_of=context.now)
+        return FittedSource(Trending(serving, counts.astype(np.float32)), None, config.model_dump())

@@ -1,68 +1,82 @@
-"""A filter on the spectrum of who liked what, in the manner of GF-CF (Shen et al., CIKM 2021), with a soft edge.
+"""`spectral`: a low-pass filter on the user-item matrix, in the manner of GF-CF (Shen et al., CIKM 2021).
 
-A history is projected on the main directions of the user-item matrix, and each direction is let through by how strong
-it is. Where the edge lies is chosen on the held-out events. It has the form of LightGCN's export, and is as cheap.
+A history is projected on the matrix's singular vectors, and each is let through by how large its singular value is.
+Unlike the paper's, the cut-off is soft, and its rank is chosen on the held-out events.
 """
 
-import time
-from collections.abc import Callable
-
 import numpy as np
-import torch
+from pydantic import Field, PositiveInt
 from scipy import sparse
 
-from endcap_models.export import Export
-from endcap_training.data.sequences import Sequences
-from endcap_training.neural.early_stopping import validation_tensors
-from endcap_training.sources.neural import STOPPING_DEPTH, Fitted
-from endcap_training.validation.splits import Split
+from endcap.pipeline.tasks import UNORDERED_TASK
+from endcap.sources.embedding import EmbeddingSource
+from endcap_training.data.dataset import Dataset
+from endcap_training.data.matrices import randomised_svd
+from endcap_training.sources.base import FitContext, FittedSource, SourceConfig, SourceTrainer, missing_positives
+from endcap_training.sources.embedding import fold_in_source, with_approximate_index
+from endcap_training.validation.scoring import best_setting
+from endcap_training.validation.splits import Part
 
-EDGES = (16, 8, 12, 24, 32, 48, 64, 96)  # the direction that is let through by half; the usual one first
-REACH = 5  # directions are kept up to so many times the edge
-WIDEST, MAX_CELLS = 256, 16_000_000  # directions in all, and in the table of the users or the items
-TEMPER = 0.25  # heavy users and popular items are scaled down by their counts to this power
-
-
-def fit_spectral(split: Split) -> Fitted:
-    start, edge, validated = time.monotonic(), EDGES[0], None
-    if split.questions:
-        quiz, filtered = (
-            validation_tensors(split.questions["recommend"], torch.device("cpu")),
-            _spectrum(split, split.train),
-        )
-        edge = max(EDGES, key=lambda each: quiz.ndcg(filtered(each), STOPPING_DEPTH))
-        validated = filtered(edge)
-    export = _spectrum(split, split.sequences)(edge)
-    return Fitted(export, {"edge": edge}, [], time.monotonic() - start, validated)
+CUTOFF_RANKS = (16, 8, 12, 24, 32, 48, 64, 96)  # those that are tried, the usual one first
+KEPT_RANKS = 5  # times the cut-off; the filter lets next to nothing of the others through
+SVD_ITERATIONS = 5
+MAX_CELLS = 16_000_000  # in the table of the users or of the items
+MAX_ROWS = 250_000  # a few singular vectors tell little about more users or items than this
 
 
-def _spectrum(split: Split, sequences: Sequences) -> Callable[[int], Export]:
-    """From an edge to the filter."""
-    events, shape = sequences.events[sequences.positive], (split.dataset.actors, len(split.dataset.item_ids))
-    matrix = (sparse.csr_array((np.ones(len(events), bool), (events.actor, events.item)), shape)).astype(np.float32)
-    users, items = (matrix.sum(axis=axis).clip(1) ** -TEMPER for axis in (1, 0))
-    matrix = (sparse.diags_array(users) @ matrix @ sparse.diags_array(items)).astype(np.float32)
-    energies, directions = _directions(matrix, min(WIDEST, MAX_CELLS // max(shape), *shape), split.seed)
-    scale = torch.from_numpy(items).float()[:, None]
+class SpectralConfig(SourceConfig):
+    cutoff_rank: PositiveInt | None = None  # the singular vector that is let through by half; None searches
+    max_rank: PositiveInt = 256
+    degree_exponent: float = Field(
+        default=0.25, ge=0, le=1
+    )  # users and items are divided by their counts to this power
 
-    def filtered(edge: int) -> Export:
-        kept, half = directions[:, : REACH * edge], energies[min(edge, len(energies) - 1)].clamp(min=1e-6)
-        gains = 1 / (1 + (half / energies[: REACH * edge].clamp(min=1e-9)) ** 2)
+
+class SpectralTrainer(SourceTrainer[SpectralConfig]):
+    config_class = SpectralConfig
+    serving_cost = 0.001
+
+    def missing_data(self, dataset: Dataset) -> str | None:
+        if max(dataset.actors, len(dataset.item_ids)) > MAX_ROWS:
+            return f"needs at most {MAX_ROWS:,} users and items"
+        return missing_positives(dataset)
+
+    def fit(self, context: FitContext, config: SpectralConfig, seconds: float) -> FittedSource:
+        split = context.split
+        ranks = [config.cutoff_rank] if config.cutoff_rank else CUTOFF_RANKS
+        rank = ranks[0]
+        validation = None
+        if split.queries:
+            spectrum = Spectrum(split.train, config, split.seed)
+            rank = best_setting(ranks, spectrum.filter, split.queries[UNORDERED_TASK], context.catalogue)
+            validation = with_approximate_index(spectrum.filter(rank), split.train.dataset, context.catalogue)
+        final = Spectrum(split.full, config, split.seed).filter(rank)
+        final = with_approximate_index(final, split.dataset, context.catalogue)
+        return FittedSource(final, validation, config.model_dump() | {"cutoff_rank": rank})
+
+
+class Spectrum:
+    """The truncated SVD of a part's user-item matrix, once heavy users and popular items are scaled down."""
+
+    def __init__(self, part: Part, config: SpectralConfig, seed: int) -> None:
+        self._part = part
+        events = part.sequences.events[part.sequences.positive]
+        shape = (part.dataset.actors, len(part.dataset.item_ids))
+        matrix = sparse.csr_array((np.ones(len(events), bool), (events.actor, events.item)), shape).astype(np.float32)
+        user_scales = matrix.sum(axis=1).clip(1) ** -config.degree_exponent
+        item_scales = matrix.sum(axis=0).clip(1) ** -config.degree_exponent
+        matrix = (sparse.diags_array(user_scales) @ matrix @ sparse.diags_array(item_scales)).astype(np.float32)
+        rank = min(config.max_rank, MAX_CELLS // max(shape))
+        singular_values, self._vectors = randomised_svd(matrix, rank, np.random.default_rng(seed), SVD_ITERATIONS)
+        self._eigenvalues = singular_values**2
+        self._item_scales = item_scales[:, None]
+
+    def filter(self, cutoff_rank: int) -> EmbeddingSource:
+        kept = KEPT_RANKS * cutoff_rank
+        vectors = self._vectors[:, :kept]
+        cutoff = max(self._eigenvalues.take(cutoff_rank, mode="clip"), 1e-6)
+        gains = 1 / (1 + (cutoff / self._eigenvalues[:kept].clip(1e-9)) ** 2)
         # As in EASE, an item's score is freed of what the item would have told about itself.
-        own = (kept.square() @ gains).clamp(max=0.9)[:, None]
-        return Export(kept / scale / (1 - own), torch.zeros(shape[0], len(gains)), kept * gains * scale)
-
-    return filtered
-
-
-def _directions(matrix: sparse.csr_array, count: int, seed: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """The largest eigenvalues of `matrix.T @ matrix` and their vectors [items, count], by subspace iteration."""
-
-    def squared(basis: torch.Tensor) -> torch.Tensor:
-        return torch.from_numpy(matrix.T @ (matrix @ basis.contiguous().numpy()))
-
-    basis = torch.randn(matrix.shape[1], count, generator=torch.Generator().manual_seed(seed))
-    for _ in range(5):
-        basis = torch.linalg.qr(squared(basis)).Q
-    energies, turn = torch.linalg.eigh(basis.T @ squared(basis))
-    return energies.flip(0), basis @ turn.flip(1)
+        self_weights = (vectors**2 @ gains).clip(max=0.9)[:, None]
+        item_vectors = vectors / self._item_scales / (1 - self_weights)
+        return fold_in_source(self._part, item_vectors, vectors * gains * self._item_scales)

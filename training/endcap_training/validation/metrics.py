@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from endcap.arrays import Floats, Ints
+from endcap.arrays import Bools, Floats, Ints, pair_key, split_pair
 
 Z_95 = 1.959964
-FLOOR = 1e-8  # of each factor of CRRU
+MIN_CRRU_FACTOR = 1e-8
 
 
 @dataclass(frozen=True)
@@ -24,23 +24,36 @@ class Estimate:
         return cls(float(values.mean()), margin)
 
 
-def accuracy(lists: Ints, rows: Ints, items: Ints) -> dict[str, Floats]:
-    """Each measure for each user, where user `rows[i]` wants `items[i]`. Every user must want something."""
-    users, k = lists.shape
-    wanted = np.unique(rows.astype(np.int64) << 32 | items)
-    sizes = np.bincount(wanted >> 32, minlength=users)
-    hits = np.isin(np.arange(users)[:, None] << 32 | lists, wanted)
+def _hits(lists: Ints, target_rows: Ints, target_items: Ints) -> tuple[Bools, Ints]:
+    """Whether each listed item is a target, and how many distinct targets each user has."""
+    targets = np.unique(pair_key(target_rows, target_items))
+    hits = np.isin(pair_key(np.arange(len(lists))[:, None], lists), targets)
+    return hits, np.bincount(split_pair(targets)[0], minlength=len(lists))
+
+
+def ndcg(lists: Ints, target_rows: Ints, target_items: Ints) -> Floats:
+    """For each user, where user `target_rows[i]` has the target `target_items[i]`. It is 0 for one without any."""
+    hits, target_counts = _hits(lists, target_rows, target_items)
+    discounts = 1 / np.log2(np.arange(lists.shape[1]) + 2)
+    ideal = discounts.cumsum().take(target_counts - 1, mode="clip")
+    values: Floats = hits @ discounts / ideal
+    return values
+
+
+def accuracy(lists: Ints, target_rows: Ints, target_items: Ints) -> dict[str, Floats]:
+    """Each measure for each user. Every user must have a target."""
+    hits, target_counts = _hits(lists, target_rows, target_items)
+    k = lists.shape[1]
     ranks = np.arange(1, k + 1)
-    discount = 1 / np.log2(ranks + 1)
-    found, findable = hits.sum(axis=1), np.minimum(sizes, k)
-    precisions = (hits * hits.cumsum(axis=1) / ranks).sum(axis=1)
+    hit_counts = hits.sum(axis=1)
+    precision_sums = (hits * hits.cumsum(axis=1) / ranks).sum(axis=1)
     return {
-        "ndcg": hits @ discount / discount.cumsum()[findable - 1],
-        "recall": found / sizes,
-        "precision": found / k,
-        "map": precisions / sizes,
-        "map_at_k": precisions / findable,
-        "hit_rate": (found > 0).astype(float),
+        "ndcg": ndcg(lists, target_rows, target_items),
+        "recall": hit_counts / target_counts,
+        "precision": hit_counts / k,
+        "map": precision_sums / target_counts,
+        "map_at_k": precision_sums / np.minimum(target_counts, k),
+        "hit_rate": (hit_counts > 0).astype(float),
         "mrr": (hits / ranks).max(axis=1),
     }
 
@@ -51,7 +64,7 @@ def coverage(lists: Ints, catalogue: int) -> Estimate:
 
 
 def average_popularity(lists: Ints, counts: Ints) -> Estimate:
-    """The mean of the items' `counts`, over every filled place."""
+    """The mean of the items' `counts`, over every listed item."""
     filled = lists >= 0
     return Estimate.of((counts[lists] * filled).sum(axis=1) / (filled.sum(axis=1).mean() or 1))
 
@@ -86,10 +99,10 @@ def crru(
     if not 0 <= popularity <= top_count:
         raise ValueError("The average popularity must be from 0 to the top count.")
 
-    def blend(*factors: tuple[float, float]) -> float:
-        return math.prod(math.pow(max(value, FLOOR), weight) for value, weight in factors)
+    def geometric_mean(*factors: tuple[float, float]) -> float:
+        return math.prod(math.pow(max(value, MIN_CRRU_FACTOR), weight) for value, weight in factors)
 
-    accurate = blend((ndcg, 0.5), (recall, 0.35), (hit_rate, 0.15))
-    diverse = blend((personalization, 0.4), (1 - math.log1p(popularity) / math.log1p(top_count), 0.6))
-    cheap = blend((1 / (1 + math.log1p(megabytes)), 0.5), (1 / (1 + math.log1p(epoch_seconds)), 0.5))
-    return blend((accurate, 0.55), (diverse, 0.3), (cheap, 0.15))
+    accurate = geometric_mean((ndcg, 0.5), (recall, 0.35), (hit_rate, 0.15))
+    diverse = geometric_mean((personalization, 0.4), (1 - math.log1p(popularity) / math.log1p(top_count), 0.6))
+    cheap = geometric_mean((1 / (1 + math.log1p(megabytes)), 0.5), (1 / (1 + math.log1p(epoch_seconds)), 0.5))
+    return geometric_mean((accurate, 0.55), (diverse, 0.3), (cheap, 0.15))

@@ -1,118 +1,132 @@
-"""The held-out events as queries to the engine's sources. No query's history has any of its answers."""
+"""Held-out queries with their targets. Validation, early stopping and `endcap evaluate` all ask these."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from endcap.arrays import Bools, Floats, Ints, spans
+from endcap.arrays import Bools, Floats, Ints, pair_key, spans, split_pair
 from endcap.catalogue.catalogue import Catalogue
+from endcap.events.signals import find_overrides, rating_threshold, signals_of
 from endcap.events.weights import IMPRESSION
 from endcap.histories import Histories
 from endcap.manifest import Seen
-from endcap.pipeline.request import TaskName
+from endcap.pipeline.tasks import TaskName
 from endcap.retrieval.masks import BatchMask, ItemMask
-from endcap_training.data.dataset import Dataset
-from endcap_training.data.sequences import Sequences, rows_after, run_starts
-from endcap_training.validation.metrics import accuracy
+from endcap_training.data.dataset import Dataset, Events
+from endcap_training.validation import metrics
 
-BATCH = 128
-VISITS = 0.25  # of the queries are asked again as a guest who has only their last few events
-LONGEST_VISIT = 8
-MAX_EACH = 10  # steps of one actor that are asked about
+BATCH_SIZE = 128
 
 
-@dataclass(frozen=True)
-class Batch:
-    numbers: Ints  # of its questions
+class Cuts(NamedTuple):
+    """Rows of a log, one of each for a query. Its history is `begin:cut`, and its targets are in `cut:end`."""
+
+    begin: Ints
+    cut: Ints
+    end: Ints
+    is_simulated_session: Bools  # it is asked as a guest, though the models may know its actor
+
+
+class Batch(NamedTuple):
+    numbers: Ints  # of its queries
     histories: Histories
     eligible: BatchMask
 
 
-def _cuts(sequences: Sequences, held: Bools, task: TaskName, random: np.random.Generator) -> tuple[Ints, Ints]:
-    """The rows at which questions are asked, in random order, and the rows before which their answers end."""
-    actor, steps = sequences.events.actor, np.flatnonzero(run_starts(sequences.basket) & held)
-    if task == "next_item":
-        steps = steps[np.lexsort((random.random(len(steps)), actor[steps]))]
-        cuts = random.permutation(steps[rows_after(actor[steps]) < MAX_EACH])
-        return cuts, sequences.basket.searchsorted(sequences.basket[cuts], "right")
-    actors, first, count = np.unique(actor[steps], return_index=True, return_counts=True)
-    # Someone who has no older events is asked four fifths of the way through their own.
-    new = held[actor.searchsorted(actors)]
-    cuts = random.permutation(steps[first + new * (count - np.maximum(count // 5, 1))])
-    return cuts, actor.searchsorted(actor[cuts], "right")
-
-
 class EvalQueries:
-    """`recommend` asks once for all of an actor's held-out items; `next_item` asks before a held-out step.
+    """The targets of a query are the distinct items of the positives after its cut that serving could show it.
 
-    Question `rows[i]` wants `items[i]`. The real questions come first, in random order, and then the made-up visits.
+    Query `target_rows[i]` has the target `target_items[i]`. A cut that is left with no target makes no query.
     """
 
     def __init__(
-        self, dataset: Dataset, sequences: Sequences, held: Bools, task: TaskName, seen: Seen, most: int, seed: int
+        self,
+        dataset: Dataset,
+        task: TaskName,
+        seen: Seen,
+        events: Events,
+        is_trained: Bools,
+        cuts: Cuts,
+        ineligible: Mapping[str, Bools] = {},
     ) -> None:
-        events, positive, random = sequences.events, sequences.positive, np.random.default_rng(seed)
+        """`events` are sorted by actor. Those that aren't trained on reach the models as live events do.
+
+        `ineligible` marks, under a reason each, further events that can't be targets.
+        """
+        self.dataset = dataset
         self.task = task
-        self.hides = np.array([seen == "hide" and kind != IMPRESSION for kind in dataset.event_types])
-        cut, end = _cuts(sequences, held, task, random)
-        begin, likes = events.actor.searchsorted(events.actor[cut]), np.append(0, np.cumsum(positive))
-        real = np.flatnonzero((likes[begin] < likes[cut]) & (likes[cut] < likes[end]))[:most]
-        again = real[random.random(len(real)) < VISITS]
-        visits = np.maximum(begin[again], cut[again] - random.integers(1, LONGEST_VISIT + 1, len(again)))
-        begin, cut, end = np.append(begin[real], visits), cut[np.r_[real, again]], end[np.r_[real, again]]
+        self.seen = seen
+        needed = np.flatnonzero(np.isin(events.actor, events.actor[cuts.cut], kind="table"))
+        self._records = dataset.records_of(events[needed])
+        self._records["live"] = ~is_trained[needed]
 
-        which, places = spans(cut, end)
-        wanted = np.unique((which << 32 | events.item[places])[positive[places]])
-        which, places = spans(begin, cut)
-        had = which << 32 | events.item[places]
-        wanted = wanted[~np.isin(wanted, had[self.hides[events.event_type[places]]])]
-        asked, self.rows = np.unique(wanted >> 32, return_inverse=True)
-        self.items, self.repeats = wanted & 0xFFFFFFFF, np.isin(wanted, had)
+        history_rows, history = spans(needed.searchsorted(cuts.begin), needed.searchsorted(cuts.cut))
+        had = pair_key(history_rows, self._records["item"][history])
+        later_rows, later = spans(cuts.cut, cuts.end)
+        is_positive = events.weight[later] > 0
+        positives = pair_key(later_rows, events.item[later])[is_positive]
+        left_out = {reason: positives[rows[later][is_positive]] for reason, rows in ineligible.items()}
+        left_out["already_seen"] = np.intersect1d(positives, had[self.hides(history_rows, self._records[history])])
+        self.left_out = {reason: len(np.unique(pairs)) for reason, pairs in left_out.items()}
+        targets = np.setdiff1d(positives, np.concatenate(list(left_out.values())))
+        self.is_repeat: Bools = np.isin(targets, had)  # for each target
+        target_cuts, self.target_items = split_pair(targets)
+        asked, self.target_rows = np.unique(target_cuts, return_inverse=True)
 
-        begin, cut = begin[asked], cut[asked]
-        self.is_simulated_session, self.actors, self.lengths = asked >= len(real), events.actor[cut], cut - begin
+        begin = cuts.begin[asked]
+        cut = cuts.cut[asked]
+        self.actors = events.actor[cut]
+        self.is_simulated_session = cuts.is_simulated_session[asked]
+        self.history_lengths = cut - begin
+        is_known_user = is_trained[begin] & (self.actors < len(dataset.user_ids)) & ~self.is_simulated_session
+        self.users = np.where(is_known_user, self.actors, -1)
         self._times = events.time[cut]
-        self._users = np.where(
-            self.is_simulated_session | held[begin] | (self.actors >= len(dataset.user_ids)), -1, self.actors
-        )
-        needed = np.flatnonzero(np.isin(events.actor, self.actors, kind="table"))
-        self._records, self._begin = dataset.records_of(events[needed]), needed.searchsorted(begin)
-        self._records["live"] = held[needed]
+        self._first_records = needed.searchsorted(begin)
 
     def __len__(self) -> int:
         return len(self.actors)
 
-    def histories(self, numbers: Ints) -> tuple[Ints, NDArray[np.void]]:
-        """The events before these questions, end to end, and the place in `numbers` of each one's question."""
-        rows, places = spans(self._begin[numbers], (self._begin + self.lengths)[numbers])
-        events = self._records.take(places)
-        events["live"] |= self._users[numbers][rows] < 0
-        return rows, events
+    def records(self, numbers: Ints) -> tuple[Ints, NDArray[np.void]]:
+        """The histories of these queries end to end and, before that, each event's query as an index of `numbers`."""
+        first = self._first_records[numbers]
+        rows, indices = spans(first, first + self.history_lengths[numbers])
+        records = self._records.take(indices)
+        # A release can't look a guest up, so all that is known of one comes as a live session.
+        records["live"] |= self.users[numbers][rows] < 0
+        return rows, records
 
-    def batches(self, catalogue: Catalogue, numbers: Ints | None = None) -> Iterator[Batch]:
-        numbers = np.arange(len(self)) if numbers is None else numbers
-        selection = ItemMask(np.ones(catalogue.released, bool), catalogue.released)
-        for some in np.array_split(numbers, 1 + len(numbers) // BATCH):
-            rows, events = self.histories(some)
-            hidden = self.hides[events["kind"]]
-            histories = Histories(catalogue, self.task, self._users[some], self._times[some], rows, events)
-            yield Batch(some, histories, BatchMask(selection, rows[hidden], events["item"][hidden]))
+    def hides(self, rows: Ints, records: NDArray[np.void]) -> Bools:
+        """Whether each event of these histories keeps its item out of its query's list."""
+        event_types = {name: index for index, name in enumerate(self.dataset.event_types)}
+        if self.seen == "hide":
+            is_seen: Bools = records["kind"] != event_types.get(IMPRESSION, -1)
+            return is_seen
+        signals = signals_of(records["kind"], event_types, records["rating"], rating_threshold(self.dataset.liked_from))
+        return find_overrides(pair_key(rows, records["item"]), records["time"], signals).rejected
 
-    def latest(self, number: int) -> Ints:
-        """The liked items of a question's history, newest first."""
-        _, events = self.histories(np.array([number]))
-        return events["item"][events["weight"] > 0][::-1]
+    def histories(self, catalogue: Catalogue, numbers: Ints, item_rows: Ints | None = None) -> Histories:
+        """With `item_rows` the items are numbered anew, and those that have -1 there are left out."""
+        rows, records = self.records(numbers)
+        if item_rows is not None:
+            records["item"] = item_rows[records["item"]]
+            rows = rows[records["item"] >= 0]
+            records = records[records["item"] >= 0]
+        return Histories(catalogue, self.task, self.users[numbers], self._times[numbers], rows, records)
 
-    def answered_by(self, numbers: Ints, candidates: Ints) -> Bools:
-        """[numbers, n] whether each candidate is wanted."""
-        return np.isin(numbers[:, None] << 32 | candidates, self.rows << 32 | self.items)
+    def batches(self, catalogue: Catalogue, numbers: Ints) -> Iterator[Batch]:
+        every_item = ItemMask(np.ones(catalogue.released, bool), catalogue.released)
+        for batch in np.array_split(numbers, 1 + len(numbers) // BATCH_SIZE):
+            histories = self.histories(catalogue, batch)
+            is_hidden = self.hides(histories.rows, histories.events)
+            eligible = BatchMask(every_item, histories.rows[is_hidden], histories.events["item"][is_hidden])
+            yield Batch(batch, histories, eligible)
+
+    def are_targets(self, numbers: Ints, items: Ints) -> Bools:
+        """For `items` [numbers, n]."""
+        return np.isin(pair_key(numbers[:, None], items), pair_key(self.target_rows, self.target_items))
 
     def ndcg(self, lists: Ints) -> Floats:
-        """For each question, from [questions, k] lists."""
-        return accuracy(lists, self.rows, self.items)["ndcg"]
-
-    def score(self, lists: Ints) -> float:
-        """The made-up visits teach the ranker, but don't count."""
-        return float(self.ndcg(lists)[~self.is_simulated_session].mean())
+        """For each query, from [queries, k] lists."""
+        return metrics.ndcg(lists, self.target_rows, self.target_items)

@@ -1,0 +1,61 @@
+"""Where a log is cut into histories and targets. There is one way for each value of `Task.targets`."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from endcap.arrays import Bools, Ints
+from endcap.pipeline.tasks import TASKS, TaskName
+from endcap_training.data.sequences import Sequences, rows_after, run_starts
+from endcap_training.validation.queries import Cuts
+
+MAX_BASKETS_PER_ACTOR = 10  # that are asked about
+# This share of the queries is asked again as a guest who has only their last few events, so that the ranker sees some.
+SIMULATED_SESSION_SHARE = 0.25
+MAX_SIMULATED_EVENTS = 8
+
+
+def sample_cuts(sequences: Sequences, held_out: Bools, task: TaskName, max_queries: int, seed: int) -> Cuts:
+    """The real queries in random order, and then the simulated sessions."""
+    actor = sequences.events.actor
+    random = np.random.default_rng(seed)
+    cut, end = CUTTERS[TASKS[task].targets](sequences, held_out, random)
+    begin = actor.searchsorted(actor[cut])
+    positives_before = np.append(0, np.cumsum(sequences.positive))
+    has_history = positives_before[begin] < positives_before[cut]
+    has_target = positives_before[cut] < positives_before[end]
+    real = np.flatnonzero(has_history & has_target)[:max_queries]
+
+    simulated = real[random.random(len(real)) < SIMULATED_SESSION_SHARE]
+    session_lengths = random.integers(1, MAX_SIMULATED_EVENTS + 1, len(simulated))
+    session_begin = np.maximum(begin[simulated], cut[simulated] - session_lengths)
+    both = np.append(real, simulated)
+    return Cuts(np.append(begin[real], session_begin), cut[both], end[both], np.arange(len(both)) >= len(real))
+
+
+def _before_all_later(sequences: Sequences, held_out: Bools, random: np.random.Generator) -> tuple[Ints, Ints]:
+    """One cut for each actor, before their first held-out basket."""
+    actor = sequences.events.actor
+    baskets = np.flatnonzero(run_starts(sequences.basket) & held_out)
+    actors, first, counts = np.unique(actor[baskets], return_index=True, return_counts=True)
+    # Someone who has no earlier events is cut four fifths of the way through their own.
+    is_newcomer = held_out[actor.searchsorted(actors)]
+    skipped = is_newcomer * (counts - np.maximum(counts // 5, 1))
+    cuts = random.permutation(baskets[first + skipped])
+    return cuts, actor.searchsorted(actor[cuts], "right")
+
+
+def _before_next_basket(sequences: Sequences, held_out: Bools, random: np.random.Generator) -> tuple[Ints, Ints]:
+    """A cut before each of a sample of each actor's held-out baskets."""
+    actor = sequences.events.actor
+    baskets = np.flatnonzero(run_starts(sequences.basket) & held_out)
+    baskets = baskets[np.lexsort((random.random(len(baskets)), actor[baskets]))]
+    cuts = random.permutation(baskets[rows_after(actor[baskets]) < MAX_BASKETS_PER_ACTOR])
+    return cuts, sequences.basket.searchsorted(sequences.basket[cuts], "right")
+
+
+# Each gives the rows of the cuts, in random order, and the rows before which their targets end.
+CUTTERS: dict[str | None, Callable[[Sequences, Bools, np.random.Generator], tuple[Ints, Ints]]] = {
+    "all_later": _before_all_later,
+    "next_basket": _before_next_basket,
+}
