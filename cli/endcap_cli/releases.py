@@ -40,14 +40,17 @@ def releases(
 
 
 def _show(repository: "ReleaseRepository", as_json: bool) -> None:
-    current, manifests = repository.current(), repository.releases()
+    current = repository.current()
+    manifests = repository.releases()
     if as_json:
         rows = [
-            each.model_dump(mode="json", exclude={"checksums"}) | {"current": each.id == current} for each in manifests
+            manifest.model_dump(mode="json", exclude={"checksums"}) | {"current": manifest.id == current}
+            for manifest in manifests
         ]
         print(json.dumps(rows, indent=2))
         return
-    for each in manifests:
-        held_back = f"  Held back: {each.held_back}" if each.held_back and each.id != current else ""
-        mark = "*" if each.id == current else " "
-        print(f"{mark} {each.id}  {each.summary['events']:,} events  {', '.join(each.sources)}{held_back}")
+    for manifest in manifests:
+        is_current = manifest.id == current
+        mark = "*" if is_current else " "
+        held_back = f"  Held back: {manifest.held_back}" if manifest.held_back and not is_current else ""
+        print(f"{mark} {manifest.id}  {manifest.summary['events']:,} events  {', '.join(manifest.sources)}{held_back}")

@@ -19,7 +19,7 @@ AUTO = "auto"  # the model that combines the sources with a ranker
 POPULAR = "popular"
 TRENDING = "trending"
 
-AttributeType = Literal["number", "flag", "text", "list"]
+AttributeType = Literal["number", "flag", "date", "text", "list"]
 Ordering = Literal["timestamp", "position", "none"]
 Seen = Literal["hide", "allow"]
 

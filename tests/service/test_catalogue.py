@@ -1,12 +1,16 @@
 """Filters, live stock and new items."""
 
+import csv
 import os
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 import shop
-from harness import serving, write_csv
+from endcap.errors import InputError
+from harness import endcap, serving, write_csv
 
 ROUTES = {
     "/recommend/coffee3": {},
@@ -108,7 +112,9 @@ def test_changes_win_over_an_older_items_file_and_sold_out_over_any(tmp_path, st
             {"item_id": "i0", "available": False}, *({"item_id": i, "attributes": {"price": 2}} for i in ("i1", "new"))
         )
         assert after_training(time.time() - 3600) == {"i1": 2, "i2": 1, "new": 2}
-        assert after_training(time.time()) == {"i1": 1, "i2": 1, "new": 2}
+        assert after_training(time.time()) == {"i1": 1, "i2": 1}
+        client.change({"item_id": "new", "available": True})
+        client.await_release(shop.retrained(data_dir, store_url))
     for path in data_dir.glob("store.sqlite*"):
         path.unlink()
     with serving(data_dir) as with_an_empty_store:
@@ -120,3 +126,54 @@ def test_markup_in_a_title_stays_data(client):
     response = client.get("/items/hit-0")
     assert response.headers["content-type"] == "application/json"
     assert response.json()["attributes"]["title"] == "<script>alert(1)</script>"
+
+
+def test_only_items_in_the_file_or_patched_since_are_shown_after_any_retraining(tmp_path):
+    def shown():
+        lists = [
+            *(client.items(path, k=20, seen="allow") for path in ("/recommend/u0", "/recommend/stranger")),
+            client.items("/next-item", user_id="u0", k=20, seen="allow"),
+            client.items("/trending", k=20),
+            client.items("/search"),
+        ]
+        related = [*client.items("/similar/i0", k=20), *client.items("/bought-together", item_id="i0", k=20)]
+        assert len({frozenset(each) for each in lists}) == 1
+        assert set(related) <= set(lists[0])
+        return sorted(lists[0])
+
+    def retrain(*files):
+        client.await_release(shop.retrained(data_dir, None, *files))
+
+    events = [{"user_id": f"u{n}", "item_id": f"i{(n + step) % 5}"} for n in range(20) for step in range(3)]
+    items = [{"item_id": f"i{n}", "title": f"mug {n}", "expires": f"10/{n + 13}/2025"} for n in range(5)]
+    data_dir = shop.trained(tmp_path, events, items[:4], ["popular"])
+    with serving(data_dir) as client:
+        assert shown() == ["i0", "i1", "i2", "i3"]
+        assert client.ok("GET", "/items/i4")["available"] is False
+        client.record(*({"user_id": f"u{n}", "item_id": "undefined"} for n in range(8)))
+        retrain()
+        assert shown() == ["i0", "i1", "i2", "i3"]
+        retrain((), write_csv(data_dir / "items.csv", items[:3]))
+        assert shown() == ["i0", "i1", "i2"]
+        client.change({"item_id": "i3", "attributes": {"title": "mug 3"}})
+        assert shown() == ["i0", "i1", "i2", "i3"]
+        retrain([data_dir / "events.csv"], data_dir / "items.csv")
+        assert shown() == ["i0", "i1", "i2", "i3"]
+        late = client.ok("GET", "/trending", filter="expires > '2025-10-14'", fields="expires")["items"]
+        assert [(entry["item_id"], entry["attributes"]) for entry in late] == [("i2", {"expires": "2025-10-15"})]
+    endcap("batch", "--dir", data_dir, "--out", data_dir / "lists.csv", "--seen", "allow", "--fields", "expires")
+    with (data_dir / "lists.csv").open(encoding="utf-8-sig") as file:
+        rows = {row["item_id"]: row["expires"] for row in csv.DictReader(file)}
+    assert rows == {"i0": "2025-10-13", "i1": "2025-10-14", "i2": "2025-10-15", "i3": ""}
+
+
+def test_a_file_that_lists_few_of_the_recent_events_stops_the_training(tmp_path):
+    def bought(item_id, day, count):
+        return [{"user_id": f"u{n}", "item_id": item_id, "timestamp": shop.START + day * 86400} for n in range(count)]
+
+    events = bought("last-year", 0, 500) + bought("mug", 400, 70) + bought("cup", 400, 50)
+    shop.trained(tmp_path, events, [{"item_id": "mug"}], ["popular"])
+    with pytest.raises(InputError, match=r"only 50 of the 120 recent events.*lacks 'mug'.*--accept-unlisted"):
+        shop.trained(tmp_path, items=[{"item_id": "cup"}, {"item_id": "last-year"}], models=["popular"])
+    with pytest.raises(InputError, match=r"--column items\.item_id"):
+        shop.trained(tmp_path, items=[{"item_id": "SKU-1"}], models=["popular"])

@@ -1,53 +1,58 @@
 """The items as they are now: the release's, with every change since."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TypeVar, cast
 
 import numpy as np
 
-from endcap.arrays import Bools, Floats, Ints, mapped
-from endcap.catalogue.columns import Column, open_column, type_of, write_column
+from endcap.arrays import Bools, Floats, Ints
+from endcap.catalogue.columns import Column, open_column
 from endcap.catalogue.content_vectors import ContentVectors
+from endcap.catalogue.files import SavedCatalogue
+from endcap.catalogue.files import write_catalogue as write_catalogue  # TEMPORARY
 from endcap.catalogue.filters import parse_filter
+from endcap.catalogue.new_items import NewItems
+from endcap.catalogue.products import GROUP, Products
+from endcap.catalogue.values import fits, type_of
 from endcap.errors import InputError
-from endcap.events.changes import ERASED, Change, Value
+from endcap.events.changes import DECLARED, Change, Value, is_in_future
 from endcap.manifest import AttributeType
-from endcap.retrieval.masks import BatchMask, ItemMask
+from endcap.retrieval.masks import ItemMask
 from endcap.vocabulary import Vocabulary
 
+Key = TypeVar("Key")
+Cached = TypeVar("Cached")
+
 BUILT_IN = ("item_id", "available")
-REMEMBERED = 64  # filters whose masks are kept
+MAX_CACHED_MASKS = 64
 
 
-def outranks(change: Change, saved: Value, items_saved: float) -> bool:
-    """A change wins over an older items file, and `available: false` over any."""
-    return saved is None or change.time > items_saved or (change.field == "available" and not change.value)
+def outranks(change: Change, has_saved_value: bool, items_saved: float) -> bool:
+    """A change wins over an older items file, and over a gap in a newer one. `available: false` wins over any."""
+    return change.time > items_saved or not has_saved_value or (change.field == "available" and not change.value)
 
 
-def _remember(memory: dict[Any, Any], key: object, value: object) -> None:
+def _cache(cache: dict[Key, Cached], key: Key, value: Cached) -> None:
     """Put the key last, and forget the one that was used longest ago."""
-    memory.pop(key, None)
-    memory[key] = value
-    if len(memory) > REMEMBERED:
-        del memory[next(iter(memory))]
+    cache.pop(key, None)
+    cache[key] = value
+    if len(cache) > MAX_CACHED_MASKS:
+        del cache[next(iter(cache))]
 
 
-def _with_new(
-    ids: Vocabulary, new: dict[str, int], new_ids: list[str]
-) -> tuple[Callable[[str], int], Callable[[int], str]]:
+def _lookups(ids: Vocabulary, new: NewItems) -> tuple[Callable[[str], int], Callable[[int], str]]:
     """Lookups that know the new items too. Methods would make a cycle, and keep a replaced release mapped."""
     released = len(ids)
 
     def find(item_id: str) -> int:
-        item = ids.find(item_id)
-        return item if item >= 0 else new.get(item_id, -1)
+        row = new.rows.get(item_id)
+        return ids.find(item_id) if row is None else released + row
 
     def id_of(item: int) -> str:
-        return ids.text(item) if item < released else new_ids[item - released]
+        return ids.text(item) if item < released else new.ids[item - released]
 
     return find, id_of
 
@@ -55,30 +60,27 @@ def _with_new(
 class Catalogue:
     """Items are numbered: first the release's, then the new ones as this worker hears of them.
 
-    No model knows a new item, so each has a stand-in: the most alike of the items that had events.
+    An item can be shown if it is in stock and listed. Where the release had an items file, an item is listed if it
+    is in that file or has been changed since the file was saved. Without one, every item is.
     """
 
     def __init__(self, folder: Path, attributes: Mapping[str, AttributeType], items_saved: float = 0) -> None:
-        self._ids = Vocabulary(folder / "catalogue/0/texts")
-        self.released = self.size = len(self._ids)
-        # An id's number, or -1, and back. Until there is a new item they are the table's own, a call shorter.
-        self.find: Callable[[str], int] = self._ids.find
-        self.id_of: Callable[[int], str] = self._ids.text
-        self._new_ids: list[str] = []
-        self._new: dict[str, int] = {}
-        self.columns = {
-            name: open_column(kind, self.size, folder / f"catalogue/{number}")
-            for number, (name, kind) in enumerate(attributes.items())
-        }
+        self._saved = SavedCatalogue(folder, attributes)
         self._items_saved = items_saved
-        self.content_vectors = ContentVectors(folder / "likeness") if (folder / "likeness").exists() else None
-        self.counts: Ints = mapped(folder / "catalogue/counts.npy")  # of the people who liked each item in training
-        self._proxy_items: Ints = np.zeros(0, np.int64)
-        self._new_vectors: Floats = np.zeros(
-            (0, self.content_vectors.index.vectors.shape[1] if self.content_vectors else 0), "f4"
-        )
-        self._available = np.array(~self.columns["available"].among(["false"]))
-        self._masks: dict[str, Bools] = {}
+        self.released = len(self._saved.ids)
+        self.size = self.released
+        self.version = 0  # rises whenever an item may have changed
+        # An id's number, or -1, and back. Until there is a new item they are the table's own, a call shorter.
+        self.find: Callable[[str], int] = self._saved.ids.find
+        self.id_of: Callable[[int], str] = self._saved.ids.text
+        self.columns = dict(self._saved.columns)
+        self.counts = self._saved.counts  # of the actors with a positive for each item in training
+        self.content_vectors = ContentVectors.load(folder)
+        self.new_items = NewItems(self.content_vectors, self.counts)
+        self.listed: Bools = np.ones(self.size, bool) if self._saved.listed is None else self._saved.listed.copy()
+        self._in_stock = ~self.columns["available"].among(["false"])
+        self._products = Products(self.columns[GROUP], self.size) if GROUP in self.columns else None
+        self._masks: dict[str, tuple[Bools, frozenset[str]]] = {}  # with the attributes that each filter names
         self._selections: dict[tuple[str, ...], ItemMask] = {}
 
     def column(self, name: str) -> Column:
@@ -88,118 +90,145 @@ class Catalogue:
             raise InputError(f"No item has an attribute {name!r}. {hint}")
         return self.columns[name]
 
+    def types(self) -> dict[str, AttributeType]:
+        return {name: column.dtype for name, column in self.columns.items()}
+
     def attributes(self, item: int) -> dict[str, Value]:
         values = ((name, column.get(item)) for name, column in self.columns.items() if name not in BUILT_IN)
         return {name: value for name, value in values if value is not None}
 
     def is_available(self, item: int) -> bool:
-        return bool(self._available[item])
+        """Whether it can be shown."""
+        return bool(self._in_stock[item] and self.listed[item])
+
+    def products(self) -> Ints | None:
+        """[size] a number that only the variants of one product share; None if no item has a `group_id`."""
+        return self._products.numbers if self._products else None
 
     def as_released(self, items: Ints) -> Ints:
-        """The items, with each new one's stand-in in its place, or -1 if it has none."""
+        """The items, with each new one's proxy item in its place, or -1 if it has none."""
         if self.size == self.released:
             return items
-        return np.where(items < self.released, items, self._proxy_items.take(items - self.released, mode="clip"))
+        proxy_items = self.new_items.proxy_items.take(items - self.released, mode="clip")
+        return np.where(items < self.released, items, proxy_items)
 
     def vectors(self, items: Ints) -> Floats:
-        """[..., width] unit vectors of the items' attributes; the width is 0 without a likeness."""
+        """[..., width] unit vectors of the items' attributes; the width is 0 without content vectors."""
         if self.content_vectors and self.size == self.released:
             return self.content_vectors.index.vectors.take(items, axis=0)
-        vectors = np.zeros((*items.shape, self._new_vectors.shape[1]), np.float32)
+        vectors = np.zeros((*items.shape, self.new_items.vectors.shape[1]), np.float32)
         if self.content_vectors:
-            old = items < self.released
-            vectors[old] = self.content_vectors.index.vectors[items[old]]
-            vectors[~old] = self._new_vectors[items[~old] - self.released]
+            is_new = items >= self.released
+            vectors[~is_new] = self.content_vectors.index.vectors[items[~is_new]]
+            vectors[is_new] = self.new_items.vectors[items[is_new] - self.released]
         return vectors
 
     def matching(self, filter: str) -> Bools:
-        mask = self._masks.get(filter)
-        if mask is None:
-            mask = parse_filter(filter).matches(self.column)
-        _remember(self._masks, filter, mask)
-        return mask
+        entry = self._masks.get(filter)
+        if entry is None:
+            parsed = parse_filter(filter)
+            entry = parsed.matches(self.column, self.size), parsed.attributes()
+        _cache(self._masks, filter, entry)
+        return entry[0]
 
     def select(self, filters: tuple[str, ...] = ()) -> ItemMask:
-        """The available items that pass all the filters."""
+        """The items that can be shown and pass all the filters."""
         selection = self._selections.get(filters)
         if selection is None:
-            mask = self._available
+            mask = self._in_stock & self.listed
             for filter in filters:
-                mask = mask & self.matching(filter)
+                mask &= self.matching(filter)
             selection = ItemMask(mask, self.released)
-        _remember(self._selections, filters, selection)
+        _cache(self._selections, filters, selection)
         return selection
 
+    def unchanged(self, item_id: str, values: Mapping[str, Value]) -> dict[str, Value]:
+        """Those of the values that the item has both now and in the release; none if the release doesn't list it."""
+        item = self._saved.ids.find(item_id)
+        if item < 0 or (self._saved.listed is not None and not self._saved.listed[item]):
+            return {}
+        columns = self.columns
+        return {
+            name: value
+            for name, value in values.items()
+            if (columns[name].is_unchanged(item, value) if name in columns else value is None)
+        }
+
     def apply(self, changes: Iterable[Change]) -> None:
-        by_item: dict[str, list[Change]] = defaultdict(list)
+        """`update`, and then find the new items' proxy items."""
+        self.update(changes)
+        self.new_items.match(self._new_item_attributes)
+
+    async def match_new_items(self) -> None:
+        """Find the proxy items that `update` has left to be found, while the event loop goes on."""
+        await self.new_items.match_in_thread(self._new_item_attributes)
+
+    def _new_item_attributes(self, row: int) -> dict[str, Value]:
+        return self.attributes(self.released + row)
+
+    def update(self, changes: Iterable[Change]) -> None:
+        """Take in changes to items, and the types of new attributes. Rows of other kinds are passed over."""
+        item_changes = []
         for change in changes:
-            if change.field != ERASED:
-                by_item[change.subject].append(change)
-        self._add([item_id for item_id in by_item if self.find(item_id) < 0])
-        touched, described = set(), set()
-        for item_id, item_changes in by_item.items():
-            item = self.find(item_id)
-            for change in item_changes:
-                if self._set(item, change):
-                    touched.add(change.field)
-                    if item >= self.released and change.field != "available":
-                        described.add(item)
-        if described:
-            self._find_proxy_items(np.array(sorted(described)))
-        self._masks = {text: mask for text, mask in self._masks.items() if not parse_filter(text).attributes & touched}
-        if by_item:
-            self._selections.clear()
+            if change.is_of_item:
+                item_changes.append(change)
+            elif change.field == DECLARED and change.subject not in self.columns:
+                self._add_column(change.subject, cast(AttributeType, change.value))
+        if not item_changes:
+            return
+        item_ids = dict.fromkeys(change.subject for change in item_changes)
+        self._add_items([item_id for item_id in item_ids if self.find(item_id) < 0])
+        # A release that was made while the clock was ahead mustn't outrank every change until that date.
+        items_saved = 0 if is_in_future(self._items_saved) else self._items_saved
+        for change in item_changes:
+            self._set(self.find(change.subject), change, items_saved)
+        fields = {change.field for change in item_changes}
+        self._masks = {text: entry for text, entry in self._masks.items() if fields.isdisjoint(entry[1])}
+        self._selections.clear()
+        self.version += 1
 
-    def _set(self, item: int, change: Change) -> bool:
-        if change.field not in self.columns:
+    def _set(self, item: int, change: Change, items_saved: float) -> None:
+        field = change.field
+        is_newer = change.time > items_saved
+        if is_newer:
+            self.listed[item] = True
+        if field not in self.columns:
             if change.value is None:
-                return False
-            self.columns[change.field] = open_column(type_of(change.value), self.size)
-        column = self.columns[change.field]
-        if item < self.released and not outranks(change, column.get(item), self._items_saved):
-            return False
+                return
+            self._add_column(field, type_of(change.value))
+        column = self.columns[field]
+        if not is_newer and not outranks(change, column.saved(item) is not None, items_saved):
+            return
+        if not fits(change.value, column.dtype):
+            return
         column.set(item, change.value)
-        if change.field == "available":
-            self._available[item] = change.value
-        return True
+        if field == "available":
+            self._in_stock[item] = change.value
+            return
+        if field == GROUP and self._products:
+            self._products.update(item)
+        if item >= self.released:
+            self.new_items.mark_changed(item - self.released)
 
-    def _add(self, item_ids: list[str]) -> None:
+    def _add_column(self, name: str, dtype: AttributeType) -> None:
+        self.columns[name] = open_column(dtype, self.size)
+        if name == GROUP:
+            self._products = Products(self.columns[name], self.size)
+
+    def _add_items(self, item_ids: list[str]) -> None:
         if not item_ids:
             return
-        size = self.size + len(item_ids)
-        self.find, self.id_of = _with_new(self._ids, self._new, self._new_ids)
+        first = self.size
+        self.size += len(item_ids)
+        self.new_items.add(item_ids)
+        self.find, self.id_of = _lookups(self._saved.ids, self.new_items)
         for column in self.columns.values():
-            column.grow(size)
-        for item, item_id in enumerate(item_ids, self.size):
-            self._new[item_id] = item
+            column.grow(self.size)
+        if self._products:
+            self._products.grow(self.size)
+        for item, item_id in enumerate(item_ids, first):
             self.columns["item_id"].set(item, item_id)
             self.columns["available"].set(item, True)
-        self._new_ids += item_ids
-        self._available = np.pad(self._available, (0, len(item_ids)), constant_values=True)
-        self._proxy_items = np.pad(self._proxy_items, (0, len(item_ids)), constant_values=-1)
-        self._new_vectors = np.pad(self._new_vectors, ((0, len(item_ids)), (0, 0)))
+        self._in_stock = np.append(self._in_stock, np.ones(len(item_ids), bool))
+        self.listed = np.append(self.listed, np.full(len(item_ids), self._saved.listed is None))
         self._masks.clear()
-        self.size = size  # last, since a search reads it in another thread
-
-    def _find_proxy_items(self, items: Ints) -> None:
-        if not self.content_vectors:
-            return
-        nothing = np.zeros(0, np.int64)
-        trained = BatchMask(ItemMask((self.counts > 0) | ~self.counts.any(), self.released), nothing, nothing)
-        for some in np.array_split(items, 1 + len(items) // 256):
-            vectors = self.content_vectors.embed(list(map(self.attributes, some.tolist())))
-            nearest, similarity = self.content_vectors.index.top_k(vectors, 1, trained)
-            self._new_vectors[some - self.released] = vectors
-            self._proxy_items[some - self.released] = np.where(similarity[:, 0] > 0, nearest[:, 0], -1)
-
-
-def write_catalogue(
-    folder: Path, item_ids: Sequence[str], attributes: Mapping[str, Sequence[Value]], counts: Ints
-) -> dict[str, AttributeType]:
-    """Write the sorted ids and their attributes into a release, and return each attribute's type."""
-    available = [value is not False for value in attributes.get("available", [None] * len(item_ids))]
-    columns: dict[str, Sequence[Value]] = {"item_id": item_ids, **attributes, "available": available}
-    types = {name: write_column(folder / f"catalogue/{n}", values) for n, (name, values) in enumerate(columns.items())}
-    np.save(folder / "catalogue/counts.npy", counts)
-    ContentVectors.write(folder / "likeness", attributes, len(item_ids))
-    return types

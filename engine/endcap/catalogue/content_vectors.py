@@ -1,23 +1,33 @@
-"""How alike items are by their attributes alone, which is all that is known of a new one."""
+"""Hashed TF-IDF vectors of the items' attributes, which are all that is known of a new item."""
 
 import hashlib
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
 from endcap.arrays import Floats, mapped
-from endcap.catalogue.columns import as_texts
+from endcap.catalogue.values import as_texts
 from endcap.events.changes import Value
 from endcap.retrieval.index import ItemIndex
 from endcap.vocabulary import Vocabulary
 
-UNTELLING = {"item_id", "available", "image"}
-PROSE = 60  # a longer text is taken word by word
+# These are stored names, which format 1 set.
+FOLDER = "likeness"
+IDF_FILE = "rarity.npy"
+
+IGNORED_ATTRIBUTES = {"item_id", "available", "image"}
+PROSE = 60  # characters; a longer text is taken word by word
+MAX_WORDS_PER_TEXT = 200
 WORD = re.compile(r"\w+")
+# In a large catalogue the tokens of one item alone are most of the table, and link nothing.
+MAX_TOKENS_WITH_SINGLETONS = 100_000
+MAX_ITEMS_AT_FULL_WIDTH = 200_000
+WIDTH = 256
 
 
 def _tokens(name: str, value: Value) -> Iterable[str]:
@@ -25,59 +35,87 @@ def _tokens(name: str, value: Value) -> Iterable[str]:
         return [f"{name}~{round(2 * math.asinh(value))}"]  # steps of about 65%
     parts: list[str] = []
     for text in map(str.casefold, as_texts(value)):
-        parts += WORD.findall(text)[:200] if name == "title" or len(text) > PROSE else [text]
+        if name == "title" or len(text) > PROSE:
+            parts += WORD.findall(text)[:MAX_WORDS_PER_TEXT]
+        else:
+            parts.append(text)
     return dict.fromkeys(f"{name}={part}" for part in parts)
 
 
+def _column_tokens(name: str, values: Sequence[Value], token_numbers: dict[str, int]) -> sparse.csr_array:
+    """[items, tokens so far]. Adds new tokens to `token_numbers`. A value is read once, however many items have it."""
+    keys = [tuple(value) if isinstance(value, list) else value for value in values]
+    distinct = dict(zip(keys, values, strict=True))
+    indices: list[int] = []
+    offsets = [0]
+    for value in distinct.values():
+        indices += [token_numbers.setdefault(token, len(token_numbers)) for token in _tokens(name, value)]
+        offsets.append(len(indices))
+    ones = np.ones(len(indices), np.float32)
+    value_tokens = sparse.csr_array((ones, indices, offsets), (len(distinct), len(token_numbers)))
+    rows = {key: row for row, key in enumerate(distinct)}
+    return value_tokens[[rows[key] for key in keys]]
+
+
 def tokens_of(columns: Mapping[str, Sequence[Value]], size: int) -> tuple[list[str], sparse.csr_array]:
-    """The attributes' tokens, and [items, tokens] who has each. A value is read once, however many items have it."""
-    numbers: dict[str, int] = {}
-    parts = []
-    for name in sorted(columns.keys() - UNTELLING):
-        keys = [tuple(value) if isinstance(value, list) else value for value in columns[name]]
-        rows, found, ends = {}, [], [0]
-        for row, (key, value) in enumerate(dict(zip(keys, columns[name], strict=True)).items()):
-            found += [numbers.setdefault(token, len(numbers)) for token in _tokens(name, value)]
-            ends.append(len(found))
-            rows[key] = row
-        by_value = sparse.csr_array((np.ones(len(found), np.float32), found, ends), (len(rows), len(numbers)))
-        parts.append(by_value[[rows[key] for key in keys]])
-    shape = size, len(numbers)
-    holders: sparse.csr_array = sparse.csr_array(shape, dtype=np.float32)  # type: ignore[assignment]
+    """The attributes' tokens, and [items, tokens] which item has each."""
+    token_numbers: dict[str, int] = {}
+    names = sorted(columns.keys() - IGNORED_ATTRIBUTES)
+    parts = [_column_tokens(name, columns[name], token_numbers) for name in names]
+    shape = (size, len(token_numbers))
+    item_tokens: sparse.csr_array = sparse.csr_array(shape, dtype=np.float32)  # type: ignore[assignment]
     for part in parts:
-        holders = holders + sparse.csr_array((part.data, part.indices, part.indptr), shape)
-    return list(numbers), holders
+        item_tokens = item_tokens + sparse.csr_array((part.data, part.indices, part.indptr), shape)
+    return list(token_numbers), item_tokens
 
 
-def _embedded(holders: sparse.csr_array, tokens: Sequence[str], rarity: Floats, width: int) -> Floats:
+def _project(item_tokens: sparse.csr_array, tokens: Sequence[str], idf: Floats, width: int) -> Floats:
     """Unit TF-IDF vectors under a random projection. A token's direction comes from its hash, so none is stored."""
-    bits = b"".join(hashlib.shake_128(token.encode()).digest(width // 8) for token in tokens)
-    signs = np.unpackbits(np.frombuffer(bits, np.uint8)).reshape(-1, width) * np.float32(2) - 1
-    vectors: Floats = holders @ (signs * rarity[:, None])
+    hashes = b"".join(hashlib.shake_128(token.encode()).digest(width // 8) for token in tokens)
+    bits = np.unpackbits(np.frombuffer(hashes, np.uint8)).reshape(-1, width)
+    directions = bits * np.float32(2) - 1
+    vectors: Floats = item_tokens @ (directions * idf[:, None])
     vectors /= np.sqrt(np.vecdot(vectors, vectors)).clip(1e-9)[:, None]
     return vectors
 
 
+def has_content_vectors(release_folder: Path) -> bool:
+    return (release_folder / FOLDER).exists()
+
+
 class ContentVectors:
     def __init__(self, folder: Path) -> None:
-        self.index = ItemIndex(folder)
-        self._tokens, self._rarity = Vocabulary(folder / "tokens"), mapped(folder / "rarity.npy")
+        self.index = ItemIndex.load(folder)
+        self._tokens = Vocabulary(folder / "tokens")
+        self._idf = mapped(folder / IDF_FILE)
+
+    @classmethod
+    def load(cls, release_folder: Path) -> Self | None:
+        return cls(release_folder / FOLDER) if has_content_vectors(release_folder) else None
 
     def embed(self, items: Sequence[Mapping[str, Value]]) -> Floats:
-        columns = {name: [item.get(name) for item in items] for name in {name for item in items for name in item}}
-        tokens, holders = tokens_of(columns, len(items))
+        """[items, width] for items that the release doesn't have. Tokens that it doesn't have count for nothing."""
+        names = {name for item in items for name in item}
+        columns = {name: [item.get(name) for item in items] for name in names}
+        tokens, item_tokens = tokens_of(columns, len(items))
         rows = np.array(list(map(self._tokens.find, tokens)), np.int64)
-        return _embedded(holders, tokens, self._rarity[rows] * (rows >= 0), self.index.vectors.shape[1])
+        idf = self._idf[rows] * (rows >= 0)
+        return _project(item_tokens, tokens, idf, self.index.vectors.shape[1])
 
     @staticmethod
-    def write(folder: Path, columns: Mapping[str, Sequence[Value]], size: int) -> None:
+    def write(release_folder: Path, columns: Mapping[str, Sequence[Value]], size: int) -> None:
         """Write nothing if no attribute tells the items apart."""
-        tokens, holders = tokens_of(columns, size)
-        counts = np.bincount(holders.indices, minlength=len(tokens))
-        # In a large catalogue the tokens of one item alone are most of the table, and link nothing.
-        least = 1 if len(tokens) < 100_000 else 2
-        if kept := sorted(np.flatnonzero((counts >= least) & (counts < size)).tolist(), key=tokens.__getitem__):
-            tokens, rarity = [tokens[number] for number in kept], np.log(size / counts[kept]).astype(np.float32)
-            ItemIndex.write(folder, _embedded(holders[:, kept], tokens, rarity, 256 if size < 200_000 else 128))
-            Vocabulary.write(folder / "tokens", tokens)
-            np.save(folder / "rarity.npy", rarity)
+        tokens, item_tokens = tokens_of(columns, size)
+        counts = np.bincount(item_tokens.indices, minlength=len(tokens))
+        min_count = 1 if len(tokens) < MAX_TOKENS_WITH_SINGLETONS else 2
+        useful = np.flatnonzero((counts >= min_count) & (counts < size))
+        kept = sorted(useful.tolist(), key=tokens.__getitem__)
+        if not kept:
+            return
+        tokens = [tokens[number] for number in kept]
+        idf = np.log(size / counts[kept]).astype(np.float32)
+        width = WIDTH if size < MAX_ITEMS_AT_FULL_WIDTH else WIDTH // 2
+        folder = release_folder / FOLDER
+        ItemIndex.build(_project(item_tokens[:, kept], tokens, idf, width)).save(folder)
+        Vocabulary.write(folder / "tokens", tokens)
+        np.save(folder / IDF_FILE, idf)

@@ -7,6 +7,16 @@ from typing import Self
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].+)?")
+YEAR_OR_MONTH = re.compile(r"\d{4}(-\d\d)?")
+LOCAL_DATE = re.compile(
+    r"""(
+        \d\d?/\d\d?/\d\d(\d\d)?               # 10/15/25
+      | \d\d?[.-]\d\d?[.-]\d{4}               # 15.10.2025
+      | \d\d?[ -][a-z]{3,9}[ -]\d\d(\d\d)?    # 15-Oct-25
+      | [a-z]{3,9}\.?[ ]\d\d?,?[ ]\d{4}       # Oct 15, 2025
+    )($|[ ]\d\d?:)""",
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 class Date(str):
@@ -32,3 +42,13 @@ def parse_date(text: str) -> float | None:
             moment = moment.replace(tzinfo=moment.tzinfo or UTC, microsecond=0)
             return moment.astimezone(UTC).timestamp()
     return None
+
+
+def complete_date(literal: str) -> str:
+    """In a filter, `2025` and `2025-10` stand for their first day."""
+    return (literal + "-01-01")[:10] if YEAR_OR_MONTH.fullmatch(literal) else literal
+
+
+def is_local_date(text: str) -> bool:
+    """Whether it looks like `10/15/2025` or `15 Oct 2025`. Such dates don't sort as text."""
+    return bool(LOCAL_DATE.match(text))

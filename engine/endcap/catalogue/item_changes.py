@@ -6,26 +6,26 @@ from typing import Annotated
 from pydantic import BaseModel, Field, StringConstraints
 
 from endcap.catalogue.catalogue import BUILT_IN
-from endcap.catalogue.columns import type_of
+from endcap.catalogue.dates import parse_date
+from endcap.catalogue.values import ALWAYS_TEXT, type_of
 from endcap.errors import InputError
-from endcap.events.changes import Value
+from endcap.events.changes import RESERVED, Value
+from endcap.events.event import MAX_BATCH, Id
 from endcap.manifest import AttributeType
 
-MAX_ITEMS = 1000
 MAX_ATTRIBUTES = 200
 # Beside values of its own type, an attribute takes these.
 ALSO_TAKES: dict[AttributeType, tuple[AttributeType, ...]] = {"text": ("list", "flag"), "list": ("text",)}
 
-Name = Annotated[str, StringConstraints(min_length=1, max_length=256)]
 Text = Annotated[str, StringConstraints(max_length=10_000)]
 Texts = Annotated[list[Text], Field(max_length=200, fail_fast=True)]
 Number = Annotated[float, Field(ge=-1e300, le=1e300)]
 
 
 class ItemChange(BaseModel, extra="forbid"):
-    item_id: Name
+    item_id: Id
     available: bool | None = None
-    attributes: dict[Name, bool | Number | Text | Texts | None] = Field(
+    attributes: dict[Id, bool | Number | Text | Texts | None] = Field(
         {}, max_length=MAX_ATTRIBUTES, description="Only these change. Null removes one."
     )
 
@@ -37,7 +37,7 @@ class ItemChange(BaseModel, extra="forbid"):
 
 
 class ItemChanges(BaseModel, extra="forbid"):
-    items: list[ItemChange] = Field(max_length=MAX_ITEMS, fail_fast=True)
+    items: list[ItemChange] = Field(max_length=MAX_BATCH, fail_fast=True)
 
 
 class Changed(BaseModel):
@@ -51,6 +51,14 @@ class Item(BaseModel):
     attributes: dict[str, Value]
 
 
+def _given_type(name: str, value: Value, held: AttributeType | None) -> AttributeType:
+    """ISO text is a date, unless the attribute holds text already."""
+    may_be_date = held == "date" or (held is None and name not in ALWAYS_TEXT)
+    if may_be_date and isinstance(value, str) and parse_date(value) is not None:
+        return "date"
+    return type_of(value)
+
+
 def check_changes(items: Sequence[ItemChange], known: Mapping[str, AttributeType]) -> dict[str, AttributeType]:
     """Return the attributes that are new. An attribute keeps its type, or filters on it would miss items in silence."""
     types = dict(known)
@@ -60,12 +68,15 @@ def check_changes(items: Sequence[ItemChange], known: Mapping[str, AttributeType
         for name, value in item.attributes.items():
             if name in BUILT_IN:
                 raise InputError(f"items.{number}.attributes: {name} goes beside `attributes`, not in it.")
+            if name.startswith(RESERVED):
+                raise InputError(f"items.{number}.attributes: A name can't start with a null character.")
             if value is None:
                 continue
-            given = type_of(value)
+            given = _given_type(name, value, types.get(name))
             held = types.setdefault(name, given)
             if given != held and given not in ALSO_TAKES.get(held, ()):
-                raise InputError(f"items.{number}.attributes.{name}: It holds {held}s, but this is a {given}.")
+                hint = " Write it as 2025-09-30 or 2025-09-30T18:00:00Z." if held == "date" else ""
+                raise InputError(f"items.{number}.attributes.{name}: It holds {held}s, but this is a {given}.{hint}")
     if len(types) > max(MAX_ATTRIBUTES, len(known)):
         raise InputError(f"The catalogue may have at most {MAX_ATTRIBUTES} attributes.")
     return {name: dtype for name, dtype in types.items() if name not in known}

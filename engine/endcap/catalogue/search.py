@@ -1,44 +1,62 @@
 """Finds items by title or id, with no index to build: the release's texts are scanned where they are mapped."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from itertools import chain, islice
 
 import numpy as np
 
 from endcap.arrays import Bools, Ints
 from endcap.catalogue.catalogue import Catalogue
-from endcap.catalogue.columns import TextColumn, as_texts
-from endcap.events.changes import Change, Value
+from endcap.catalogue.columns import TextColumn
+from endcap.catalogue.values import as_texts
+from endcap.turns import in_turns
 from endcap.vocabulary import Vocabulary
 
 SEARCHED = ("item_id", "title")
-MAX_CHECKED = 2000
+MAX_CANDIDATES = 2000
 
 
-def search(catalogue: Catalogue, changes: Iterable[Change], text: str, k: int) -> list[int]:
-    """The item with this very id, then those whose title or id holds every word, in any case.
+async def search(catalogue: Catalogue, text: str, k: int) -> list[int]:
+    """The item with this very id, then the listed ones whose title or id holds every word, in any case.
 
-    Items that were added or renamed since the release come first, and then the most liked. It may run in a thread.
+    Items that were added or renamed since the release come first, and then those with the most positives.
     """
     words = text.split()
+    folded_words = [word.casefold() for word in words]
+    searched = (catalogue.columns.get(name) for name in SEARCHED)
+    columns = [column for column in searched if isinstance(column, TextColumn)]
+    exact = catalogue.find(text)
+    found = dict.fromkeys([exact] if exact >= 0 else [])
 
-    def holds(value: Value) -> bool:
-        folded = " ".join(as_texts(value)).casefold()
-        return all(word.casefold() in folded for word in words)
+    def is_match(item: int) -> bool:
+        texts = (" ".join(as_texts(column.get(item))).casefold() for column in columns)
+        return catalogue.listed[item] and any(all(word in each for word in folded_words) for each in texts)
 
-    renamed = (catalogue.find(each.subject) for each in changes if each.field == "title" and holds(each.value))
-    added = (item for item in range(catalogue.released, catalogue.size) if holds(catalogue.id_of(item)))
-    columns = [catalogue.columns[name] for name in SEARCHED if name in catalogue.columns]
-    scanned = np.zeros(catalogue.released, bool)
+    async def collect(candidates: Iterable[int]) -> None:
+        async for batch in in_turns(candidates):
+            if len(found) >= k:
+                return
+            found.update(dict.fromkeys(filter(is_match, batch)))
+
+    for column in reversed(columns):
+        await collect(list(column.live.slots))
+    if len(found) < k:
+        await collect(await asyncio.to_thread(_saved_candidates, catalogue, columns, words))
+    return list(found)[:k]
+
+
+def _saved_candidates(catalogue: Catalogue, columns: Sequence[TextColumn], words: Sequence[str]) -> list[int]:
+    """The items whose texts in the release may hold every word, those with the most positives first."""
+    matching = np.zeros(catalogue.released, bool)
     for column in columns:
-        if isinstance(column, TextColumn):
-            scanned[column.released_with(partial(_may_hold, words))] = True
-    # These only propose. What an item is called now decides, since a change may have come or been outranked.
-    proposed = chain(islice(chain(renamed, added), MAX_CHECKED), _most_positive(scanned, catalogue.counts).tolist())
-    found = (item for item in dict.fromkeys(proposed) if any(holds(column.get(item)) for column in columns))
-    exact = [item] if (item := catalogue.find(text)) >= 0 else []
-    return list(dict.fromkeys([*exact, *islice(found, k)]))[:k]
+        if column.texts:
+            codes = np.flatnonzero(_may_hold(words, column.texts))
+            matching[column.saved_items_with(codes)] = True
+    items = np.flatnonzero(matching & catalogue.listed[: catalogue.released])
+    if len(items) > MAX_CANDIDATES:
+        items = items[np.argpartition(-catalogue.counts[items], MAX_CANDIDATES)[:MAX_CANDIDATES]]
+    ordered: list[int] = items[np.lexsort((items, -catalogue.counts[items]))].tolist()
+    return ordered
 
 
 def _may_hold(words: Sequence[str], texts: Vocabulary) -> Bools:
@@ -46,33 +64,27 @@ def _may_hold(words: Sequence[str], texts: Vocabulary) -> Bools:
     matching = np.ones(len(texts), bool)
     for word in words:
         holding = np.zeros_like(matching)
-        holding[np.searchsorted(texts.starts, _places(texts.letters, word), "right") - 1] = True
+        holding[np.searchsorted(texts.starts, _positions(texts.letters, word), "right") - 1] = True
         matching &= holding
     return matching
 
 
-def _places(letters: Ints, word: str) -> Ints:
+def _positions(letters: Ints, word: str) -> Ints:
     """Where the word starts in UTF-8 bytes, each of which may be of either case.
 
     In NumPy, because a regular expression would hold the interpreter's lock, and so the event loop, throughout.
     """
-    (small, capital), *rest = zip(_recased(word, str.lower), _recased(word, str.upper), strict=True)
-    first = letters[: max(0, len(letters) - len(rest))]
-    places = np.flatnonzero((first == small) | (first == capital))
-    for step, (small, capital) in enumerate(rest, 1):
-        found = letters[step:][places]
-        places = places[(found == small) | (found == capital)]
-    return places
+    lower = _recase(word, str.lower)
+    upper = _recase(word, str.upper)
+    first_bytes = letters[: max(0, len(letters) - len(lower) + 1)]
+    positions = np.flatnonzero((first_bytes == lower[0]) | (first_bytes == upper[0]))
+    for step in range(1, len(lower)):
+        next_bytes = letters[step:][positions]
+        positions = positions[(next_bytes == lower[step]) | (next_bytes == upper[step])]
+    return positions
 
 
-def _recased(word: str, case: Callable[[str], str]) -> bytes:
+def _recase(word: str, case: Callable[[str], str]) -> bytes:
     """The few letters whose other case has another length stay as they are."""
     pairs = ((letter.encode(), case(letter).encode()) for letter in word)
     return b"".join(new if len(new) == len(old) else old for old, new in pairs)
-
-
-def _most_positive(matching: Bools, counts: Ints) -> Ints:
-    items = np.flatnonzero(matching)
-    if len(items) > MAX_CHECKED:
-        items = items[np.argpartition(-counts[items], MAX_CHECKED)[:MAX_CHECKED]]
-    return items[np.lexsort((items, -counts[items]))]

@@ -1,12 +1,19 @@
 """Reading and changing items in the live catalogue."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from endcap.catalogue.catalogue import Catalogue
+from endcap.catalogue.confirmations import Confirmation
 from endcap.catalogue.item_changes import Changed, Item, ItemChange, check_changes
 from endcap.errors import InputError, NotFoundError
-from endcap.events.changes import Change
+from endcap.events.changes import DECLARED, Change, Value
 from endcap.live.recommender import Recommender
+from endcap.manifest import AttributeType
+from endcap.turns import in_turns
+
+ITEMS_PER_TURN = 25
+CHANGES_PER_WRITE = 1000  # the next list on each worker waits until a write has been applied there
 
 
 def describe_item(catalogue: Catalogue, item: int) -> Item:
@@ -24,7 +31,7 @@ async def read_item(recommender: Recommender, item_id: str) -> Item:
 
 
 async def change_items(recommender: Recommender, items: Sequence[ItemChange]) -> Changed:
-    """Make all the changes or, if one is wrong, none."""
+    """If one of the changes is wrong, none is made."""
     (result,) = await change_items_together(recommender, [items])
     if isinstance(result, InputError):
         raise result
@@ -36,21 +43,65 @@ async def change_items_together(
 ) -> list[Changed | InputError]:
     """Several callers' changes, with one look at the store: a look for each would keep lists waiting for theirs."""
     catalogue = await recommender.catalogue()
-    types = {name: column.dtype for name, column in catalogue.columns.items()}
+    errors, new_types = _check(calls, catalogue)
+    if new_types:
+        # Another worker may be bringing the same attribute with another type. The first to reach the store wins.
+        declarations = [Change(name, DECLARED, dtype) for name, dtype in new_types.items()]
+        await recommender.store.change(declarations, replace=False, after=recommender.changes.version)
+        catalogue = await recommender.catalogue()
+        errors, _ = _check(calls, catalogue)
+
     results: list[Changed | InputError] = []
-    changes: list[Change] = []
-    named: set[str] = set()
-    for items in calls:
-        try:
-            types |= check_changes(items, types)
-        except InputError as error:
+    values: dict[str, dict[str, Value]] = defaultdict(dict)
+    for items, error in zip(calls, errors, strict=True):
+        if error:
             results.append(error)
             continue
-        changes += [Change(item.item_id, name, value) for item in items for name, value in item.values().items()]
         item_ids = {item.item_id for item in items}
-        added = sum(catalogue.find(item_id) < 0 for item_id in item_ids - named)
+        added = sum(item_id not in values and catalogue.find(item_id) < 0 for item_id in item_ids)
         results.append(Changed(added=added, changed=len(item_ids) - added))
-        named |= item_ids
-    if changes:
-        await recommender.store.change(changes)
+        for item in items:
+            values[item.item_id].update(item.values())
+    await _write(recommender, values)
     return results
+
+
+def _check(
+    calls: Sequence[Sequence[ItemChange]], catalogue: Catalogue
+) -> tuple[list[InputError | None], dict[str, AttributeType]]:
+    """Each call's mistake, if it has one, and the attributes that the other calls add."""
+    errors: list[InputError | None] = []
+    known = catalogue.types()
+    new_types: dict[str, AttributeType] = {}
+    for items in calls:
+        try:
+            new_types |= check_changes(items, known | new_types)
+        except InputError as error:
+            errors.append(error)
+        else:
+            errors.append(None)
+    return errors, new_types
+
+
+async def _write(recommender: Recommender, values: Mapping[str, Mapping[str, Value]]) -> None:
+    """Store a change for each value that differs in a served release, and one confirmation of all the others."""
+    releases = recommender.releases.all()
+    as_of = recommender.changes.version
+    changes: list[Change] = []
+    confirmed: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    async for item_ids in in_turns(values, ITEMS_PER_TURN):
+        for item_id in item_ids:
+            given = values[item_id]
+            unchanged = given
+            for release in releases:
+                unchanged = release.catalogue.unchanged(item_id, unchanged)
+            if unchanged:
+                confirmed[tuple(unchanged)].append(item_id)
+            changes += [Change(item_id, field, value) for field, value in given.items() if field not in unchanged]
+        if len(changes) >= CHANGES_PER_WRITE:
+            await recommender.store.change(changes, after=as_of)
+            changes = []
+    if confirmed:
+        changes.append(Confirmation.create(confirmed, as_of, [release.id for release in releases]).row())
+    if changes:
+        await recommender.store.change(changes, after=as_of)

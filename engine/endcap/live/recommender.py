@@ -129,7 +129,7 @@ class Recommender:
 
     def erased_since_release(self, user_id: str, release: Release | None = None) -> bool:
         actor = user_actor(user_id)
-        known_to_release = (release or self.release).saved_changes.erasures
+        known_to_release = (release or self.release).erasures
         return self.changes.erasures.erased_at(actor) != known_to_release.erased_at(actor)
 
     async def watch(self) -> None:
@@ -223,7 +223,7 @@ class Recommender:
                     release.trending.places.clear()
             while self._version.changes < version.changes:
                 changes = await self.store.changes(self._version.changes)
-                self.releases.learn(changes)
+                await self.releases.learn(changes)
                 self._version = Version(version.store_id, changes[-1].version if changes else version.changes)
 
 

@@ -24,12 +24,22 @@ def _checksums(folder: Path, names: Collection[str]) -> dict[str, str | None]:
         return dict(zip(names, threads.map(_checksum, map(folder.joinpath, names)), strict=True))
 
 
-def verify(folder: Path) -> Manifest:
+def _require_match(release_id: str, name: str, found: str | None, expected: str | None) -> None:
+    if found != expected:
+        raise ReleaseError(f"Release {release_id} is damaged: {name} is missing or has changed.")
+
+
+def verify(folder: Path, prefix: str = "") -> Manifest:
+    """Check every file whose name starts with the prefix."""
     manifest = Manifest.read(folder)
-    for name, found in _checksums(folder, manifest.checksums).items():
-        if found != manifest.checksums[name]:
-            raise ReleaseError(f"Release {folder.name} is damaged: {name} is missing or has changed.")
+    names = [name for name in manifest.checksums if name.startswith(prefix)]
+    for name, found in _checksums(folder, names).items():
+        _require_match(folder.name, name, found, manifest.checksums[name])
     return manifest
+
+
+def verify_content(manifest: Manifest, name: str, content: bytes) -> None:
+    _require_match(manifest.id, name, xxh3_128(content).hexdigest(), manifest.checksums.get(name))
 
 
 def write_checksums(folder: Path, manifest: Manifest) -> Manifest:

@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import cast
 
 from endcap.catalogue.catalogue import Catalogue
-from endcap.events.changes import CHANGES, Changes
 from endcap.item_sets.explainer import Explainer
 from endcap.item_sets.substitutes import Substitutes
 from endcap.manifest import AUTO, TRENDING
 from endcap.ranker.ranker import Ranker
 from endcap.release.checksums import verify
 from endcap.release.interactions import HISTORY, TrainedEvents
+from endcap.release.saved_changes import read_erasures
 from endcap.sources import load_source, source_folder
 from endcap.sources.popularity import Trending
 
@@ -21,7 +21,7 @@ class Release:
         manifest = verify(folder)
         self.manifest = manifest
         self.id = manifest.id
-        self.saved_changes = Changes.read(folder / CHANGES)
+        self.erasures = read_erasures(folder)
         self.catalogue = Catalogue(folder, manifest.attributes, manifest.items_saved)
         self.trained = TrainedEvents(folder / HISTORY, manifest, self.catalogue)
         self.sources = {

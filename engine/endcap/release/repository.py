@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from endcap.errors import InputError, ReleaseError
-from endcap.events.changes import CHANGES, Changes
 from endcap.manifest import MANIFEST, Manifest
 from endcap.release.checksums import verify, write_checksums
 from endcap.scratch import scratch_folder
@@ -73,7 +72,7 @@ class ReleaseRepository(Protocol):
 
     def current(self) -> str | None:
         with suppress(FileNotFoundError):
-            return self.read(CURRENT).decode().strip()
+            return self.read(CURRENT).decode(errors="replace").strip()
         return None
 
     def require_current(self) -> str:
@@ -88,6 +87,12 @@ class ReleaseRepository(Protocol):
     def manifest(self, release_id: str) -> Manifest:
         return Manifest.of(release_id, lambda: self.read_release_file(release_id, MANIFEST))
 
+    def current_manifest(self) -> Manifest | None:
+        """None if there is no current release, or its manifest is damaged."""
+        with suppress(ReleaseError):
+            return self.manifest(self.require_current())
+        return None
+
     def releases(self) -> list[Manifest]:
         """The readable ones, oldest first."""
         manifests = []
@@ -95,13 +100,6 @@ class ReleaseRepository(Protocol):
             with suppress(ReleaseError):
                 manifests.append(self.manifest(release_id))
         return sorted(manifests, key=lambda manifest: (manifest.created, manifest.id))
-
-    def saved_changes(self) -> Changes:
-        """The newest release's, whichever is current, so that a rollback revives no sold-out item or erased user."""
-        for manifest in reversed(self.releases()):
-            with suppress(OSError, ValueError):
-                return Changes.of(self.read_release_file(manifest.id, CHANGES))
-        return Changes()
 
     @contextmanager
     def drafting(self) -> Iterator[Path]:

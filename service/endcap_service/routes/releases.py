@@ -2,16 +2,18 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
+from fastapi import APIRouter
+from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, Field
 
 from endcap.errors import NotFoundError, ReleaseError
+from endcap.events.event import Id
 from endcap.manifest import REPORT, AttributeType, Manifest, Seen
 from endcap.release.repository import ReleaseRepository
 from endcap_service.access import Role
-from endcap_service.api import API, Reply, Text
-from endcap_service.parameters import Id
-from endcap_service.problems import HTTPError
+from endcap_service.api import StrictRoute
 from endcap_service.service import Service
 
 
@@ -28,14 +30,16 @@ class ReleaseSummary(BaseModel):
     events: int
     users: int
     items: int
-    defaults: dict[str, str] = Field(description="For each route, the model that answers.")
-    scores: dict[str, dict[str, float]] = Field(description="NDCG@10 on held-out events, by model and then by route.")
+    defaults: dict[str, str] = Field(description="For each task, the model that answers.")
+    scores: dict[str, dict[str, float]] = Field(description="NDCG@10 on held-out events, by model and then by task.")
     held_back: str | None = Field(description="Why its training didn't make it current.")
     has_report: bool
 
 
 class ReleaseList(BaseModel):
     current: str | None = Field(description="Every worker swaps to it as soon as it has loaded it.")
+    serving: str = Field(description="The release that this worker serves.")
+    refused: str | None = Field(description="Why this worker can't serve the current release, if it can't.")
     releases: list[ReleaseSummary] = Field(description="The newest first.")
 
 
@@ -43,80 +47,82 @@ class ReleaseChoice(BaseModel, extra="forbid"):
     release: Id
 
 
-def _summary(manifest: Manifest) -> Reply:
-    return {
-        "release": manifest.id,
-        "created": manifest.created,
-        **{name: manifest.summary.get(name, 0) for name in ("events", "users", "items")},
-        "defaults": {route: chain[0] for route, chain in manifest.defaults.items() if chain},
-        "scores": {name: entry.scores for name, entry in manifest.sources.items() if entry.scores},
-        "held_back": manifest.held_back,
-        "has_report": REPORT in manifest.checksums,
-    }
+def _summarise(manifest: Manifest) -> ReleaseSummary:
+    return ReleaseSummary(
+        release=manifest.id,
+        created=manifest.created,
+        events=manifest.summary.get("events", 0),
+        users=manifest.summary.get("users", 0),
+        items=manifest.summary.get("items", 0),
+        defaults={task: chain[0] for task, chain in manifest.fallback_chains.items() if chain},
+        scores={name: entry.scores for name, entry in manifest.sources.items() if entry.scores},
+        held_back=manifest.held_back,
+        has_report=REPORT in manifest.checksums,
+    )
 
 
-def _listing(repository: ReleaseRepository) -> Reply:
-    return {
-        "current": repository.current(),
-        "releases": [_summary(manifest) for manifest in reversed(repository.releases())],
-    }
-
-
-def _known(repository: ReleaseRepository, release_id: str) -> str:
+def _require_listed(repository: ReleaseRepository, release_id: str) -> None:
     """Only an id that is listed may become part of a path."""
     if release_id not in {manifest.id for manifest in repository.releases()}:
         raise NotFoundError(f"There is no release {release_id!r}.")
-    return release_id
 
 
-def _report(repository: ReleaseRepository, release_id: str) -> bytes:
-    try:
-        return repository.read(f"releases/{_known(repository, release_id)}/{REPORT}")
-    except FileNotFoundError:
-        raise NotFoundError(f"Release {release_id} has no report.") from None
-
-
-def add_routes(api: API, service: Service) -> None:
+def create_router(service: Service) -> APIRouter:
+    router = APIRouter(route_class=StrictRoute)
     repository = service.repository
+    reloader = service.recommender.releases
 
-    async def switched(switch: Callable[[], object]) -> Reply:
+    async def switch(change_current: Callable[[], object]) -> ReleaseList:
         """In a thread, since every file of the release is read for its checksum."""
         try:
-            await asyncio.to_thread(switch)
-        except ReleaseError as error:
-            raise HTTPError(409, str(error)) from None
+            await asyncio.to_thread(change_current)
         except OSError as error:
-            raise HTTPError(409, f"The service can't change its folder of releases: {error.strerror}.") from None
+            raise ReleaseError(f"The service can't change its folder of releases: {error.strerror}.") from None
         return await list_releases()
 
-    @api.endpoint("GET", "/release", Role.READ, ServedRelease)
-    async def read_release() -> Reply:
+    @router.get("/release", tags=[Role.READ])
+    async def read_release() -> ServedRelease:
         """The release that this worker serves, and what can be asked of it."""
-        release = service.recommender.release
-        return {
-            "release": release.id,
-            "models": release.manifest.models,
-            "attributes": {name: column.dtype for name, column in release.catalogue.columns.items()},
-            "seen": release.manifest.seen,
-        }
+        release = reloader.current
+        return ServedRelease(
+            release=release.id,
+            models=release.manifest.models,
+            attributes=release.catalogue.types(),
+            seen=release.manifest.seen,
+        )
 
-    @api.endpoint("GET", "/releases", Role.ADMIN, ReleaseList)
-    async def list_releases() -> Reply:
+    @router.get("/releases", tags=[Role.ADMIN])
+    async def list_releases() -> ReleaseList:
         """Every release with its scores, and which is current."""
-        return await asyncio.to_thread(_listing, repository)
+        current = await asyncio.to_thread(repository.current)
+        manifests = await asyncio.to_thread(repository.releases)
+        refusal = reloader.refusal
+        return ReleaseList(
+            current=current,
+            serving=reloader.current.id,
+            refused=refusal.reason if refusal and refusal.release_id == current else None,
+            releases=list(map(_summarise, reversed(manifests))),
+        )
 
-    @api.endpoint("PUT", "/release", Role.ADMIN, ReleaseList)
-    async def use_release(body: ReleaseChoice) -> Reply:
+    @router.put("/release", tags=[Role.ADMIN])
+    async def use_release(body: ReleaseChoice) -> ReleaseList:
         """Make a release current, even one that was held back. A damaged one is refused with a 409."""
-        return await switched(lambda: repository.use(_known(repository, body.release)))
+        await asyncio.to_thread(_require_listed, repository, body.release)
+        return await switch(partial(repository.use, body.release))
 
-    @api.endpoint("POST", "/rollback", Role.ADMIN, ReleaseList)
-    async def roll_back() -> Reply:
+    @router.post("/rollback", tags=[Role.ADMIN])
+    async def roll_back() -> ReleaseList:
         """Go back to the release before the current one, passing over any that were held back. None left is a 409."""
-        return await switched(repository.rollback)
+        return await switch(repository.rollback)
 
-    @api.endpoint("GET", "/reports/{release_id}", Role.ADMIN, None)
-    async def read_report(release_id: Id) -> Text:
+    # As plain text, so that a browser never runs a release's file with the console's origin.
+    @router.get("/reports/{release_id}", tags=[Role.ADMIN], response_class=PlainTextResponse)
+    async def read_report(release_id: Id) -> PlainTextResponse:
         """A release's training report: the source of one self-contained HTML page."""
-        # As plain text, so that a browser never runs a release's file with the console's origin.
-        return Text("text/plain; charset=utf-8", await asyncio.to_thread(_report, repository, release_id))
+        await asyncio.to_thread(_require_listed, repository, release_id)
+        try:
+            return PlainTextResponse(await asyncio.to_thread(repository.read_release_file, release_id, REPORT))
+        except FileNotFoundError:
+            raise NotFoundError(f"Release {release_id} has no report.") from None
+
+    return router

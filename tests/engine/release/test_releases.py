@@ -19,9 +19,8 @@ from harness import ENDCAP, endcap, environment, eventually, serving, traffic
 
 def copied(data_dir, name, damage=None):
     """A copy of the current release under another id, made current without being checked."""
-    folder = shutil.copytree(
-        LocalRepository(data_dir).folder(LocalRepository(data_dir).current()), LocalRepository(data_dir).folder(name)
-    )
+    repository = LocalRepository(data_dir)
+    folder = shutil.copytree(repository.folder(repository.current()), repository.folder(name))
     manifest = Manifest.read(folder)
     (folder / "manifest.json").write_text(
         manifest.model_copy(update={"id": name, "created": manifest.created + 1}).model_dump_json()
@@ -62,6 +61,20 @@ def test_a_damaged_or_newer_release_is_refused_while_the_old_one_serves(data_dir
                 LocalRepository(data_dir).use(bad)
             LocalRepository(data_dir).use(good)
         client.await_release(copied(data_dir, "sound"))
+
+
+def test_the_newest_whole_release_is_served_if_the_current_one_is_damaged_at_the_start(data_dir, tmp_path):
+    copied(data_dir, "whole")
+    copied(data_dir, "also-damaged", truncate_an_array)
+    copied(data_dir, "damaged")
+    with (tmp_path / "log").open("w") as log, serving(data_dir, stderr=log) as client:
+        assert client.ok("GET", "/recommend/coffee3")["release"] == "whole"
+        assert "Release whole is served in its place" in (tmp_path / "log").read_text()
+        listing = client.ok("GET", "/releases")
+        assert (listing["current"], listing["serving"]) == ("damaged", "whole")
+        assert "items.npy" in listing["refused"]
+        client.ok("PUT", "/release", {"release": "whole"})
+        assert client.ok("GET", "/releases")["refused"] is None
 
 
 def test_a_release_whose_files_come_after_its_name_is_served_once_it_is_whole(data_dir, tmp_path):

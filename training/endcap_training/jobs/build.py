@@ -9,13 +9,15 @@ from pathlib import Path
 import numpy as np
 from rich.progress import Progress
 
-from endcap.catalogue.catalogue import Catalogue, write_catalogue
+from endcap.catalogue.catalogue import Catalogue
+from endcap.catalogue.files import write_catalogue
 from endcap.errors import InputError
-from endcap.events.changes import CHANGES, Changes
+from endcap.events.changes import Changes
 from endcap.manifest import AUTO, Manifest, SourceEntry
 from endcap.pipeline.tasks import TASKS
 from endcap.release.interactions import HISTORY
 from endcap.release.repository import new_release_id
+from endcap.release.saved_changes import KEPT, write_changes
 from endcap.sources import source_folder
 from endcap.sources.base import Source
 from endcap_training.budget import Budget
@@ -52,9 +54,9 @@ def build_release(
     split = Split(dataset, config.seed, config.seen, budget.max_queries)
     candidates = config.personalised_models(missing_data(replace(dataset, events=split.full.sequences.events)))
 
-    (changes or Changes()).write(folder / CHANGES)
+    write_changes(folder / KEPT, changes or ())
     counts = np.bincount(positive_matrix(dataset).indices, minlength=len(dataset.item_ids))
-    attributes = write_catalogue(folder, dataset.item_ids, dataset.attributes, counts)
+    attributes = write_catalogue(folder, dataset.item_ids, dataset.attributes, counts, dataset.listed_ids)
     dataset.stored_history().write(folder / HISTORY)
     context = FitContext(split, Catalogue(folder, attributes), now, progress, config.device, search=AUTO in candidates)
     with seeded(config.seed):

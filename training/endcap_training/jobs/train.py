@@ -9,13 +9,14 @@ from pathlib import Path
 from rich.progress import Progress
 
 from endcap.errors import ReleaseError, StoreError
-from endcap.events.changes import ERASED, Changes
+from endcap.events.changes import Changes
 from endcap.live.folder_id import folder_id
 from endcap.manifest import Manifest
 from endcap.private_loop import PrivateLoop
 from endcap.release.checksums import write_checksums
 from endcap.release.release import Release
 from endcap.release.repository import ReleaseRepository
+from endcap.release.saved_changes import OBSOLETE, write_changes
 from endcap.stores import open_store
 from endcap.stores.base import Store
 from endcap_training.config import TrainConfig
@@ -23,10 +24,11 @@ from endcap_training.data.dataset import Dataset
 from endcap_training.data.local_file import LocalFile
 from endcap_training.jobs.build import build_release
 from endcap_training.reading import ReadOptions, read_dataset
-from endcap_training.retraining.apply_changes import known_changes, with_changes
+from endcap_training.retraining.apply_changes import apply_changes, known_changes
 from endcap_training.retraining.archive import Archive
 from endcap_training.retraining.collect import Collected, collect, forget_demo
 from endcap_training.retraining.erasure import without_erased
+from endcap_training.retraining.listing import require_listed_events
 from endcap_training.retraining.merge_events import with_events_of, with_liked_from, with_live_events
 from endcap_training.retraining.previous_data import released_dataset
 from endcap_training.retraining.promotion import fresh_queries, rejection_reason
@@ -80,11 +82,13 @@ def train(
     *,
     own_store: bool = False,
     demo: bool = False,
+    accept_unlisted: bool = False,
 ) -> Manifest:
     """Learn from the dataset and the live events. The release goes live unless its manifest says `held_back`.
 
     `own_store` makes this folder the one that takes events out of the store. `demo` marks a first release as a
-    demo's, from which other data inherits nothing.
+    demo's, from which other data inherits nothing. `accept_unlisted` allows an items file that lacks the items of
+    most recent events.
     """
     progress = progress or Progress(disable=True)
     with repository.locked(), repository.drafting() as draft, _connected(repository, store_url) as (store, loop):
@@ -98,6 +102,8 @@ def train(
         if previous and _replaces_demo(repository, previous, dataset):
             changes = _tombstones_of(loop.run(known_changes(repository, store)))
             dataset = without_erased(dataset, changes.erasures).with_latest_signals()
+            if not accept_unlisted:
+                require_listed_events(dataset)
             manifest = build_release(draft, dataset, config, progress, changes, items_saved)
             manifest = manifest.model_copy(update={"lineage": _new_lineage()})
             if loop.run(forget_demo(repository, store, archive, our_id)):
@@ -112,8 +118,11 @@ def train(
         collected = loop.run(collect(repository, store, archive, our_id))
         dataset = without_erased(dataset, collected.changes.erasures)
         dataset = with_live_events(dataset, archive).with_latest_signals()
-        dataset = with_changes(dataset, collected.changes, items_saved)
-        manifest = build_release(draft, dataset, config, progress, collected.changes, items_saved)
+        dataset, items_saved, kept, obsolete = apply_changes(repository, dataset, collected.changes, items_saved)
+        if not accept_unlisted:
+            require_listed_events(dataset)
+        write_changes(draft / OBSOLETE, obsolete)
+        manifest = build_release(draft, dataset, config, progress, kept, items_saved)
         is_demo = previous.demo if previous else demo
         manifest = manifest.model_copy(update={"log": collected.log, "lineage": lineage, "demo": is_demo})
         if previous and not force:
@@ -121,6 +130,9 @@ def train(
             held_back = loop.run(_rejection_reason(Release(draft), repository, store, collected))
             manifest = manifest.model_copy(update={"held_back": held_back})
         repository.publish(draft, manifest)
+        if collected.owns_store and not manifest.held_back:
+            with suppress(StoreError):  # the next training drops them instead
+                loop.run(store.drop_changes(obsolete))
     return manifest
 
 
@@ -156,7 +168,7 @@ def _replaces_demo(repository: ReleaseRepository, previous: Manifest, dataset: D
 
 def _tombstones_of(changes: Changes) -> Changes:
     tombstones = Changes()
-    tombstones.merge(change for change in changes.latest.values() if change.field == ERASED)
+    tombstones.merge(changes.tombstones.values())
     return tombstones
 
 

@@ -58,6 +58,6 @@ async def forget_demo(repository: ReleaseRepository, store: Store, archive: Arch
     _, changes, owns_store = await collect(repository, store, archive, folder_id)
     if owns_store:
         await store.purge(archive.actors())
-        await store.drop_changes([change for change in changes.latest.values() if change.field != ERASED])
+        await store.drop_changes([change for change in changes if change.field != ERASED])
     archive.delete(archive.files())
     return owns_store

@@ -1,9 +1,11 @@
-"""A release's `history/`: every event and link, guests' too, so that a later training can go on from it alone."""
+"""Reads a release's training data back, so that a later training can go on from it alone."""
+
+from itertools import compress
 
 import numpy as np
 
-from endcap.catalogue.catalogue import Catalogue
-from endcap.catalogue.columns import as_type
+from endcap.catalogue.files import SavedCatalogue
+from endcap.catalogue.values import as_type
 from endcap.release.checksums import verify
 from endcap.release.interactions import HISTORY, StoredHistory
 from endcap.release.repository import ReleaseRepository
@@ -12,12 +14,18 @@ from endcap_training.data.dataset import Dataset, Events
 
 def released_dataset(repository: ReleaseRepository) -> Dataset:
     """What the current release was trained on."""
-    manifest = verify(folder := repository.folder(repository.require_current()))
-    catalogue = Catalogue(folder, manifest.attributes)
+    folder = repository.folder(repository.require_current())
+    manifest = verify(folder)
+    catalogue = SavedCatalogue(folder, manifest.attributes)
+    item_ids = catalogue.ids.all()
+    attributes = {
+        name: [as_type(column.saved(item), column.dtype) for item in range(len(item_ids))]
+        for name, column in catalogue.columns.items()
+        if name != "item_id"
+    }
     history = StoredHistory.read(folder / HISTORY)
     records = history.records
     sizes = np.diff(history.offsets)
-    items = range(catalogue.released)
     return Dataset(
         events=Events(
             actor=np.repeat(np.arange(len(sizes), dtype=np.int32), sizes),
@@ -26,23 +34,21 @@ def released_dataset(repository: ReleaseRepository) -> Dataset:
             order=np.array(history.orders),
             event_type=records["kind"].astype(np.int32),
             rating=records["rating"].copy(),
-            weight=(records["weight"] * manifest.usual_strength).round(3),
+            weight=(records["weight"] * manifest.median_weight).round(3),
             key=np.zeros(len(records), np.uint64) if history.keys is None else history.keys,
         ),
         user_ids=history.user_ids,
         session_ids=history.session_ids,
         sign_ins=history.sign_ins,
         order_keys=np.zeros(0, np.uint64) if history.order_keys is None else history.order_keys,
-        item_ids=list(map(catalogue.id_of, items)),
+        item_ids=item_ids,
         actors=len(sizes),
         event_types=manifest.event_types,
-        ordering=manifest.order,
+        ordering=manifest.ordering,
         liked_from=manifest.liked_from,
-        attributes={
-            name: [as_type(column.get(item), column.dtype) for item in items]
-            for name, column in catalogue.columns.items()
-            if name != "item_id"
-        },
+        attributes=attributes,
+        carried_attributes=frozenset(attributes),
+        listed_ids=None if catalogue.listed is None else frozenset(compress(item_ids, catalogue.listed)),
         related={relation: np.array(links) for relation, links in history.related.items()},
         columns=manifest.columns,
         summary={**manifest.summary, "notes": [], "live_events": 0},
