@@ -40,7 +40,7 @@ def test_a_list_gives_a_row_for_each_element(form, write, tmp_path):
         with duckdb.connect() as db:
             db.read_json(str(path)).write_parquet(str(tmp_path / "events.parquet"))
         path = tmp_path / "events.parquet"
-    options = ReadOptions(columns={"event_type": "type"} if "lists" in form else {})
+    options = ReadOptions(columns={"event_type": "type"} if "Python" in form else {})
     dataset = read_dataset([path], options=options)
     assert triples(dataset) == [("7", 10, "click"), ("8", 20, "purchase"), ("8", 30, "cart")]
     assert dataset.session_ids == ["1", "2"]
@@ -66,6 +66,17 @@ def test_a_refusal_names_the_paths_and_a_misspelt_one_is_refused(read):
         read(as_json_lines([DOCUMENT]))
     with pytest.raises(InputError, match=r"no file has a column 'events\.tss'"):
         read(as_json_lines(SESSIONS), columns={"timestamp": "events.tss"})
+
+
+@pytest.mark.parametrize("cell", ["A B", "A|B", '"A, B"'])
+def test_a_column_of_several_ids_is_a_list(cell, read):
+    assert read(f"user_id,item_ids\n1,{cell}\n2,B\n").events.item.tolist() == [0, 1, 1]
+
+
+def test_an_elements_own_time_comes_before_its_rows(read):
+    visit = {"user": {"id": "ann"}, "timestamp": 5, "views": [{"sku": "A", "ts": 10}, {"sku": "B", "ts": 20}]}
+    dataset = read(as_json_lines([visit]))
+    assert (dataset.user_ids, dataset.events.time.tolist()) == (["ann"], [10, 20])
 
 
 def test_a_rejected_element_is_named_by_its_line(read):

@@ -81,7 +81,7 @@ SHOPIFY_PRODUCTS = """Handle,Title,Body (HTML),Tags,Published,Option1 Name,Optio
 Variant SKU,Variant Inventory Tracker,Variant Inventory Qty,Variant Inventory Policy,Variant Price,Image Src,\
 Cost per item,Status
 tee,Tee,<p>Soft &amp; light</p><p>Cotton</p>,"new, summer",TRUE,Size,S,Color,Red,,shopify,3,deny,20,1.jpg,7,active
-tee,,,,,,M,,Red,TEE-M,shopify,-1,deny,22,2.jpg,7,
+tee,,,,,,M,,Red,TEE-M,shopify,(1),deny,22,2.jpg,7,
 tee,,,,,,L,,Red,TEE-L,shopify,0,continue,22,,7,
 tee,,,,,,,,,,,,,,3.jpg,,
 mug,Mug,,,TRUE,Title,Default Title,,,'0012,,0,deny,8,,2,active

@@ -77,7 +77,7 @@ def _claim(user: Ints, group: Ints, time: Floats) -> Ints:
 def number_orders(actor: Ints, order: Categorical) -> tuple[Ints, Sequence[str]]:
     """Each row's order or -1, and each order's id. Ids that start again for each customer are still told apart."""
     if not order.values:
-        return np.full(len(actor), -1, np.int32), []
+        return np.broadcast_to(np.int32(-1), len(actor)), []
     rows = np.flatnonzero(order.filled)
     actor_of_order = np.empty(len(order.values), actor.dtype)
     actor_of_order[order.codes[rows]] = actor[rows]

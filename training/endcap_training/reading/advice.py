@@ -12,10 +12,12 @@ from endcap_training.reading.headers import MissingColumnError, header_option
 from endcap_training.reading.matching import Match, holds_event_types
 
 MAX_NAMES_SHOWN = 20
+BASKETS = "If each line is one basket of items, add --baskets."
 ITEM_WORDS = re.compile(r"item|prod|art|sku|code|ref|isbn|track|song|film|movie|book")
 USER_WORDS = re.compile(r"user|cust|client|kund|member|buyer|visitor|person|mail|account")
 ID_WORDS = re.compile(r"(id|sku|code|ref|no|nr|number|handle|asin|isbn|gtin|ean|name|title)$")
 TIME_WORDS = re.compile(r"time|date|stamp|datum|zeit|fecha|when|created|(dt|ts|day|at)$")
+EVENT_WORDS = re.compile(r"event|^action|^type$")
 PRICE_WORDS = re.compile(r"price|preis|prix|precio|prezzo")
 STOCK_WORDS = re.compile(r"stock|inventory|availab|onhand|soldout|^(qty|quantity|status|active|enabled|published)$")
 DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?[- ][A-Za-z]{3}|1\d{9}|(19|20)\d{6}$")
@@ -35,14 +37,12 @@ def missing_column(match: Match, others: Sequence[Match]) -> MissingColumnError:
         lengths = {sum(map(bool, row)) for row in [table.header, *table.sample]}
         ends_filled = all(all(row[: sum(map(bool, row))]) for row in table.sample)
         if match.role is EVENTS and len(lengths) > 2 and ends_filled:
-            return MissingColumnError(
-                f"{table.name} has no header, and its lines differ in length: {start}. "
-                "If each line is one basket of items, add --baskets."
-            )
+            return MissingColumnError(f"{table.name} has no header, and its lines differ in length: {start}. {BASKETS}")
         if any(map(NUMBER.fullmatch, table.header)):
             example = "item_id,title" if match.role is ITEMS else "user_id,item_id,rating,timestamp"
+            baskets = f" {BASKETS}" if match.role is EVENTS else ""
             return MissingColumnError(
-                f"{table.name} has no header: {start}. Name its columns in order, as in {option} {example}."
+                f"{table.name} has no header: {start}. Name its columns in order, as in {option} {example}.{baskets}"
             )
     wanted = " or ".join(column for column in match.lacking if column in match.role.aliases)
     sentences = [
@@ -53,7 +53,7 @@ def missing_column(match: Match, others: Sequence[Match]) -> MissingColumnError:
     if option and not match.paths:
         sentences.append(f"If the file has no header, name its columns with {option}.")
         if match.role is EVENTS:
-            sentences.append("If each line is one basket of items, add --baskets.")
+            sentences.append(BASKETS)
     return MissingColumnError(" ".join(sentences))
 
 
@@ -122,30 +122,51 @@ def _quoted(name: str) -> str:
     return name if is_plain else '"' + name.replace('"', '""') + '"'
 
 
+def _could_be_time(name: str, values: Sequence[str]) -> bool:
+    return _mostly(DATE.match if TIME_WORDS.search(name) else _is_written_date, values)
+
+
+def _could_be_event_type(name: str, values: Sequence[str]) -> bool:
+    has_few_values = len(set(values)) < len(values) / 2
+    return holds_event_types(values) or (has_few_values and bool(EVENT_WORDS.search(name)))
+
+
+def _could_be_user(name: str, values: Sequence[str]) -> bool:
+    return bool(USER_WORDS.search(name)) and _could_be_ids(values)
+
+
+def _could_be_price(name: str, values: Sequence[str]) -> bool:
+    return bool(PRICE_WORDS.search(name)) and _mostly(MONEY.fullmatch, values)
+
+
+def _could_be_stock(name: str, values: Sequence[str]) -> bool:
+    return bool(STOCK_WORDS.search(name) and values)
+
+
+LIKELY = {
+    "timestamp": _could_be_time,
+    "event_type": _could_be_event_type,
+    "user_id": _could_be_user,
+    "price": _could_be_price,
+    "available": _could_be_stock,
+}
+
+
 def unused_column_notes(match: Match) -> list[str]:
-    """For each of the time, the type, the price and the stock that wasn't found, a column that may hold it."""
-    tests: dict[str, Callable[[str, list[str]], object]] = {
-        "price": lambda name, values: PRICE_WORDS.search(name) and _mostly(MONEY.fullmatch, values)
-    }
-    if match.role is ITEMS and not match.layout.unavailable:
-        tests["available"] = lambda name, values: STOCK_WORDS.search(name) and values
-    if match.role is EVENTS and match.layout.usual_names and not match.layout.packed:
-        tests["timestamp"] = lambda name, values: _mostly(
-            DATE.match if TIME_WORDS.search(name) else _is_written_date, values
-        )
-        tests["event_type"] = lambda name, values: (
-            holds_event_types(values)
-            or (re.search(r"event|action|^type$", name) and len(set(values)) < len(values) / 2)
-        )
-        if "session_id" not in match.paths:
-            tests["user_id"] = lambda name, values: USER_WORDS.search(name) and _could_be_ids(values)
-    wanted = [
-        column for column in tests if column in match.role.aliases and column not in (*match.paths, *match.wishes)
-    ]
-    unused = match.unused() if wanted else []
+    """For each column of `LIKELY` that wasn't found, an unused one that may hold it."""
+    settled = {*match.paths, *match.wishes}
+    if match.layout.unavailable:
+        settled.add("available")
+    if match.layout.cancelled or match.layout.packed:
+        settled.add("event_type")
+    if "session_id" in match.paths:
+        settled.add("user_id")
     notes = []
-    for column in wanted:
-        likely = next((path for path in unused if tests[column](plain(path), match.cells.sample(path))), None)
+    unused = match.unused()
+    for column, could_be in LIKELY.items():
+        if column in settled or column not in match.role.aliases:
+            continue
+        likely = next((path for path in unused if could_be(plain(path), match.cells.sample(path))), None)
         if likely:
             option = column_option(match, column, likely)
             notes.append(f"No column of {match.table.name} was read as {column}. If {likely} is it, add {option}.")

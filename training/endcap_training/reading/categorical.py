@@ -41,6 +41,8 @@ class Categorical:
 
     def replaced(self, meanings: Sequence[Any]) -> "Categorical":
         """With a new value for each old one. None empties its rows."""
+        if not self.values:
+            return self
         values = sorted({*meanings} - {None})
         return Categorical(self._recoded(meanings, values), values)
 

@@ -17,6 +17,7 @@ PARENT = "^"
 NUMBERED = "#"
 # Exports put an apostrophe before what a spreadsheet would take for a formula or a number.
 SPREADSHEET_GUARD = r"^'([-+=@]|[\d.-]+$)"
+OTHER_NEGATIVE = r"^(?:−(.+)|\((.+)\)|(.+)-)$"  # how spreadsheets may write a negative number
 
 
 class Location(NamedTuple):
@@ -102,15 +103,19 @@ class Cells:
         values = self.sample(path)
         return bool(values) and all(value.startswith("[") and value.endswith("]") for value in values)
 
-    def expand(self, path: str) -> None:
+    def expand(self, path: str, separator: str | None = None) -> None:
         """Give a row to each element of the lists along a path. It must come before any other expression is made.
 
-        Other paths then read from the same element, and other lists of the same length go along with it.
+        Other paths then read from the same element, and other lists of the same length go along with it. With a
+        `separator`, the column's text is such a list.
         """
         location = self.locate(path)
-        if location is None or (location.is_flat and not self.is_list(path)):
+        if location is None or (location.is_flat and not separator and not self.is_list(path)):
             return
         value = self._column(location)
+        if separator and location.is_flat:
+            parts = f"list_filter(string_split({value}::VARCHAR, {literal(separator)}), lambda part: trim(part) <> '')"
+            value = f"to_json({parts})"
         for depth, step in enumerate(location.steps):
             if depth:
                 value = _member(value, step.key)
@@ -250,7 +255,8 @@ class Cells:
         if not self.has(path):
             return "false"
         text = self.first([path])
-        number = f"try_cast(replace({text}, ',', '.') AS DOUBLE)"
+        signed = f"regexp_replace({text}, {literal(OTHER_NEGATIVE)}, '-\\1\\2\\3')"
+        number = self.define(f"try_cast(replace({signed}, ',', '.') AS DOUBLE)")
         tests = ["false"]
         for value in values:
             if value in ("", ANYTHING):

@@ -52,7 +52,7 @@ def summarise(dataset: Dataset, log: Log, every_role: Sequence[Rows]) -> dict[st
     }
     notes = [note for rows in every_role for note in (*rows.rejection_notes(), *rows.notes)]
     notes += _notes_on_catalogue_match(summary["catalogue_match"], dataset, log, every_role)
-    return summary | {"notes": notes + _notes_on_events(summary, dataset) + _notes_on_ids(dataset)}
+    return summary | {"notes": notes + _notes_on_events(summary, dataset, every_role[0]) + _notes_on_ids(dataset)}
 
 
 def _columns(rows: Rows) -> dict[str, str]:
@@ -116,7 +116,7 @@ def _notes_on_catalogue_match(rate: float | None, dataset: Dataset, log: Log, ev
     return [note]
 
 
-def _notes_on_events(summary: Mapping[str, Any], dataset: Dataset) -> list[str]:
+def _notes_on_events(summary: Mapping[str, Any], dataset: Dataset, rows: Rows) -> list[str]:
     notes = []
     if summary["non_products"]:
         names = [f"{item_id} ({title})" if title else item_id for item_id, title in summary["non_products"].items()]
@@ -129,7 +129,7 @@ def _notes_on_events(summary: Mapping[str, Any], dataset: Dataset) -> list[str]:
         notes.append(f"Kept {counted(summary['repeats'], 'row')} with the user, item, type and time of another.")
     if dataset.ordering == "none" and len(dataset.events):
         notes.append("The events have no timestamp or position, so they have no order.")
-    if summary["orders"] and not {"user_id", "session_id"} & summary["columns"].keys():
+    if summary["orders"] and "user_id" not in rows and "session_id" not in rows and not rows.options.baskets:
         notes.append(
             "The orders name no users, so each is a guest's. If another file has them, join the two with --sql."
         )

@@ -52,7 +52,9 @@ def find_dialect(name: str, file_name: str, lines: Sequence[str], role: Role, op
     spaced = _header_at(lines, filled[0], " ")
     if len(found(spaced)) == len(spaced.header):
         candidates.append(spaced)
-    if known := next(filter(has_layout, candidates), None):
+    # Of the lines with as many filled cells, only the first can be a header.
+    widths = {(each.separator, sum(map(bool, each.header))): each for each in reversed(candidates)}
+    if known := next(filter(has_layout, sorted(widths.values(), key=lambda each: each.skip)), None):
         return known
     best = max(candidates, key=lambda dialect: (len(found(dialect)), len(dialect.header)))
     if not role.lacking(found(best)):

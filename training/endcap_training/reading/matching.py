@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from endcap.errors import InputError
 from endcap.events.weights import EVENT_WEIGHTS, event_type_of
 from endcap.layouts.layout import Layout, Rule, plain
+from endcap.layouts.paths import look_up
 from endcap_training.reading.cells import Cells
 from endcap_training.reading.columns import EVENTS, ITEMS, Role, index_names
 from endcap_training.reading.options import NO_LAYOUT, ReadOptions
@@ -132,29 +133,34 @@ def _present_wishes(cells: Cells, wishes: Sequence[tuple[str, str]]) -> dict[str
 
 
 def _add_usual_names(match: Match) -> None:
-    cells = match.cells
-    taken = {cells.locate(path) for paths in match.paths.values() for path in paths}
-    free = [name for name in cells.names if cells.locate(name) not in taken]
-    nested = cells.nested_paths() if match.role is EVENTS or match.lacking else []
-    containers = {path.partition(".")[0] for path in nested}
-    flat = [name for name in free if name not in containers]
-    _add_by_name(match, flat, flat)
-    nested = [path for path in nested if cells.locate(path) not in taken]
-    if match.lacking:
-        _add_by_name(match, nested, nested)  # `user.id`
-        _add_by_name(match, nested, [_last_key(path) for path in nested], only={"item_id", *match.role.required[-1]})
+    """Nested keys are looked at only if a required column isn't at the top, or if they are beside the item's id."""
+    unused = match.unused()
+    flat = [path for path in unused if path in match.cells.names]
+    nested = [path for path in unused if path not in match.cells.names]
+    _add_by_name(match, flat, flat, only={"item_id"})
+    if "item_id" in match.lacking:
+        _add_nested(match, nested, {"item_id"})
         item_ids = [path for path in nested if _last_key(path) == "id" and path.split(".")[-2] in ITEM_CONTAINERS]
         _add_by_name(match, item_ids, ["item_id"] * len(item_ids))
+    beside_item = []
     item_path = match.paths.get("item_id", ("",))[0]
-    if item_path not in cells.names and not match.layout_name:
+    if item_path not in match.cells.names and not match.layout_name:
         item_container = item_path.rpartition(".")[0]
-        beside_item = [path for path in nested if path != item_path and path.rpartition(".")[0] == item_container]
-        _add_by_name(match, beside_item, [_last_key(path) for path in beside_item])
-        flat = [*beside_item, *flat]
+        beside_item = [path for path in nested if path.rpartition(".")[0] == item_container]
+        _add_by_name(match, beside_item, list(map(_last_key, beside_item)))
+    _add_by_name(match, flat, flat)
+    if match.lacking or beside_item:
+        _add_nested(match, nested, {*match.role.required[-1], "timestamp"})
     if match.role is EVENTS:
-        _add_vague_event_type(match, flat)
+        _add_vague_event_type(match, [*beside_item, *flat])
         _add_time_of_day(match, flat)
         _drop_review_headline(match)
+
+
+def _add_nested(match: Match, paths: Sequence[str], columns: set[str]) -> None:
+    """By the whole path, as in `user.id`, or else by its last key, as in `context.user_id`."""
+    _add_by_name(match, paths, paths, only=columns)
+    _add_by_name(match, paths, list(map(_last_key, paths)), only=columns)
 
 
 def _add_by_name(match: Match, paths: Sequence[str], names: Sequence[str], only: set[str] | None = None) -> None:
@@ -168,7 +174,8 @@ def _last_key(path: str) -> str:
 
 
 def holds_event_types(values: Sequence[str]) -> bool:
-    return 2 * sum(event_type_of(value) in EVENT_WEIGHTS for value in values) > len(values)
+    names = [str(name) for value in values for name in look_up(value, "")]  # a cell may list several
+    return 2 * sum(event_type_of(name) in EVENT_WEIGHTS for name in names) > len(names)
 
 
 def _add_vague_event_type(match: Match, paths: Sequence[str]) -> None:

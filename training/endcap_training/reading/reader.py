@@ -94,7 +94,7 @@ def _columns_to_remember(every_role: Sequence[Rows]) -> dict[str, str]:
     for rows in every_role:
         for match in rows.matches:
             found = {} if match.layout_name else {ours: rows.columns[ours] for ours in match.paths}
-            for ours, theirs in (match.wishes | found).items():
+            for ours, theirs in (found | match.wishes).items():
                 remembered.setdefault(layout_scope(match.layout_name) + rows.role.prefix + ours, theirs)
     return remembered
 

@@ -1,16 +1,18 @@
 """The query that gives a table's rows under our names, with all that its layout declares."""
 
+import re
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from endcap.layouts.layout import TEMPLATE_CELL, Rule, plain
 from endcap_training.data.database import Database
 from endcap_training.reading.cells import NUMBERED, PARENT
-from endcap_training.reading.columns import ITEMS, auxiliary
+from endcap_training.reading.columns import EVENTS, ITEMS, auxiliary
 from endcap_training.reading.matching import Match
 from endcap_training.reading.sql import literal
 
 MAX_NAMED_ATTRIBUTES = 100
+PLURAL_NAME = re.compile(r"(ids|skus|items|products|history|basket)$")
 SKIPPED = auxiliary("skipped")  # why a row is passed over
 ORDER_STATE = auxiliary("order_state")
 CANCELLED = "cancelled"
@@ -49,7 +51,8 @@ def select(db: Database, match: Match) -> Selection:
     if match.layout.packed:
         _add_packed_events(selection)
     else:
-        match.cells.expand(match.paths.get("item_id", match.paths.get("item_name", ("",)))[0])
+        item_path = match.paths.get("item_id", match.paths.get("item_name", ("",)))[0]
+        match.cells.expand(item_path, _item_separator(match, item_path))
     for column, paths in match.paths.items():
         filled = [path for path in paths if match.cells.sample(path)] if len(paths) > 1 else []
         key = auxiliary(column) if column in match.role.auxiliary else column
@@ -68,6 +71,21 @@ def select(db: Database, match: Match) -> Selection:
         _add_named_attributes(db, selection)
         _add_other_attributes(selection)
     return selection
+
+
+def _item_separator(match: Match, path: str) -> str | None:
+    """What separates the ids in a column that lists several, such as `item_ids`."""
+    if path in match.layout.lists:
+        return match.layout.lists[path]
+    if match.role is not EVENTS or not PLURAL_NAME.search(plain(path)) or match.cells.is_list(path):
+        return None
+    text = "\n".join(match.cells.sample(path))
+    for separator in "|;,":
+        if separator in text:
+            return separator
+    # Names have spaces too.
+    are_codes = plain(path).endswith(("ids", "skus")) or all(re.search(r"\d", word) for word in text.split())
+    return " " if are_codes and " " in text else None
 
 
 def _value(match: Match, column: str, paths: tuple[str, ...]) -> str:
