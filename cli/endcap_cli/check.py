@@ -25,7 +25,7 @@ def check(
     """Show how your files are read: the columns, the counts, and the rows that are rejected."""
     from endcap_training.reading import read_dataset
     from endcap_training.reading.summary import describe
-    from endcap_training.sources.missing_data import missing_data
+    from endcap_training.sources.registry import missing_data
 
     with Console(stderr=True).status("Reading"):
         dataset = read_dataset(

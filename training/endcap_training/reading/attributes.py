@@ -9,6 +9,7 @@ import numpy as np
 import orjson
 
 from endcap.catalogue.dates import Date
+from endcap.catalogue.values import ALWAYS_TEXT
 from endcap.errors import InputError
 from endcap.layouts.html_text import html_to_text
 from endcap.layouts.layout import plain
@@ -21,7 +22,6 @@ from endcap_training.reading.rows import Rows, counted
 IN_STOCK = "true t yes y instock available active preorder backorder onbackorder limitedavailability buildtoorder"
 OUT_OF_STOCK = "false f no n outofstock unavailable soldout discontinued"
 AVAILABLE = dict.fromkeys(IN_STOCK.split(), True) | dict.fromkeys(OUT_OF_STOCK.split(), False)
-ALWAYS_TEXT = ("title", "image", "group_id")
 DESCRIPTION_NAME = re.compile(r"description|html|excerpt|^(body|content|summary)$")
 DATE_NAME = re.compile(r"date|datum|expir|release|until|since|before|created|updated|(at|on|day|from|to)$")
 # A float would lose a leading zero or a sixteenth digit.
