@@ -235,13 +235,21 @@ class Store(ABC):
     async def erase(self, user_id: str, after: int = 0) -> None:
         """The user goes last, so that a retry after a failure still finds their sessions."""
         user = user_actor(user_id)
-        await self.erase_actors([*_sessions_of(await self._stored(user)), user], after)
+        events = await self._stored(user) + await self._copies_in_sessions(user_id)
+        await self.erase_actors([*_sessions_of(events), user], after)
 
     async def erase_actors(self, actors: Sequence[str], after: int = 0) -> None:
         """Leave tombstones, with versions above `after`, and delete the actors' events."""
         version, _ = await self.read([])
         await self.change([tombstone(actor, version.store_id) for actor in actors], after=after)
         await self.purge(actors)
+
+    async def _copies_in_sessions(self, user_id: str) -> list[Event]:
+        """A session can still hold events that have left their user's history and the log.
+
+        A store that can't search its sessions leaves those to the next training, which finds them in the archive.
+        """
+        return []
 
     async def _stored(self, actor: str) -> list[Event]:
         """The history, and what has left it but is still in the log."""

@@ -15,7 +15,7 @@ import orjson
 
 from endcap.errors import StoreError
 from endcap.events.changes import Change, as_change
-from endcap.events.event import Event, as_event, is_session
+from endcap.events.event import SESSION_PREFIX, Event, as_event, is_session
 from endcap.stores.base import (
     CHANGES_PAGE,
     FORMAT,
@@ -198,6 +198,13 @@ class SQLiteStore(Store):
         sql = "SELECT event FROM log WHERE partition = ? AND owner = ?"
         rows = await self._on_thread(lambda db: db.execute(sql, (partition_of(actor), actor)).fetchall())
         return events_of([orjson.loads(text) for (text,) in rows])
+
+    async def _copies_in_sessions(self, user_id: str) -> list[Event]:
+        sql = "SELECT event FROM history WHERE owner GLOB ? AND instr(event, ?)"
+        values = SESSION_PREFIX + "*", orjson.dumps(user_id).decode()
+        rows = await self._on_thread(lambda db: db.execute(sql, values).fetchall())
+        events = events_of([orjson.loads(text) for (text,) in rows])
+        return [event for event in events if event.user_id == user_id]
 
     def _page(self, after: Offsets, limit: int, direction: str) -> list[Event]:
         """Offsets run through the whole log, so to a caller it is one partition."""

@@ -369,6 +369,10 @@ def test_an_erased_id_leaves_the_embedded_stores_files_at_once(tmp_path):
         store, other_worker = open_store("", tmp_path), open_store("", tmp_path)
         for number in range(20):
             await other_worker.record([event("a", number, user, user + "-visit") for user in ("forget-me", "stays")])
+        # As trainings leave it: only the session still has the events.
+        await store.trim(await store.log_ends())
+        await store.drop([(each.actor, each) for each in await store.export("forget-me")])
+        await store.record([event("b", 30, "forget-me")])
         await store.erase("forget-me")
         content = b"".join(path.read_bytes() for path in tmp_path.iterdir())
         await store.close()
