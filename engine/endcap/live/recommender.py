@@ -6,6 +6,7 @@ import math
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
+from weakref import WeakKeyDictionary
 
 from endcap.catalogue.catalogue import Catalogue
 from endcap.errors import EndcapError, StoreError
@@ -15,6 +16,7 @@ from endcap.histories import LiveHistory
 from endcap.live.deadline import within
 from endcap.live.folder_id import folder_id
 from endcap.live.reloader import Reloader
+from endcap.live.trending import LiveTrend
 from endcap.pipeline.answer import answer_in_steps
 from endcap.pipeline.rank import rank_batch
 from endcap.pipeline.request import Query
@@ -29,7 +31,6 @@ log = logging.getLogger("endcap")
 WATCH_SECONDS = 0.25
 MAX_LATE_READS = 1  # in a row, before the store counts as down
 NO_LIVE_HISTORY = LiveHistory()
-TREND_SAMPLE = 20_000  # when more events than this came since the last look, the newest stand for them
 
 
 async def repeatedly(work: Callable[[], Awaitable[None]], sooner: asyncio.Event | None = None) -> None:
@@ -65,6 +66,8 @@ class Recommender:
         self._version = Version("", 0)
         self._catching_up = asyncio.Lock()
         self._check_now = asyncio.Event()
+        self._trends: WeakKeyDictionary[Release, LiveTrend] = WeakKeyDictionary()
+        self._updating_trends = asyncio.Lock()
         self._late_reads = 0
         self._overlong: set[str] = set()  # actors whose histories are too long to read whole
         self._lineage = self.release.manifest.lineage
@@ -185,9 +188,9 @@ class Recommender:
         actors = list(dict.fromkeys(chain.from_iterable(map(_actors_of, queries))))
         histories = await self.read(actors)
         if any(TASKS[query.options.task].reads_live_counts for query in queries):
-            for release in self.releases.all():
-                events = await self.store.tail(release.trending.places, TREND_SAMPLE)
-                release.trending.add(events, release.catalogue, release.trained)
+            async with self._updating_trends:
+                for release in self.releases.all():
+                    await self._trends.setdefault(release, LiveTrend()).update(release, self.store)
         return {actor: events for actor, events in zip(actors, histories, strict=True) if events}
 
     def _lose_store(self, cause: str) -> None:
@@ -219,8 +222,8 @@ class Recommender:
         async with self._catching_up:
             if version.store_id != self._version.store_id:
                 self._version = Version(version.store_id, 0)
-                for release in self.releases.all():
-                    release.trending.places.clear()
+                for trend in self._trends.values():
+                    trend.rewind()
             while self._version.changes < version.changes:
                 changes = await self.store.changes(self._version.changes)
                 await self.releases.learn(changes)

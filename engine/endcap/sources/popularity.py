@@ -1,10 +1,9 @@
 """The sources that give everyone the same scores. They score every item, so they can fill any list."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -128,21 +127,6 @@ class Trending:
         self.counts = counts
         self._trained = Counts((counts / np.float64(counts.max() or 1)).astype(np.float32))
         self.reset_live()
-        self._counted: dict[int, None] = {}  # TEMPORARY
-        self.places: dict[int, int] = {}  # TEMPORARY
-
-    def add(self, events: Any, catalogue: Any, trained_events: Any) -> None:
-        """TEMPORARY"""
-        for event in events:
-            deed = event.item_id, event.event_type, event.time // 86400
-            people = {hash((who, *deed)) for who in (event.actor, event.session_id) if who}
-            item = catalogue.find(event.item_id)
-            if item >= 0 and event.time > self.serving.since and self._counted.keys().isdisjoint(people):
-                weight = trained_events.weight_of(event.event_type, event.rating)
-                self.count_live(item, weight, min(event.time, time.time()))
-            self._counted.update(dict.fromkeys(people))
-        if len(self._counted) > 200_000:
-            self._counted = dict.fromkeys(list(self._counted)[-100_000:])
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)

@@ -18,6 +18,7 @@ from xxhash import xxh3_64
 from endcap.errors import StoreError
 from endcap.events.erasure import Erasures
 from endcap.events.event import MAX_SECONDS_AHEAD, SESSION_PREFIX, USER_PREFIX, Event, session_actor, user_actor
+from endcap.manifest import Manifest
 from endcap.release.repository import ReleaseRepository
 from endcap.scratch import scratch_folder
 from endcap.stores.base import PAGE, LogEnd, Offsets, Store
@@ -56,6 +57,10 @@ FROM_FORMAT_1 = r"""SELECT * EXCLUDE (known_by, filename), known_by AS received_
 def batch_of(name: str) -> int:
     """The number that a file's name, or a manifest's `archived`, starts with; 0 if there is none."""
     return int("0" + re.split(r"\D", name)[0])
+
+
+def last_batch_learnt(manifest: Manifest) -> int:
+    return batch_of(manifest.log.archived) if manifest.log else 0
 
 
 def distinct_events(db: Database, after_batch: int = -1) -> duckdb.DuckDBPyRelation:

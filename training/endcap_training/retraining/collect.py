@@ -1,15 +1,19 @@
 """Moves what is new in the store to the archive. Only the folder that owns a store takes anything out of it."""
 
 import logging
+import time
+from contextlib import suppress
 from typing import NamedTuple
 
 from endcap.errors import StoreError
 from endcap.events.changes import ERASED, Changes
+from endcap.live.trending import save_trends
 from endcap.manifest import LogEntry
 from endcap.release.repository import ReleaseRepository
 from endcap.stores.base import Store
 from endcap_training.retraining.apply_changes import known_changes
-from endcap_training.retraining.archive import Archive, batch_of
+from endcap_training.retraining.archive import Archive, last_batch_learnt
+from endcap_training.retraining.trends import unlearnt_counts
 
 log = logging.getLogger("endcap")
 
@@ -38,17 +42,21 @@ async def collect(repository: ReleaseRepository, store: Store, archive: Archive,
     sessions = archive.sessions_of_erased(changes.erasures)
     # Asked after the scan, by when every folder whose events were read has made itself known.
     owns_store = await store.is_owned_by(folder_id)
-    if owns_store:
+    releases = repository.releases()
+    if owns_store and offsets:
+        now = time.time()
+        counts = unlearnt_counts(archive, releases, now)
+        with suppress(StoreError):  # a full Redis must still be trimmed
+            await save_trends(store, counts, now, offsets)
         await store.trim(ends)
-    elif ends:
+    elif offsets:
         log.warning(NOT_THE_OWNER)
     if sessions:
         await store.erase_actors(sessions, after=changes.version)
         changes = await known_changes(repository, store)
     await archive.erase_and_compact(changes.erasures, store)
     if owns_store:
-        learnt = [batch_of(manifest.log.archived) if manifest.log else 0 for manifest in repository.releases()]
-        await archive.evict_archived(store, min(learnt, default=0))
+        await archive.evict_archived(store, min(map(last_batch_learnt, releases), default=0))
     entry = LogEntry(store_id=version.store_id, offsets=offsets, archived=str(archive.last_batch()))
     return Collected(entry, changes, owns_store)
 

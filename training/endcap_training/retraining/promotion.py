@@ -17,7 +17,7 @@ from endcap.pipeline.request import Query
 from endcap.pipeline.tasks import TASKS
 from endcap.release.release import Release
 from endcap.stores.base import Offsets, Store
-from endcap_training.validation.metrics import Estimate, accuracy
+from endcap_training.validation.metrics import Estimate, ndcg
 
 MAX_LOST_SHARE = 1 / 3  # of the current release's users, items or events
 MIN_LOST = 10  # so that a tiny shop may lose a few
@@ -139,4 +139,4 @@ def _ndcg(release: Release, fresh: Sequence[FreshQuery], changes: Changes) -> Fl
         for item in map(catalogue.find, each.targets):
             rows.append(row)
             items.append(item if item >= 0 else next(unknown))
-    return accuracy(np.concatenate(lists), np.array(rows), np.array(items))["ndcg"]
+    return ndcg(np.concatenate(lists), np.array(rows), np.array(items))
