@@ -50,6 +50,25 @@ def test_once_two_folders_have_taken_events_only_the_named_one_trims(tiny, redis
     assert production.logged() == 0
 
 
+def test_an_erasure_that_was_only_tried_in_a_copy_stays_there(tiny, redis_url, start_worker, retrain, tmp_path):
+    production = start_worker(tiny, redis_url)
+    production.record({"user_id": "ann", "session_id": "s", "item_id": "i1"}, {"session_id": "s", "item_id": "i2"})
+    copy = shutil.copytree(tiny, tmp_path / "copy")
+    on_copy = start_worker(copy)
+    on_copy.run(on_copy.recommender.erase("ann"))
+    retrain(copy)
+    assert retrain(copy, redis_url).summary["events"] == 15
+    assert len(production.export("ann")) == production.logged() == 2
+
+
+def test_naming_a_demos_folder_as_the_owner_clears_no_other_store(tiny, redis_url, start_worker, retrain, tmp_path):
+    start_worker(tiny, redis_url).record(*views(3))
+    demo = tmp_path / "demo"
+    retrain(demo, "", write_csv(tmp_path / "demo.csv", [{"user_id": "u", "item_id": "milk"}]), demo=True)
+    retrain(demo, redis_url, tiny / "events.csv", own_store=True)
+    assert retrain(demo, redis_url).summary["events"] == 18
+
+
 def test_a_store_that_format_1_served_has_no_owner_until_one_is_named(tiny, redis_url, start_worker, retrain):
     with redis.from_url(redis_url) as admin:
         admin.set("endcap:kept:served", "a lineage")

@@ -35,9 +35,7 @@ from endcap_training.retraining.promotion import fresh_queries, rejection_reason
 
 
 def previous_release(repository: ReleaseRepository) -> Manifest | None:
-    with suppress(ReleaseError):
-        return repository.manifest(repository.require_current())
-    return None
+    return repository.current_manifest()
 
 
 def read_inputs(
@@ -48,7 +46,7 @@ def read_inputs(
     options: ReadOptions,
 ) -> tuple[Dataset, float]:
     """The files' data, with the current release's events if none are given; and when the items were saved."""
-    previous = previous_release(repository)
+    previous = repository.current_manifest()
     saved = max(map(_modified_at, [items] if items else events), default=0)
     if previous and not previous.demo:
         options = options.model_copy(update={"remembered_columns": previous.columns})
@@ -90,28 +88,32 @@ def train(
     demo's, from which other data inherits nothing. `accept_unlisted` allows an items file that lacks the items of
     most recent events.
     """
-    progress = progress or Progress(disable=True)
+
+    def build(dataset: Dataset, config: TrainConfig, changes: Changes, items_saved: float) -> Manifest:
+        if not accept_unlisted:
+            require_listed_events(dataset)
+        return build_release(draft, dataset, config, progress or Progress(disable=True), changes, items_saved)
+
     with repository.locked(), repository.drafting() as draft, _connected(repository, store_url) as (store, loop):
         archive = Archive(repository)
-        previous = previous_release(repository)
+        previous = repository.current_manifest()
         lineage = _lineage(repository, previous)
         our_id = folder_id(repository, lineage)
-        if own_store:
-            loop.run(store.set_owner(our_id))
 
         if previous and _replaces_demo(repository, previous, dataset):
-            changes = _tombstones_of(loop.run(known_changes(repository, store)))
-            dataset = without_erased(dataset, changes.erasures).with_latest_signals()
-            if not accept_unlisted:
-                require_listed_events(dataset)
-            manifest = build_release(draft, dataset, config, progress, changes, items_saved)
-            manifest = manifest.model_copy(update={"lineage": _new_lineage()})
-            if loop.run(forget_demo(repository, store, archive, our_id)):
+            tombstones = Changes()
+            tombstones.merge(loop.run(known_changes(repository, store)).tombstones.values())
+            dataset = without_erased(dataset, tombstones.erasures).with_latest_signals()
+            manifest = build(dataset, config, tombstones, items_saved).model_copy(update={"lineage": _new_lineage()})
+            # `own_store` counts only afterwards, so that a store that wasn't the demo's is never cleared.
+            if loop.run(forget_demo(repository, store, archive, our_id)) or own_store:
                 loop.run(store.set_owner(folder_id(repository, manifest.lineage)))
             repository.publish(draft, manifest)
             repository.prune(1)
             return manifest
 
+        if own_store:
+            loop.run(store.set_owner(our_id))
         # Callers come to rely on what `seen` defaults to, so the first training that has events settles it.
         if config.seen is None and previous and previous.summary["events"]:
             config = replace(config, seen=previous.seen)
@@ -119,10 +121,8 @@ def train(
         dataset = without_erased(dataset, collected.changes.erasures)
         dataset = with_live_events(dataset, archive).with_latest_signals()
         dataset, items_saved, kept, obsolete = apply_changes(repository, dataset, collected.changes, items_saved)
-        if not accept_unlisted:
-            require_listed_events(dataset)
         write_changes(draft / OBSOLETE, obsolete)
-        manifest = build_release(draft, dataset, config, progress, kept, items_saved)
+        manifest = build(dataset, config, kept, items_saved)
         is_demo = previous.demo if previous else demo
         manifest = manifest.model_copy(update={"log": collected.log, "lineage": lineage, "demo": is_demo})
         if previous and not force:
@@ -164,12 +164,6 @@ def _replaces_demo(repository: ReleaseRepository, previous: Manifest, dataset: D
     catalogue = Release(repository.folder(previous.id)).catalogue
     shared = sum(catalogue.find(item_id) >= 0 for item_id in dataset.item_ids)
     return shared < len(dataset.item_ids) / 2
-
-
-def _tombstones_of(changes: Changes) -> Changes:
-    tombstones = Changes()
-    tombstones.merge(changes.tombstones.values())
-    return tombstones
 
 
 async def _rejection_reason(

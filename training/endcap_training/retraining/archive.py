@@ -134,8 +134,12 @@ class Archive:
         }
         return [session for session in sessions if not erasures.has(session)]
 
-    async def erase_and_compact(self, erasures: Erasures, store: Store) -> None:
-        """Write the archive anew, as one file, if it has erased events or too many files."""
+    async def erase_and_compact(self, erasures: Erasures, store: Store | None) -> None:
+        """Write the archive anew, as one file, if it has erased events or too many files.
+
+        The erased events also leave the store, if one is given. Those that arrived after their actor's erasure, but
+        are dated before it, are still in its histories.
+        """
         files = self.files()
         if not files or (not erasures and len(files) <= MAX_FILES):
             return
@@ -148,9 +152,9 @@ class Archive:
                 "CREATE TABLE erased AS SELECT unnest($1::VARCHAR[]) AS actor, unnest($2::DOUBLE[]) AS erased_at",
                 [list(erased), list(erased.values())],
             )
-            # An event that arrived after its actor's erasure, but is dated before it, is still in their history.
             is_erased = "events.actor = erased.actor AND received_at <= erased_at"
-            await _drop_from_histories(store, db, f"events SEMI JOIN erased ON {is_erased}")
+            if store:
+                await _drop_from_histories(store, db, f"events SEMI JOIN erased ON {is_erased}")
             columns = ", ".join(f'as_stored."{name}"' for name in [*TEXTS, *NUMBERS])
             kept = f"SELECT {columns}, max(batch) AS batch FROM events ANTI JOIN erased ON {is_erased} GROUP BY ALL"
             self._replace(files, db.sql(kept).order("batch, timestamp"))

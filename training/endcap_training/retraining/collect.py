@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from endcap.errors import StoreError
-from endcap.events.changes import ERASED, Changes
+from endcap.events.changes import ERASED, Changes, tombstone
 from endcap.live.trending import save_trends
 from endcap.manifest import LogEntry
 from endcap.release.repository import ReleaseRepository
@@ -38,8 +38,6 @@ async def collect(repository: ReleaseRepository, store: Store, archive: Archive,
     if version_after.store_id != version.store_id:
         raise StoreError("The store was emptied while its log was being read. Train again.")
 
-    changes = await known_changes(repository, store)
-    sessions = archive.sessions_of_erased(changes.erasures)
     # Asked after the scan, by when every folder whose events were read has made itself known.
     owns_store = await store.is_owned_by(folder_id)
     releases = repository.releases()
@@ -51,14 +49,28 @@ async def collect(repository: ReleaseRepository, store: Store, archive: Archive,
         await store.trim(ends)
     elif offsets:
         log.warning(NOT_THE_OWNER)
-    if sessions:
-        await store.erase_actors(sessions, after=changes.version)
-        changes = await known_changes(repository, store)
-    await archive.erase_and_compact(changes.erasures, store)
+    changes = await _apply_erasures(repository, store, archive, owns_store)
     if owns_store:
         await archive.evict_archived(store, min(map(last_batch_learnt, releases), default=0))
     entry = LogEntry(store_id=version.store_id, offsets=offsets, archived=str(archive.last_batch()))
     return Collected(entry, changes, owns_store)
+
+
+async def _apply_erasures(repository: ReleaseRepository, store: Store, archive: Archive, owns_store: bool) -> Changes:
+    """Erase the erased users' archived events and sessions, and return all changes.
+
+    A trial's releases may carry erasures that production never had, so only the owner touches the store.
+    """
+    changes = await known_changes(repository, store)
+    sessions = archive.sessions_of_erased(changes.erasures)
+    if sessions and owns_store:
+        await store.erase_actors(sessions, after=changes.version)
+        changes = await known_changes(repository, store)
+    elif sessions:
+        key = str(next(iter(changes.tombstones.values())).value)  # each further key would slow every lookup
+        changes.merge(tombstone(session, key)._replace(time=time.time()) for session in sessions)
+    await archive.erase_and_compact(changes.erasures, store if owns_store else None)
+    return changes
 
 
 async def forget_demo(repository: ReleaseRepository, store: Store, archive: Archive, folder_id: str) -> bool:

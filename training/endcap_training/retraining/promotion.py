@@ -126,7 +126,7 @@ def _loss_on_fresh_events(
 
 def _ndcg(release: Release, fresh: Sequence[FreshQuery], changes: Changes) -> Floats:
     catalogue = release.catalogue
-    catalogue.apply(changes.latest.values())
+    catalogue.apply(changes.of_items())
     lists = []
     for start in range(0, len(fresh), BATCH):
         queries, live_histories, _ = zip(*fresh[start : start + BATCH], strict=True)
