@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from endcap.errors import InputError
 from endcap.scratch import scratch_folder
-from endcap_training.inputs.urls import scheme_of
+from endcap_training.inputs.urls import open_bucket, scheme_of
 
 
 @contextmanager
@@ -21,8 +21,6 @@ def output_file(out: str) -> Iterator[Path]:
             yield folder / path.name
             (folder / path.name).replace(path)
     elif scheme == "s3":
-        from endcap_training.inputs.s3 import open_bucket
-
         bucket, key = open_bucket(out)
         # A wrong bucket or endpoint is found before the work. Keys that may only write can't look at the bucket.
         with bucket.reached(), suppress(PermissionError):

@@ -1,32 +1,14 @@
 """Downloads the objects that an s3:// URL stands for."""
 
 import glob
-import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from endcap.errors import InputError
 from endcap_training.data.local_file import LocalFile
 from endcap_training.inputs.copies import mark_saved
+from endcap_training.inputs.urls import open_bucket
 from endcap_training.reading import files
-
-if TYPE_CHECKING:
-    from endcap.release.s3.bucket import Bucket
-
-S3_URL = re.compile(r"(s3://[\w.-]+)(?:/(.*))?", re.DOTALL)
-
-
-def open_bucket(url: str) -> tuple["Bucket", str]:
-    """The URL's bucket, and its key there."""
-    from endcap.release.s3.bucket import Bucket
-
-    match = S3_URL.fullmatch(url)
-    if not match or ".." in url.split("/"):
-        raise InputError(
-            "An S3 URL must look like s3://bucket/key. The endpoint and the keys go in AWS_ENDPOINT_URL, "
-            "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
-        )
-    return Bucket(match[1]), match[2] or ""
 
 
 def download(url: str, folder: Path) -> list[LocalFile]:

@@ -3,11 +3,15 @@
 import os
 import re
 from dataclasses import dataclass, field
-from typing import Self
+from typing import TYPE_CHECKING, Self
 from urllib.parse import quote, unquote, urlsplit
 
 from endcap.errors import InputError
 
+if TYPE_CHECKING:
+    from endcap.release.s3.bucket import Bucket
+
+S3_URL = re.compile(r"(s3://[\w.-]+)(?:/(.*))?", re.DOTALL)
 URL = re.compile(r"([a-z][\w+.:-]*)://", re.IGNORECASE)
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 SCHEME_ALIASES = {"postgres": "postgresql", "mariadb": "mysql"}
@@ -59,6 +63,19 @@ def scheme_of(text: str) -> str | None:
         return None
     scheme = match[1].lower().partition("+")[0]
     return SCHEME_ALIASES.get(scheme, scheme)
+
+
+def open_bucket(url: str) -> tuple["Bucket", str]:
+    """The URL's bucket, and its key there."""
+    from endcap.release.s3.bucket import Bucket
+
+    match = S3_URL.fullmatch(url)
+    if not match or ".." in url.split("/"):
+        raise InputError(
+            "An S3 URL must look like s3://bucket/key. The endpoint and the keys go in AWS_ENDPOINT_URL, "
+            "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        )
+    return Bucket(match[1]), match[2] or ""
 
 
 def resolve_variable(text: str) -> str:
