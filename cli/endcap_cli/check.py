@@ -2,12 +2,12 @@
 
 import json
 import sys
-from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+import endcap
 from endcap.errors import printable
 from endcap_cli import read_options as reading
 from endcap_cli.options import Json
@@ -23,15 +23,15 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Show how your files are read: the columns, the counts, and the rows that are rejected."""
+<<<<<<< Updated upstream
     from endcap_training.reading import read_dataset
     from endcap_training.reading.summary import describe
     from endcap_training.sources.registry import missing_data
 
+=======
+>>>>>>> Stashed changes
     with Console(stderr=True).status("Reading"):
-        dataset = read_dataset(
-            list(map(Path, events or [])), Path(items) if items else None, Path(related) if related else None, reader
-        )
-        summary = describe(dataset, missing_data(dataset))
+        summary = endcap.check(events, items, related, **dict(reader))
     if as_json:
         print(json.dumps(summary.model_dump(), indent=2))
     else:

@@ -1,17 +1,15 @@
 """The options and terminal habits that several commands share."""
 
-import re
 from typing import Annotated, Literal
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from typer import Option
 
-from endcap.errors import InputError
+from endcap.config import DEFAULT_DIR as DEFAULT_DIR
+from endcap.config import seconds as seconds
+from endcap.errors import EndcapError, printable
+from endcap_training.progress import progress_bars as progress_bars
 
-DEFAULT_DIR = "endcap-data"
 KEEP = 5  # releases
-UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 Dir = Annotated[
     str, Option("--dir", metavar="DIR", envvar="ENDCAP_DIR", help="A folder, or s3://bucket/prefix, for the releases.")
@@ -39,20 +37,18 @@ Budget = Annotated[
     ),
 ]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, envvar="ENDCAP_SEED")]
+Device = Annotated[
+    Literal["cpu", "cuda"] | None,
+    Option(envvar="ENDCAP_DEVICE", help="Train the networks on this. By default a GPU, if a trial step runs on it."),
+]
 Seen = Literal["hide", "allow"]
-
-
-def seconds(duration: str, option: str) -> float:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd]?)", duration.strip())
-    if not match or not float(match[1]):
-        raise InputError(f"{option} {duration} isn't a length of time, such as 90s, 10m or 6h.")
-    return float(match[1]) * UNITS[match[2]]
 
 
 def names(text: str | None) -> list[str] | None:
     return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
 
 
-def progress_bars() -> Progress:
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    return Progress(*columns, console=Console(stderr=True), refresh_per_second=2)
+def error_text(error: Exception) -> str:
+    """In terms of the commands' options, where the Python API has reworded them."""
+    message = error.args[0] if isinstance(error, EndcapError) else str(error)
+    return "\n".join(map(printable, f"Error: {message}".splitlines()))

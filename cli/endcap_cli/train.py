@@ -4,23 +4,20 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Option
 
-from endcap.config import config_table, tested_releases
-from endcap.errors import EndcapError, printable
+import endcap
+from endcap.config import DEFAULT_DIR, seconds
+from endcap.errors import EndcapError
 from endcap_cli import options
 from endcap_cli import read_options as reading
 from endcap_training.reading.options import ReadOptions
 
 if TYPE_CHECKING:
-    from endcap.manifest import Manifest
-    from endcap.release.repository import LocalRepository
-    from endcap_training.config import TrainConfig
+    from endcap_training.api import Training
 
 HELD_BACK = 3  # the exit status
 
@@ -31,10 +28,11 @@ def train(
     events: reading.EventFiles = None,
     items: reading.Items = None,
     related: reading.Related = None,
-    dir: options.Dir = options.DEFAULT_DIR,
+    dir: options.Dir = DEFAULT_DIR,
     models: options.Models = None,
     budget: options.Budget = None,
     seed: options.Seed = 0,
+    device: options.Device = None,
     store: options.Store = None,
     seen: Annotated[
         options.Seen | None,
@@ -43,6 +41,14 @@ def train(
     force: Annotated[bool, Option("--force", help="Go live even if it is worse than the current release.")] = False,
     own_store: Annotated[
         bool, Option("--own-store", help="Make this --dir the one that takes events out of the store.")
+    ] = False,
+    accept_unlisted: Annotated[
+        bool,
+        Option(
+            "--accept-unlisted",
+            envvar="ENDCAP_ACCEPT_UNLISTED",
+            help="Train even if the items file lacks the items of most recent events.",
+        ),
     ] = False,
     every: Annotated[
         str | None, Option(metavar="6h", envvar="ENDCAP_EVERY", help="Train again at this interval, until stopped.")
@@ -57,56 +63,59 @@ def train(
 
     With no events file, it goes on from the current release's data.
     """
-    from endcap.release.repository import open_repository
-    from endcap.stores import check_store
-    from endcap_training.jobs.train import previous_release, read_inputs, train
-    from endcap_training.neural.distributed import leading
+    from endcap_training.api.keywords import train_config
+    from endcap_training.neural.distributed import on_rank_zero
 
-    config = plan_of(models, budget, seed, seen)
-    interval = None if every is None else options.seconds(every, "--every")
+    interval = None if every is None else seconds(every, "--every")
+    if interval:
+        keep = keep or options.KEEP
+    train_config(models, budget, seed, seen, None, device)  # a mistake in these would fail every round
 
-    def once(repository: "LocalRepository") -> "Manifest":
-        timed = replace(config, started=time.monotonic())
-        dataset, items_saved = read_inputs(
-            repository,
-            list(map(Path, events or [])),
-            Path(items) if items else None,
-            Path(related) if related else None,
-            reader,
+    def train_once() -> "Training":
+        training = endcap.train(
+            events,
+            items,
+            related,
+            dir=dir,
+            store=store,
+            models=models,
+            budget=budget,
+            seed=seed,
+            seen=seen,
+            device=device,
+            force=force,
+            keep=keep,
+            own_store=own_store,
+            accept_unlisted=accept_unlisted,
+            progress=True,
+            **dict(reader),
         )
-        counts = dataset.summary
-        read = f"Read {counts['events']:,} events of {counts['users']:,} users and {counts['items']:,} items."
-        print(read, *map(printable, counts["notes"]), sep="\n", file=sys.stderr)
-        with options.progress_bars() as progress:
-            manifest = train(repository, dataset, timed, progress, store, items_saved, force, own_store=own_store)
-        if keep or interval:
-            with repository.locked():
-                repository.prune(keep or options.KEEP, tested_releases())
-        result = [manifest.model_dump_json(exclude={"checksums"})] if as_json else summary(manifest)
-        print(*result, sep="\n", flush=True)
-        return manifest
+        print(training.manifest.model_dump_json(exclude={"checksums"}) if as_json else training, flush=True)
+        return training
 
-    with leading():
+    with on_rank_zero(device):
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that a draft is cleaned up
-        repository = open_repository(dir)
-        check_store(store, repository.store_folder)
         if interval:
-            if not (events or items) and (
-                previous := previous_release(repository)
-            ):  # a restart is no reason to train early
-                time.sleep(min(interval, max(0, previous.created + interval - time.time())))
-            _repeat(lambda: once(repository), interval)
-        manifest = once(repository)
-    if manifest.held_back:
+            has_inputs = bool(events or items or reader.sql or reader.items_sql)
+            _await_first_round(dir, store, 0 if has_inputs else interval)
+            _repeat(train_once, interval)
+        training = train_once()
+    if training.held_back:
         sys.exit(HELD_BACK)
 
 
-def plan_of(models: str | None, budget: str | None, seed: int, seen: options.Seen | None) -> "TrainConfig":
-    """With the settings of endcap.toml. Its budget counts from now."""
-    from endcap_training.config import TrainConfig
+def _await_first_round(dir: str, store: str | None, min_age: float) -> None:
+    """Until the current release is `min_age` seconds old, since a restart is no reason to train early."""
+    from endcap.release.repository import open_repository
+    from endcap.stores import check_store
+    from endcap_training.jobs.train import previous_release
 
-    limit = None if budget is None else options.seconds(budget, "--budget")
-    return TrainConfig(options.names(models), seed, limit, config_table("model"), seen, time.monotonic())
+    repository = open_repository(dir)
+    check_store(store, repository.store_folder)
+    previous = previous_release(repository) if min_age else None
+    if previous:
+        age = max(0, time.time() - previous.created)
+        time.sleep(max(0, min_age - age))
 
 
 def _repeat(work: Callable[[], object], interval: float) -> NoReturn:
@@ -116,21 +125,7 @@ def _repeat(work: Callable[[], object], interval: float) -> NoReturn:
         try:
             work()
         except (EndcapError, OSError) as error:
-            print(printable(f"Error: {error}"), file=sys.stderr)
+            print(options.error_text(error), file=sys.stderr)
         except Exception:
             traceback.print_exc()
         time.sleep(max(0, due - time.monotonic()))
-
-
-def summary(manifest: "Manifest") -> Iterator[str]:
-    from endcap_training.report import text
-
-    if live := manifest.summary.get("live_events"):
-        yield f"Added {live:,} live events from the store."
-    yield from text.score_table(manifest)
-    yield from text.summary(manifest)
-    yield f"The report is releases/{manifest.id}/report.html."
-    if manifest.held_back:
-        yield f"Release {manifest.id} is held back. {manifest.held_back} To serve it: endcap releases use {manifest.id}"
-    else:
-        yield f"Release {manifest.id} is current."

@@ -1,0 +1,1 @@
+"""Lists for Python callers: from a release in this process, or from a service over HTTP."""

@@ -1,0 +1,40 @@
+import json
+import shlex
+import subprocess
+
+from s3fs import S3FileSystem
+
+from endcap.release.repository import LocalRepository
+from harness import ENDCAP, endcap, environment, eventually
+
+
+def test_every_reads_a_remote_file_afresh_and_outlasts_its_absence(bucket, tmp_path):
+    def users():
+        current = repository.current()
+        return current and repository.manifest(current).summary["users"]
+
+    repository, log = LocalRepository(tmp_path / "home"), tmp_path / "log"
+    command = [ENDCAP, "train", f"{bucket}/events.csv", "--dir", "home", "--models", "popular", "--every", "0.3s"]
+    with log.open("w") as file, subprocess.Popen(command, cwd=tmp_path, env=environment(), stderr=file) as process:
+        try:
+            eventually(lambda: f"Error: There is no data file at {bucket}/events.csv." in log.read_text())
+            S3FileSystem().pipe_file(f"{bucket}/events.csv", b"user_id,item_id\n1,a\n")
+            eventually(lambda: users() == 1)
+            S3FileSystem().pipe_file(f"{bucket}/events.csv", b"user_id,item_id\n1,a\n2,b\n")
+            eventually(lambda: users() == 2)
+        finally:
+            process.terminate()
+
+
+def test_a_refusal_speaks_of_options_and_its_query_joins_the_files(tmp_path):
+    (tmp_path / "orders.csv").write_text("order_id,user_id\n1,ann\n2,bob\n")
+    (tmp_path / "lines.csv").write_text("order_id,product_id\n1,a\n1,b\n2,a\n")
+    refusal = endcap("check", "orders.csv", "lines.csv", cwd=tmp_path, check=False).stderr
+    advice = shlex.split(refusal[refusal.index("--sql") :])[:2]
+    summary = json.loads(endcap("check", "orders.csv", "lines.csv", *advice, "--json", cwd=tmp_path).stdout)
+    assert (summary["events"], summary["users"], summary["orders"]) == (3, 2, 2)
+
+
+def test_the_settings_file_cannot_take_a_store(tmp_path):
+    (tmp_path / "endcap.toml").write_text("own-store = true")
+    assert "only on the command line" in endcap("train", cwd=tmp_path, check=False).stderr
