@@ -23,13 +23,6 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Show how your files are read: the columns, the counts, and the rows that are rejected."""
-<<<<<<< Updated upstream
-    from endcap_training.reading import read_dataset
-    from endcap_training.reading.summary import describe
-    from endcap_training.sources.registry import missing_data
-
-=======
->>>>>>> Stashed changes
     with Console(stderr=True).status("Reading"):
         summary = endcap.check(events, items, related, **dict(reader))
     if as_json:
