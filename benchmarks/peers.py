@@ -30,12 +30,15 @@ PARTS = [*RACES, *LISTS]
 def table(figures: dict[str, dict[str, Any]]) -> Iterator[str]:
     yield "| What | Peer | Endcap | Times as fast |\n|---|---|---|---|"
     for name, race in figures["fitting"].items():
-        peer, ours, (whole, ndcg, _) = race["peer"], race["endcap"], race["whole"]
+        peer = race["peer"]
+        ours = race["endcap"]
+        (whole, ndcg, _) = race["whole"]
         reached = f"{ours:.2f} | {peer / ours:.1f}" if ours else "never | "
         yield f"| {name}: CPU s to {RACES[name].peer}'s best NDCG@10, {race['ndcg']:.4f} | {peer:.1f} | {reached} |"
         yield f"| {name}: Endcap's whole fit, validation included, to {ndcg:.4f} | | {whole:.2f} | {peer / whole:.1f} |"
     for name, rates in figures["rates"].items():
-        peer, ours = rates["peer"], rates["endcap"]
+        peer = rates["peer"]
+        ours = rates["endcap"]
         yield f"| {name}: lists a CPU-second, against implicit | {peer:,.0f} | {ours:,.0f} | {ours / peer:.1f} |"
 
 
@@ -46,28 +49,30 @@ def main() -> None:
     parser.add_argument("--json", type=Path, default="build/peers.json", help="the default is %(default)s")
     parser.add_argument("--environments", type=Path, default="build/peers", help="the default is %(default)s")
     parser.add_argument("--dir", type=Path, help="a trained MovieLens-1M folder to list from; its auto is served too")
-    given = parser.parse_args()
-    if unknown := set(given.parts) - set(PARTS):
+    arguments = parser.parse_args()
+    unknown = set(arguments.parts) - set(PARTS)
+    if unknown:
         parser.error(f"there is no part {min(unknown)}; the parts are {', '.join(PARTS)}")
-    parts = [part for part in PARTS if part in (given.parts or PARTS)]
-    for folder in {given.data / ("ml-100k" if part in RACES else "ml-1m") for part in parts}:
+    parts = [part for part in PARTS if part in (arguments.parts or PARTS)]
+    for folder in {arguments.data / ("ml-100k" if part in RACES else "ml-1m") for part in parts}:
         if not any(folder.glob("events.csv*")):
             parser.error(f"{folder} has no events.csv")
     os.environ.update(SETTINGS)
-    figures = json.loads(given.json.read_text()) if given.json.exists() else {"fitting": {}, "rates": {}}
-    given.json.parent.mkdir(parents=True, exist_ok=True)
+    figures = json.loads(arguments.json.read_text()) if arguments.json.exists() else {"fitting": {}, "rates": {}}
+    arguments.json.parent.mkdir(parents=True, exist_ok=True)
     for part in parts:
         with TemporaryDirectory() as scratch:
-            if race := RACES.get(part):
-                python = python_for(race.peer, given.environments)
-                figures["fitting"][part] = race.run(given.data / "ml-100k", python, Path(scratch))
+            if part in RACES:
+                race = RACES[part]
+                python = python_for(race.peer, arguments.environments)
+                figures["fitting"][part] = race.run(arguments.data / "ml-100k", python, Path(scratch))
             else:
-                python = python_for("implicit", given.environments)
-                shop = Shop(given.dir or trained(next(given.data.glob("ml-1m/events.csv*")), Path(scratch, "home")))
+                python = python_for("implicit", arguments.environments)
+                shop = Shop(arguments.dir or trained(next(arguments.data.glob("ml-1m/events.csv*")), Path(scratch, "data")))
                 with chdir(scratch):
                     write_factors(shop)
                     figures["rates"].update(LISTS[part](shop, python))
-        given.json.write_text(json.dumps(figures))
+        arguments.json.write_text(json.dumps(figures))
     print(*table(figures), sep="\n")
 
 

@@ -16,7 +16,9 @@ from load import Requests, load
 from peers_environments import side
 from worker import WORKER_CORE, Shop, Worker, listening
 
-ROUNDS, SECONDS, CONNECTIONS = 5, 2, 64
+ROUNDS = 5
+SECONDS = 2
+CONNECTIONS = 64
 
 Rates = tuple[str, dict[str, float]]
 

@@ -16,7 +16,8 @@ class Checkpoints:
     """Counts the CPU seconds from now on."""
 
     def __init__(self) -> None:
-        self._out, sys.stdout = sys.stdout, sys.stderr
+        self._out = sys.stdout
+        sys.stdout = sys.stderr
         self._start = time.process_time()
 
     def report(self, lists: Callable[[], Ragged]) -> None:

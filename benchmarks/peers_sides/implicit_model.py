@@ -6,6 +6,8 @@ from scipy.sparse import csr_matrix
 
 with np.load("factors.npz") as saved:
     model = AlternatingLeastSquares(saved["items"].shape[1], num_threads=1)
-    model.user_factors, model.item_factors = saved["users"], saved["items"]
+    model.user_factors = saved["users"]
+    model.item_factors = saved["items"]
     seen = csr_matrix((np.ones(len(saved["seen"]), np.float32), saved["seen"], saved["offsets"]))
-    user_ids, item_ids = saved["user_ids"].tolist(), saved["item_ids"].astype(object)
+    user_ids = saved["user_ids"].tolist()
+    item_ids = saved["item_ids"].astype(object)

@@ -14,7 +14,8 @@ row_of = {user_id: row for row, user_id in enumerate(user_ids)}
 
 @app.get("/recommend/{user_id}")
 async def recommend(user_id: str, k: int = 10) -> Response:
-    items, scores = model.recommend(row := row_of[user_id], seen[row], k)
+    row = row_of[user_id]
+    items, scores = model.recommend(row, seen[row], k)
     entries = [{"item_id": item, "score": score} for item, score in zip(item_ids[items], scores.tolist(), strict=True)]
     return Response(orjson.dumps({"items": entries}), media_type="application/json")
 

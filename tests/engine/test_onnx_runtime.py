@@ -20,5 +20,6 @@ def test_the_product_graph_is_this_text_serialised():
 @pytest.mark.parametrize("shape", [(0, 8), (5, 0), (1, 1), (999, 33)])
 def test_products_are_numpys(count, shape):
     random = np.random.default_rng(0)
-    queries, vectors = random.standard_normal((2 * count, shape[1]))[::2], random.standard_normal(shape, np.float32)
+    queries = random.standard_normal((2 * count, shape[1]))[::2]
+    vectors = random.standard_normal(shape, np.float32)
     np.testing.assert_allclose(onnx_runtime.products(queries, vectors), queries @ vectors.T, atol=1e-4)

@@ -20,8 +20,10 @@ def alpha(model, user, history):
 
 
 def test_attention_sums_to_one_and_ignores_padding_and_order(model):
-    encoder, user = model.encoder, model.users[:1]
-    weights, beta = alpha(model, user, HISTORY)[0], encoder.component_attention(user, HISTORY)[0]
+    encoder = model.encoder
+    user = model.users[:1]
+    weights = alpha(model, user, HISTORY)[0]
+    beta = encoder.component_attention(user, HISTORY)[0]
     assert weights[0] == 0
     assert weights.sum().item() == pytest.approx(1)
     assert beta.sum(1).tolist() == pytest.approx([0, 1, 1, 1])
@@ -30,7 +32,8 @@ def test_attention_sums_to_one_and_ignores_padding_and_order(model):
 
 
 def test_attention_depends_on_the_user_and_the_components(model):
-    users, history = torch.randn(2, 64), HISTORY.expand(2, -1)
+    users = torch.randn(2, 64)
+    history = HISTORY.expand(2, -1)
     before = alpha(model, users, history)
     assert not torch.allclose(*before)
     assert not torch.allclose(*model.encoder.component_attention(users, history))
@@ -59,19 +62,21 @@ def test_gradients_reach_every_weight(recipe):
 
 @pytest.mark.parametrize("predict", ["later", "any"])
 def test_no_row_attends_to_its_target_or_the_rest_of_its_order(predict):
-    log = log_of([[[0, 1], [2, 3], [4, 5]], [[6, 7], [8, 9]]])
-    model = model_of("acf", log, predict=predict)
+    interactions = log_of([[[0, 1], [2, 3], [4, 5]], [[6, 7], [8, 9]]])
+    model = model_of("acf", interactions, predict=predict)
     history, visible, rows, events = model.examples(torch.arange(10))
-    weights = model.encoder.item_attention(model.users[log.user], history, visible)
+    weights = model.encoder.item_attention(model.users[interactions.user], history, visible)
     orders = ((history[:, None] - 1) // 2).expand_as(weights).flatten(0, 1)[rows]
-    attended, wanted = weights.flatten(0, 1)[rows] > 0, log.item[events, None] // 2
+    attended = weights.flatten(0, 1)[rows] > 0
+    wanted = interactions.item[events, None] // 2
     assert attended.any()
     assert (orders < wanted if predict == "later" else orders != wanted)[attended].all()
     assert ((orders < 3) == (wanted < 3))[attended].all()
 
 
 def test_ewarp_matches_a_worked_example_row_by_row():
-    negatives, ratings = torch.tensor([[2.5, 1.5, 0], [0.5, 0, -1]]), torch.tensor([[3.0, 1, 3]] * 2)
+    negatives = torch.tensor([[2.5, 1.5, 0], [0.5, 0, -1]])
+    ratings = torch.tensor([[3.0, 1, 3]] * 2)
     loss = ewarp(torch.tensor([2.0, 2]), torch.tensor([5.0, 5]), negatives, ratings)
     assert loss.tolist() == pytest.approx([1.584474, 0])
 
@@ -84,9 +89,9 @@ def test_a_disliked_negative_keeps_its_rating():
 
 @pytest.mark.parametrize("recipe", ACF.recipes)
 def test_each_recipe_finds_the_planted_tastes_without_a_catalogue(recipe):
-    log = log_of(tastes())
-    export = model_of("acf", log, steps=40, recipe=recipe, learning_rate=0.02, batch_size=16).export()
-    best = (export.network(export.users, log.item.view(200, 8) + 1) @ export.items.T).topk(5).indices
+    interactions = log_of(tastes())
+    export = model_of("acf", interactions, steps=40, recipe=recipe, learning_rate=0.02, batch_size=16).export()
+    best = (export.network(export.users, interactions.item.view(200, 8) + 1) @ export.items.T).topk(5).indices
     assert (best // 20 == torch.arange(200)[:, None] % 4).float().mean() > 0.9
 
 
@@ -98,10 +103,15 @@ def test_noise_gets_less_attention_and_attending_beats_averaging():
             for own in tastes(users=1500, groups=20, shelf=4, length=3)
         ]
     )
-    log, unseen = log_of(histories[:1000].tolist(), ordering="none", items=480), torch.as_tensor(histories[1000:])
-    history, stranger, hits = unseen[:, :-1] + 1, torch.zeros(500, 16), {}
+    interactions = log_of(histories[:1000].tolist(), ordering="none", items=480)
+    unseen = torch.as_tensor(histories[1000:])
+    history = unseen[:, :-1] + 1
+    stranger = torch.zeros(500, 16)
+    hits = {}
     for attention in (False, True):
-        model = model_of("acf", log, steps=150, attention=attention, user_dropout=0.99, embedding_size=16, targets=4)
+        model = model_of(
+            "acf", interactions, steps=150, attention=attention, user_dropout=0.99, embedding_size=16, targets=4
+        )
         scores = (model.encoder(stranger, history) @ model.export().items.T).scatter(1, history - 1, -torch.inf)
         hits[attention] = (scores.topk(2).indices == unseen[:, -1:]).any(1).float().mean()
     weights = alpha(model, stranger, history)

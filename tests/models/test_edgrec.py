@@ -13,8 +13,10 @@ TOY = [[0, 1], [1, 2, 3], [3], [0, 3]]
 
 
 def scores_by_definition(model):
-    log, branches = model.interactions, model.branches(model.graph)
-    users, items = branches[: log.users], branches[log.users :]
+    interactions = model.interactions
+    branches = model.branches(model.graph)
+    users = branches[: interactions.users]
+    items = branches[interactions.users :]
     cosines = F.cosine_similarity(users[:, None], items[None], dim=3)
     weights = model.mixer.weights(users.flatten(1))
     return (cosines * weights[:, None, :2]).sum(2) + weights[:, 2:] * model.context().tanh()
@@ -22,7 +24,8 @@ def scores_by_definition(model):
 
 def tastes_and_hits():
     """Half of a user's items are from their own shelf, and half from one that everyone shares."""
-    own, shared = np.array(tastes(400, length=5)), 80 + np.array(tastes(400, groups=1, length=5, seed=1))
+    own = np.array(tastes(400, length=5))
+    shared = 80 + np.array(tastes(400, groups=1, length=5, seed=1))
     return log_of(np.hstack([own, shared]).tolist(), ordering="none")
 
 
@@ -32,10 +35,11 @@ def trained():
 
 
 def test_interest_is_one_layer_deep_and_conformity_two():
-    model = model_of("edgrec", log := log_of(TOY), recipe="compact")
+    interactions = log_of(TOY)
+    model = model_of("edgrec", interactions, recipe="compact")
     (items,) = model.items
     for branch, layers in enumerate((1, 2)):
-        wanted = dense_propagation(log, torch.cat([model.users[branch], items]), layers)
+        wanted = dense_propagation(interactions, torch.cat([model.users[branch], items]), layers)
         assert_close(model.branches(model.graph)[:, branch], wanted)
 
 
@@ -47,9 +51,13 @@ def test_the_score_folds_into_one_inner_product(trained):
 
 
 def test_the_dice_recipe_scores_with_the_sum_of_two_raw_products():
-    model = model_of("edgrec", log := log_of(TOY), recipe="dice")
-    export, (users, items) = model.export(), model.branches(model.graph).flatten(1).split([4, 4])
-    assert_close(export.network(user_vectors(export, log)) @ export.items.T / model.config.temperature, users @ items.T)
+    interactions = log_of(TOY)
+    model = model_of("edgrec", interactions, recipe="dice")
+    export = model.export()
+    (users, items) = model.branches(model.graph).flatten(1).split([4, 4])
+    assert_close(
+        export.network(user_vectors(export, interactions)) @ export.items.T / model.config.temperature, users @ items.T
+    )
 
 
 def test_the_mix_sums_to_one_keeps_its_floor_and_varies_by_user(trained):
@@ -87,14 +95,15 @@ def test_passing_over_a_hit_shows_interest_and_raises_the_hits_conformity():
 
 def test_negatives_come_from_the_pools():
     torch.manual_seed(0)
-    log = log_of([list(range(user, 200)) for user in range(200)] + [[0, 100, 190]])  # item n has about n users
+    interactions = log_of([list(range(user, 200)) for user in range(200)] + [[0, 100, 190]])  # item n has about n users
     users = torch.full((500,), 200)
     for positive, high_share in [(0, 1), (100, 0.5), (190, 0)]:
-        negatives = pool_negatives(log, users, torch.full((500,), positive), margin=40)
-        high, low = log.counts[negatives] > log.counts[positive] + 40, log.counts[negatives] < log.counts[positive] / 2
+        negatives = pool_negatives(interactions, users, torch.full((500,), positive), margin=40)
+        high = interactions.counts[negatives] > interactions.counts[positive] + 40
+        low = interactions.counts[negatives] < interactions.counts[positive] / 2
         assert (high | low).all()
         assert high.float().mean() == pytest.approx(high_share, abs=0.07)
-        assert not log.is_positive(users, negatives).any()
+        assert not interactions.is_positive(users, negatives).any()
 
 
 def test_with_both_pools_empty_any_other_item_is_a_negative():
@@ -127,10 +136,11 @@ def test_weights_ramp_up_for_20_epochs_and_the_rate_falls_after_30(epoch, ramp, 
 
 @pytest.mark.parametrize("recipe", ["default", "compact"])
 def test_conformity_follows_popularity_more_than_interest_does(recipe):
-    model = model_of("edgrec", log := tastes_and_hits(), steps=60, recipe=recipe, batch_size=512)
-    users, items = model.branches(model.graph).detach().split([log.users, log.items])
+    interactions = tastes_and_hits()
+    model = model_of("edgrec", interactions, steps=60, recipe=recipe, batch_size=512)
+    users, items = model.branches(model.graph).detach().split([interactions.users, interactions.items])
     raw = torch.einsum("ubw,ibw->bui", users, items)
-    interest, conformity = (np.corrcoef(log.counts, scores)[0, 1:].mean() for scores in raw)
+    interest, conformity = (np.corrcoef(interactions.counts, scores)[0, 1:].mean() for scores in raw)
     assert conformity > interest + 0.05
 
 
@@ -148,7 +158,9 @@ def test_turning_the_components_down_gives_less_popular_items():
 
 @pytest.mark.parametrize("recipe", EDGRec.recipes)
 def test_each_recipe_finds_the_planted_tastes(recipe):
-    log = log_of(tastes())
-    export = model_of("edgrec", log, steps=40, recipe=recipe, margin=10, batch_size=256, learning_rate=0.02).export()
-    best = (export.network(user_vectors(export, log)) @ export.items.T).topk(5).indices
+    interactions = log_of(tastes())
+    export = model_of(
+        "edgrec", interactions, steps=40, recipe=recipe, margin=10, batch_size=256, learning_rate=0.02
+    ).export()
+    best = (export.network(user_vectors(export, interactions)) @ export.items.T).topk(5).indices
     assert (best // 20 == torch.arange(200)[:, None] % 4).float().mean() > 0.9

@@ -13,26 +13,34 @@ TOY = [[0, 1, 1], [1, 2, 3], [3], []]
 
 @pytest.mark.parametrize("layers", [1, 2, 3])
 def test_propagation_and_its_gradient_equal_the_dense_formula(layers):
-    log, nodes, direction = log_of(TOY, items=5), torch.randn(9, 4, requires_grad=True), torch.randn(9, 4)
-    fast, dense = Graph.build(log).propagate(nodes, layers), dense_propagation(log, nodes, layers)
+    interactions = log_of(TOY, items=5)
+    nodes = torch.randn(9, 4, requires_grad=True)
+    direction = torch.randn(9, 4)
+    fast = Graph.build(interactions).propagate(nodes, layers)
+    dense = dense_propagation(interactions, nodes, layers)
     assert_close(fast, dense)
     assert_close(*(torch.autograd.grad(result, nodes, direction) for result in (fast, dense)))
 
 
 @pytest.mark.parametrize("layers", [1, 3])
 def test_the_export_folds_a_user_in_as_propagation_does(layers):
-    log = log_of(TOY, items=5)
-    model = model_of("lightgcn", log, recipe="reference", layers=layers)
+    interactions = log_of(TOY, items=5)
+    model = model_of("lightgcn", interactions, recipe="reference", layers=layers)
     export = model.export()
-    assert_close(torch.cat([user_vectors(export, log), export.items]), dense_propagation(log, model.nodes, layers))
+    assert_close(
+        torch.cat([user_vectors(export, interactions), export.items]),
+        dense_propagation(interactions, model.nodes, layers),
+    )
     assert export.network is None
 
 
 def test_a_subgraph_keeps_the_weights_of_the_few_edges_that_it_draws():
     torch.manual_seed(0)
-    log = log_of(tastes())
-    graph, nodes = Graph.build(log), torch.eye(log.users + log.items)
-    full, sampled = graph.propagate_once(nodes), graph.sample(torch.tensor([0, 0]), (3, 2)).propagate_once(nodes)
+    interactions = log_of(tastes())
+    graph = Graph.build(interactions)
+    nodes = torch.eye(interactions.users + interactions.items)
+    full = graph.propagate_once(nodes)
+    sampled = graph.sample(torch.tensor([0, 0]), (3, 2)).propagate_once(nodes)
     drawn = sampled > 0
     assert_close(sampled[drawn], full[drawn])
     assert 1 <= drawn[0].sum() <= 3
@@ -62,8 +70,8 @@ def test_the_reference_recipe_runs_every_epoch_on_every_event():
 
 def test_a_negative_is_never_a_positive_unless_everything_is():
     torch.manual_seed(0)
-    log = log_of([[item for item in range(50) if item != 17], list(range(50))])
-    assert uniform_negatives(log, torch.tensor([0] * 100 + [1]))[:100].eq(17).all()
+    interactions = log_of([[item for item in range(50) if item != 17], list(range(50))])
+    assert uniform_negatives(interactions, torch.tensor([0] * 100 + [1]))[:100].eq(17).all()
 
 
 def test_later_and_repeated_events_weigh_more_only_where_there_is_an_order():

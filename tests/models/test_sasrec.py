@@ -20,7 +20,8 @@ def test_padding_changes_nothing_and_alone_gives_no_nan(encoder):
 
 def test_a_block_is_multi_head_attention_within_its_window():
     torch.manual_seed(0)
-    block, states = sasrec.Block(sasrec.SASRecConfig(), attention_window=3).eval(), torch.randn(2, 5, 64)
+    block = sasrec.Block(sasrec.SASRecConfig(), attention_window=3).eval()
+    states = torch.randn(2, 5, 64)
     normed = block.attention_norm(states)
     heads = (layer(normed).view(2, 5, 2, 32).transpose(1, 2) for layer in (block.query, block.key, block.value))
     bias = torch.full((2, 5, 5), -torch.inf)
@@ -36,7 +37,8 @@ def test_a_block_is_multi_head_attention_within_its_window():
 @pytest.mark.parametrize(("layers", "reach"), [(1, 2), (2, 16), (2, 2), (3, 2), (3, 1)])
 def test_a_packed_position_sees_only_its_own_users_past_as_in_serving(layers, reach):
     encoder = sasrec.Encoder(sasrec.SASRecConfig(layers=layers, reach=reach), items=9).eval()
-    packed, users = torch.tensor([[5, 6, 7, 3, 9, 4, 1, 2]]), torch.tensor([[0, 0, 0, 1, 1, 1, 1, 1]])
+    packed = torch.tensor([[5, 6, 7, 3, 9, 4, 1, 2]])
+    users = torch.tensor([[0, 0, 0, 1, 1, 1, 1, 1]])
     states = encoder.encode(packed, users[:, :, None] == users[:, None], outputs=8)
     histories = [packed[0, : end + 1][users[0, : end + 1] == user] for end, user in enumerate(users[0])]
     served = encoder(torch.nn.utils.rnn.pad_sequence(histories, batch_first=True, padding_side="left"))
@@ -61,8 +63,8 @@ def test_a_batch_inside_one_long_order_teaches_nothing():
 
 def test_learns_what_follows_from_the_item_before_last():
     starts = np.random.default_rng(0).integers(10, size=(400, 2)).tolist()
-    log = log_of([[first, 10 + second, 20 + first] for first, second in starts])
-    export = model_of("sasrec", log, steps=60, softmax_size=10).export()
+    interactions = log_of([[first, 10 + second, 20 + first] for first, second in starts])
+    export = model_of("sasrec", interactions, steps=60, softmax_size=10).export()
     history = torch.cartesian_prod(torch.arange(10), torch.arange(10, 20))
     assert (export.network(history + 1) @ export.items.T).argmax(1).equal(history[:, 0] + 20)
 

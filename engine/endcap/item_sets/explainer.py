@@ -68,8 +68,8 @@ class Explainer:
         candidates = Candidates(
             scores.astype(np.float64),
             *self._run_expect(all_items, profiles),
-            title_similarity=self._titles.similarities(pivot_profile.title, [each.title for each in item_profiles]),
-            is_observed=self._is_observed(pivot, items),
+            title_similarity=lambda index: self._titles.similarity(pivot_profile.title, item_profiles[index].title),
+            is_observed=lambda index: self._is_observed(pivot, items[index]),
         )
         # Boosted scores only give the order, and say nothing of which candidates are too weak to show.
         schema = self._schema._replace(min_relevance=0) if boosted else self._schema
@@ -84,18 +84,6 @@ class Explainer:
                 ItemGroup(name, headline, round(importance, 4), pivot_profile.values[column], members, values)
             )
         return groups
-
-    # TEMPORARY
-    def groups(self, query: Any, picks: list[tuple[int, float, str]], entries: list[dict[str, Any]]) -> list[Any]:
-        items, scores = np.array([pick[0] for pick in picks], int), np.array([pick[1] for pick in picks])
-        pivot = self._catalogue.find(query.item_ids[0])
-        return [
-            dict(zip(("attribute", "headline", "importance", "pivot_value"), group, strict=False))
-            | {"items": [entries[m] | {"value": v} for m, v in zip(group.members, group.values, strict=True)]}
-            for group in self.explain(pivot, items, scores, query.options.layout, boosted=bool(query.options.boosts))
-        ]
-
-    # END
 
     def _title(self, item: int) -> Value:
         column = self._catalogue.columns.get("title")
@@ -137,15 +125,14 @@ class Explainer:
         probability, attention = self._expect.run(None, inputs)
         return diff, probability, attention
 
-    def _is_observed(self, pivot: int, items: Ints) -> Bools:
-        """Whether shoppers were seen to weigh each item against the pivot itself, and not against its proxy."""
+    def _is_observed(self, pivot: int, item: int) -> bool:
+        """Whether shoppers were seen to weigh the item against the pivot itself, and not against its proxy."""
+        if not self._schema.observed or pivot >= self._catalogue.released:
+            return False
         rows, lists, scores = self._lists
-        if self._schema.observed and pivot < self._catalogue.released:
-            row = rows[pivot]
-            if lists[row, 0] == pivot:
-                is_observed: Bools = (items[:, None] == lists[row, scores[row] > MIN_OBSERVED_SCORE]).any(axis=1)
-                return is_observed
-        return np.zeros(len(items), bool)
+        row = rows[pivot]
+        has_own_list = lists[row, 0] == pivot
+        return has_own_list and item in lists[row, scores[row] > MIN_OBSERVED_SCORE]
 
 
 def _value_encoder(graph: Path) -> Callable[[Any, bool], bytes]:

@@ -1,5 +1,6 @@
 """Which groups a pivot gets, and which candidates go in each. A group's headline must be true of all its members."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -34,8 +35,9 @@ class Candidates(NamedTuple):
     diff: AttributeDiff  # [candidates, attributes]
     probability: Floats  # [candidates] Expect's, of being a substitute
     attention: Floats  # [candidates, attributes] Expect's
-    title_similarity: Floats  # [candidates] from 0 to 1; NaN where either title is missing
-    is_observed: Bools  # [candidates] shoppers were seen to weigh it against the pivot
+    # These take a candidate's index. They are functions because most requests need them for few candidates.
+    title_similarity: Callable[[int], float | None]  # from 0 to 1; None where either title is missing
+    is_observed: Callable[[int], bool]  # shoppers were seen to weigh it against the pivot
 
 
 class Group(NamedTuple):
@@ -52,10 +54,9 @@ def form_groups(schema: AttributeSchema, layout: Layout, candidates: Candidates)
 
     eligible = _eligible_groups(schema, candidates.diff, other_type) & is_plausible[:, None]
     importance = _importance(schema, candidates, eligible, is_alternative)
-    very_similar = _very_similar(candidates, same_type) & is_alternative
-    duplicates = np.flatnonzero(very_similar[: max(MAX_VERY_SIMILAR_RANK, layout.size)])[: layout.size].tolist()
+    very_similar = _very_similar(candidates, same_type, is_alternative, layout.size)
     usable = sorted(np.flatnonzero(eligible.any(axis=0)).tolist(), key=lambda column: -importance[column])
-    columns = usable[: max(1, layout.groups - bool(duplicates))]
+    columns = usable[: max(1, layout.groups - bool(very_similar))]
 
     utility = _utility(candidates, eligible, columns)
     gaps = candidates.diff.gap[:, columns]
@@ -71,8 +72,8 @@ def form_groups(schema: AttributeSchema, layout: Layout, candidates: Candidates)
         members = is_member.nonzero()[0].tolist()
         if members:
             groups.append(Group(column, headline(attribute, direction), importance[column], members))
-    if duplicates:
-        groups.append(Group(None, VERY_SIMILAR, 0, duplicates))
+    if very_similar:
+        groups.append(Group(None, VERY_SIMILAR, 0, very_similar))
     return groups[: layout.groups]
 
 
@@ -91,8 +92,9 @@ def _plausible(schema: AttributeSchema, candidates: Candidates, has_type: Bools)
     if schema.min_relevance:
         is_plausible &= candidates.relevance >= schema.min_relevance * candidates.relevance[0]
     if not schema.observed:
-        has_unrelated_title = candidates.title_similarity < MIN_ALTERNATIVE_TITLE
-        is_plausible &= has_type | ~has_unrelated_title
+        for index in np.flatnonzero(is_plausible & ~has_type).tolist():
+            similarity = candidates.title_similarity(index)
+            is_plausible[index] = similarity is None or similarity >= MIN_ALTERNATIVE_TITLE
     return is_plausible
 
 
@@ -116,17 +118,18 @@ def _eligible_groups(schema: AttributeSchema, diff: AttributeDiff, other_type: B
     return eligible
 
 
-def _very_similar(candidates: Candidates, same_type: Bools) -> Bools:
+def _very_similar(candidates: Candidates, same_type: Bools, is_alternative: Bools, size: int) -> list[int]:
     """Those that differ in no attribute, and are shown to be the same thing: by their titles, where both have one."""
-    diff = candidates.diff
-    agrees = ~(diff.differs | diff.incomparable).any(axis=1)
-    is_same_thing = np.where(
-        np.isnan(candidates.title_similarity),
-        same_type | candidates.is_observed,
-        candidates.title_similarity >= MIN_VERY_SIMILAR_TITLE,
-    )
-    very_similar: Bools = agrees & is_same_thing
-    return very_similar
+
+    def is_same_thing(index: int) -> bool:
+        similarity = candidates.title_similarity(index)
+        if similarity is None:
+            return same_type[index] or candidates.is_observed(index)
+        return similarity >= MIN_VERY_SIMILAR_TITLE
+
+    agrees = is_alternative & ~(candidates.diff.differs | candidates.diff.incomparable).any(axis=1)
+    best = agrees[: max(MAX_VERY_SIMILAR_RANK, size)].nonzero()[0].tolist()
+    return list(filter(is_same_thing, best))[:size]
 
 
 def _importance(schema: AttributeSchema, candidates: Candidates, eligible: Bools, is_alternative: Bools) -> list[float]:
@@ -153,7 +156,7 @@ def _utility(candidates: Candidates, eligible: Bools, columns: list[int]) -> Flo
     shares = (candidates.attention + ATTENTION_SMOOTHING) * eligible
     shares *= (np.maximum(candidates.relevance, 1e-6) / (shares.sum(axis=1) + 1e-9))[:, None]
     gaps = candidates.diff.gap[:, columns]
-    gap_discount = np.where(gaps == 0, 1, np.minimum(np.abs(gaps) / SLIGHT_GAP, 1))
+    gap_discount = np.minimum(np.abs(gaps) / SLIGHT_GAP + (gaps == 0), 1)  # names have no gap
     utility: Floats = shares[:, columns] * gap_discount * REPEAT_DISCOUNT ** _repeats(candidates.diff.keys[:, columns])
     return utility
 

@@ -43,8 +43,6 @@ class Substitutes:
             pairs = np.append(pairs, pair_key(every_query, new_items)[is_substitute])
         return split_pair(pairs)
 
-    of = find  # TEMPORARY
-
     def _same_type(self, queries: Ints, items: Ints) -> Ints:
         """The keys of each query paired with the items of its product types."""
         product_types = self._product_types[items]

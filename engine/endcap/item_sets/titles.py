@@ -51,13 +51,10 @@ class TitleMatcher:
         words = frozenset(_split(title))
         return Title(words, words & self._product_words, self._weigh(words))
 
-    def similarities(self, pivot: Title, candidates: Sequence[Title]) -> Floats:
-        """The share of each pair's weight that is in common words (Dice's coefficient). NaN without a title."""
-        return np.array([self._similarity(pivot, candidate) for candidate in candidates])
-
-    def _similarity(self, first: Title, second: Title) -> float:
+    def similarity(self, first: Title, second: Title) -> float | None:
+        """The share of their weight that is in common words (Dice's coefficient). None if either is missing."""
         if not (first.weight and second.weight):
-            return math.nan
+            return None
         similarity = 2 * self._weigh(first.words & second.words) / (first.weight + second.weight)
         if first.product_words - second.words and second.product_words - first.words:
             return min(similarity, MAX_OTHER_PRODUCT_SIMILARITY)

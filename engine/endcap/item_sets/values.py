@@ -29,6 +29,7 @@ ParsedValues = NDArray[np.void]
 _pack = struct.Struct("<QQQQd").pack
 
 MAX_TEXT_BYTES = 48  # of a value, that the character network reads
+WEIGHT_AND_VOLUME = int(Measure.WEIGHT | Measure.VOLUME)
 PLACEHOLDERS = {"", "-", "?", "n/a", "null", "unknown", "unspecified", "(no genres listed)"}
 
 
@@ -51,7 +52,7 @@ def compare(pivots: ParsedValues, candidates: ParsedValues, spreads: Floats) -> 
     present = candidates["key"] != 0
     both_present = present & (pivots["key"] != 0)
     is_quantity = pivots["unit"] != 0
-    mixes_measures = (pivots["measure"] | candidates["measure"]) == int(Measure.WEIGHT | Measure.VOLUME)
+    mixes_measures = (pivots["measure"] | candidates["measure"]) == WEIGHT_AND_VOLUME
     incomparable = both_present & is_quantity & ((pivots["unit"] != candidates["unit"]) | mixes_measures)
     comparable = both_present & ~incomparable
     differs = comparable & (pivots["key"] != candidates["key"])

@@ -16,7 +16,7 @@ PRICE = Attribute("price", "price", 1)
 TYPE = Attribute("type", "type")
 
 
-def groups_of(schema, pivot, items, attention=None, relevance=1, titles=np.nan, observed=False, **layout):
+def groups_of(schema, pivot, items, attention=None, relevance=1, titles=None, observed=False, **layout):
     """Headlines, in order, with their members."""
     spreads = np.array([attribute.spread for attribute in schema.attributes])
     packed = [parse_value(*pair)[0] for item in (pivot, *items) for pair in zip(item, spreads > 0, strict=True)]
@@ -27,8 +27,8 @@ def groups_of(schema, pivot, items, attention=None, relevance=1, titles=np.nan, 
         diff=compare(values[0], values[1:], spreads),
         probability=ones,
         attention=np.array(attention or np.ones(values[1:].shape)),
-        title_similarity=ones * titles,
-        is_observed=ones * observed > 0,
+        title_similarity=np.broadcast_to(titles, len(items)).item,
+        is_observed=np.broadcast_to(observed, len(items)).item,
     )
     return [(group.headline, group.members) for group in form_groups(schema, Layout(**layout), candidates)]
 
@@ -60,11 +60,9 @@ def test_groups_are_ordered_by_their_best_pair_and_not_their_mean():
 
 
 def test_other_candidates_can_give_another_order():
-    schema, candidates, attention = (
-        AttributeSchema([BRAND, COLOUR]),
-        [("b", "red"), ("a", "blue")],
-        [[0.6, 0.4], [0.5, 0.5]],
-    )
+    schema = AttributeSchema([BRAND, COLOUR])
+    candidates = [("b", "red"), ("a", "blue")]
+    attention = [[0.6, 0.4], [0.5, 0.5]]
     assert groups_of(schema, ("a", "red"), candidates, attention)[0][0] == "Compare by brand"
     more = groups_of(schema, ("a", "red"), [*candidates, ("a", "green")], [*attention, [0.1, 0.9]])
     assert more[0][0] == "Compare by colour"
@@ -122,12 +120,10 @@ def test_titles_match_by_their_rarer_words_in_any_script():
     titles = ["Set of 2 lanterns", "SET OF 2 MUGS", "Glass lantern", "赤い傘", "青い傘", None]
     matcher = TitleMatcher(titles + [f"Set of 2 things{number}" for number in range(100)])
     lanterns, mugs, lantern, red, blue, missing = map(matcher.parse, titles)
-    itself, to_mugs, to_lantern, to_red, to_missing = matcher.similarities(
-        lanterns, [lanterns, mugs, lantern, red, missing]
-    )
+    itself, to_mugs, to_lantern, to_red = (matcher.similarity(lanterns, each) for each in (lanterns, mugs, lantern, red))
     assert 1 == itself > to_lantern > to_mugs > to_red == 0
-    assert np.isnan(to_missing)
-    assert matcher.similarities(red, [blue])[0] > 0.6
+    assert matcher.similarity(lanterns, missing) is None
+    assert matcher.similarity(red, blue) > 0.6
 
 
 def test_a_price_group_is_lower_unless_nothing_is():
@@ -151,7 +147,8 @@ def test_a_group_prefers_real_and_varied_differences():
 
 
 def test_without_product_types_a_far_weaker_candidate_is_left_out():
-    schema, candidates = AttributeSchema([PRICE], min_relevance=0.3), [(4,), (3,), (2,), (5,)]
+    schema = AttributeSchema([PRICE], min_relevance=0.3)
+    candidates = [(4,), (3,), (2,), (5,)]
     assert groups_of(schema, (5,), candidates, relevance=[0.5, 0.2, 0.1, 0.1]) == [("Lower price", [0, 1])]
 
 

@@ -23,8 +23,8 @@ def test_a_small_log_has_no_head():
 
 
 def test_the_head_is_the_most_popular_items_and_the_busiest_users():
-    log = log_of(TOY)
-    part = Head.select(log, max_items=3, max_events=5).restrict(log)
+    interactions = log_of(TOY)
+    part = Head.select(interactions, max_items=3, max_events=5).restrict(interactions)
     assert (part.users, part.items) == (3, 3)
     assert part.user.tolist() == [0, 0, 0, 1, 1, 1]
     assert part.item.tolist() == [0, 1, 2, 1, 0, 2]
@@ -42,12 +42,10 @@ def test_a_tail_item_gets_the_mean_of_its_neighbours_in_histories():
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    data_dir, settings = (
-        LocalRepository(tmp_path_factory.mktemp("home")),
-        {"core_items": 48, "core_events": 700, "epochs": 15},
-    )
-    plan = TrainConfig(list(MODELS), settings=dict.fromkeys(MODELS, settings))
-    train(data_dir, dataset_of(tastes()), plan, Progress(disable=True))
+    data_dir = LocalRepository(tmp_path_factory.mktemp("home"))
+    settings = {"core_items": 48, "core_events": 700, "epochs": 15}
+    config = TrainConfig(list(MODELS), settings=dict.fromkeys(MODELS, settings))
+    train(data_dir, dataset_of(tastes()), config, Progress(disable=True))
     return Release(data_dir.folder(data_dir.current()))
 
 

@@ -13,7 +13,9 @@ def test_loss_and_gradients_are_those_of_plain_cross_entropy(monkeypatch, dtype,
     monkeypatch.setattr(losses, "LOGITS_PER_BLOCK", 1)
     torch.manual_seed(0)
     queries, items = (torch.randn(rows, 8).mul(0.7).requires_grad_() for rows in (600, 30))
-    rows, targets, weights = torch.randint(600, (2000,)).sort().values, torch.randint(30, (2000,)), torch.rand(2000)
+    rows = torch.randint(600, (2000,)).sort().values
+    targets = torch.randint(30, (2000,))
+    weights = torch.rand(2000)
     counts = torch.randint(1, 50, (30,))
     each = F.cross_entropy((queries @ items.T + 0.5 * counts.log())[rows], targets, reduction="none")
     own = [rows == row for row in rows.unique()]
@@ -29,7 +31,9 @@ def test_loss_and_gradients_are_those_of_plain_cross_entropy(monkeypatch, dtype,
 
 def test_a_sample_holds_the_targets_and_stands_in_for_the_catalogue():
     torch.manual_seed(0)
-    counts, scores, targets = 5000 // torch.arange(1, 5001), torch.rand(5000), torch.tensor([4999, 7, 4999])
+    counts = 5000 // torch.arange(1, 5001)
+    scores = torch.rand(5000)
+    targets = torch.tensor([4999, 7, 4999])
     sums = []
     for _ in range(100):
         chosen, places, bias = losses.sample_catalogue(targets, counts, 200)
@@ -41,7 +45,8 @@ def test_a_sample_holds_the_targets_and_stands_in_for_the_catalogue():
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
     torch.manual_seed(0)
-    dropout, ones = Dropout(0.25), torch.ones(333, 301)
+    dropout = Dropout(0.25)
+    ones = torch.ones(333, 301)
     assert dropout(ones).unique().tolist() == pytest.approx([0, 4 / 3])
     assert dropout(ones).mean() == pytest.approx(1, abs=0.01)
     assert dropout.eval()(ones) is ones

@@ -21,7 +21,8 @@ SHELVES = {
     "battery": ("hardware", ["", "4 PK", "8 PK"]),
     "banana": ("fruit", ["1 LB"]),
 }
-SHELF, MAKERS = 20, 3
+SHELF = 20
+MAKERS = 3
 GOES_WITH = {"coffee": "filter", "detergent": "softener"}
 
 
@@ -42,10 +43,10 @@ def read(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained(read, tmp_path_factory):
-    def data_dir(events=(), items=(), related=(), models=("ex3",), **plan):
+    def data_dir(events=(), items=(), related=(), models=("ex3",), **config):
         folder = tmp_path_factory.mktemp("home")
         train(
-            LocalRepository(folder), read(events, items, related), TrainConfig(models, **plan), Progress(disable=True)
+            LocalRepository(folder), read(events, items, related), TrainConfig(models, **config), Progress(disable=True)
         )
         return folder
 
@@ -57,11 +58,11 @@ def groceries():
     """`coffee-19` never sells. `tea-0` to `tea-3` are variants of one product."""
     return [
         {
-            "item_id": f"{kind}-{number}",
-            "title": f"{kind} number {number}",
-            "sku": f"{kind[:3]}{number}",
-            "group_id": "tea" if kind == "tea" and number < 4 else "",
-            "product_type": kind,
+            "item_id": f"{product_type}-{number}",
+            "title": f"{product_type} number {number}",
+            "sku": f"{product_type[:3]}{number}",
+            "group_id": "tea" if product_type == "tea" and number < 4 else "",
+            "product_type": product_type,
             "category": category,
             "manufacturer_id": 100 + number // 2 % MAKERS,
             "package_size": sizes[number % len(sizes)],
@@ -69,7 +70,7 @@ def groceries():
             "colour": "red" if number % 2 else "green",
             "currency": "USD",
         }
-        for kind, (category, sizes) in SHELVES.items()
+        for product_type, (category, sizes) in SHELVES.items()
         for number in range(SHELF)
     ]
 
@@ -77,13 +78,15 @@ def groceries():
 @pytest.fixture(scope="session")
 def orders():
     """A household keeps to one maker. Most orders hold bananas, and some hold two coffees."""
-    lot, lines = random.Random(0), []
+    rng = random.Random(0)
+    lines = []
     for order in range(3000):
-        household, kind = order % 300, lot.choice(list(SHELVES)[:-1])
-        kinds = [kind, *["coffee"] * (kind == "coffee" and lot.random() < 0.3)]
-        kinds += [GOES_WITH[kind]] if kind in GOES_WITH and lot.random() < 0.6 else []
+        household = order % 300
+        product_type = rng.choice(list(SHELVES)[:-1])
+        types = [product_type, *["coffee"] * (product_type == "coffee" and rng.random() < 0.3)]
+        types += [GOES_WITH[product_type]] if product_type in GOES_WITH and rng.random() < 0.6 else []
         numbers = [number for number in range(SHELF - 1) if number // 2 % MAKERS == household % MAKERS]
-        items = [f"{each}-{lot.choice(numbers)}" for each in kinds] + ["banana-0"] * (lot.random() < 0.8)
+        items = [f"{each}-{rng.choice(numbers)}" for each in types] + ["banana-0"] * (rng.random() < 0.8)
         lines += [{"user_id": household, "order_id": order, "item_id": item, "position": order} for item in items]
     return lines
 
@@ -109,15 +112,15 @@ def planted():
 
     Strength is missing from some items; the other attributes, which decide nothing, from none.
     """
-    lot = random.Random(0)
+    rng = random.Random(0)
     items = [
         {
             "item_id": f"item-{number}",
             "type": f"type {number % 4}",
-            "brand": lot.choice("ABCDEF"),
-            "colour": lot.choice(["red", "green", "синий", "黒"]),
-            "price": lot.randint(5, 50),
-            "strength": f"{lot.randint(10, 24)} mg" if number % 11 else "",
+            "brand": rng.choice("ABCDEF"),
+            "colour": rng.choice(["red", "green", "синий", "黒"]),
+            "price": rng.randint(5, 50),
+            "strength": f"{rng.randint(10, 24)} mg" if number % 11 else "",
         }
         for number in range(480)
     ]
@@ -126,6 +129,6 @@ def planted():
         {"item_id": item["item_id"], "related_item_id": other["item_id"], "relation": "also_viewed"}
         for item, strength in known
         for other, near in known
-        if item is not other and item["type"] == other["type"] and abs(strength - near) <= 1 and lot.random() < 0.6
+        if item is not other and item["type"] == other["type"] and abs(strength - near) <= 1 and rng.random() < 0.6
     ]
     return items, links

@@ -21,11 +21,11 @@ ITEMS["odd"] = {"thing": "doorstop", "design": "none", "title": "CAST IRON DOORS
 
 @pytest.fixture(scope="module")
 def gift_shop(trained):
-    lot = random.Random(0)
+    rng = random.Random(0)
     events = []
     for customer in range(300):
         liked = [item_id for item_id, item in ITEMS.items() if item["design"] in (DESIGNS[customer % 4], "none")]
-        events += [{"user_id": customer, "item_id": item_id} for item_id in lot.sample(liked, 8)]
+        events += [{"user_id": customer, "item_id": item_id} for item_id in rng.sample(liked, 8)]
     items = [{"item_id": item_id, "title": item["title"], "price": item["price"]} for item_id, item in ITEMS.items()]
     with serving(trained(events, items, settings={"ex3": {"epochs": 1}})) as client:
         yield client

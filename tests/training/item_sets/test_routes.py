@@ -33,7 +33,7 @@ def answers(data_dir, *queries):
     )
 
 
-def kinds_of(item_ids):
+def types_of(item_ids):
     return {item_id.partition("-")[0] for item_id in item_ids}
 
 
@@ -52,7 +52,7 @@ def test_every_group_shows_values_that_differ_from_the_pivots(grocer, groceries)
                 assert group["pivot_value"] == item[group["attribute"]]
                 assert group["pivot_value"] not in [None, *(entry["value"] for entry in group["items"])]
             if group["attribute"] != "product_type":
-                assert kinds_of(entry["item_id"] for entry in group["items"]) == {item["product_type"]}
+                assert types_of(entry["item_id"] for entry in group["items"]) == {item["product_type"]}
 
 
 def test_headlines_use_the_labels_and_give_amounts_a_direction(grocer):
@@ -70,8 +70,8 @@ def test_another_spelling_is_no_other_size_and_a_missing_size_has_no_group(groce
 
 def test_a_crowd_of_flavours_leaves_room_for_other_makers(trained):
     items = [
-        {"item_id": f"{kind}-{n}", "type": kind, "maker": "big" if n < 40 else f"small {n % 3}"}
-        for kind in ("yogurt", "milk")
+        {"item_id": f"{product_type}-{n}", "type": product_type, "maker": "big" if n < 40 else f"small {n % 3}"}
+        for product_type in ("yogurt", "milk")
         for n in range(46)
     ]
     (answer,) = answers(
@@ -87,23 +87,23 @@ def test_overlap_lets_an_item_into_several_groups(grocer):
     assert max(Counter(ids_of(grocer, "/explain", pivot="coffee-3", size=10, overlap=2)).values()) == 2
 
 
-def test_similar_items_lead_with_the_kind_and_fill_k(grocer, groceries):
+def test_similar_items_lead_with_the_type_and_fill_k(grocer, groceries):
     entries = entries_of(grocer, "/similar/coffee-0", k=500, variants="all")
-    assert kinds_of(entry["item_id"] for entry in entries[:10]) == {"coffee"}
+    assert types_of(entry["item_id"] for entry in entries[:10]) == {"coffee"}
     assert len({entry["item_id"] for entry in entries} - {"coffee-0"}) == len(entries) == len(groceries) - 1
     assert list(dict.fromkeys(entry["source"] for entry in entries)) == ["ex3", "content"]
     assert [entry["score"] for entry in entries] == sorted((entry["score"] for entry in entries), reverse=True)
 
 
 @pytest.mark.parametrize("coffee", ["coffee-0", "coffee-19"])
-def test_complements_go_by_lift_and_back_off_to_the_kind(grocer, coffee):
-    assert kinds_of(ids_of(grocer, "/bought-together", item_id=coffee, k=2)) == {"filter"}
+def test_complements_go_by_lift_and_back_off_to_the_type(grocer, coffee):
+    assert types_of(ids_of(grocer, "/bought-together", item_id=coffee, k=2)) == {"filter"}
 
 
 def test_a_cart_gets_complements_for_each_item_and_no_substitute_from_any_source(grocer):
     cart = ["coffee-0", "detergent-0", "never-heard-of"]
-    assert kinds_of(ids_of(grocer, "/bought-together", item_id=cart, k=4)) == {"filter", "softener"}
-    assert kinds_of(ids_of(grocer, "/bought-together", item_id=cart, k=500)) == {
+    assert types_of(ids_of(grocer, "/bought-together", item_id=cart, k=4)) == {"filter", "softener"}
+    assert types_of(ids_of(grocer, "/bought-together", item_id=cart, k=500)) == {
         *("filter", "softener", "banana", "tea", "battery")
     }
     assert {entry["source"] for entry in entries_of(grocer, "/bought-together", item_id=cart[-1])} == {"popular"}
@@ -175,9 +175,9 @@ def test_catalogue_changes_hold_at_once(grocer_release, groceries, store_url, tm
         assert "coffee-new" in ids_of(client, "/similar/coffee-5")
         assert groups_of(client, "coffee-new")["package_size"]["headline"] == "Smaller size"
         assert "coffee-new" in ids_of(client, "/explain", pivot="coffee-5")
-        assert kinds_of(ids_of(client, "/bought-together", item_id="coffee-new", k=2)) == {"filter"}
-        assert "coffee" not in kinds_of(ids_of(client, "/bought-together", item_id="coffee-new", k=500))
-        assert "coffee" not in kinds_of(ids_of(client, "/bought-together", item_id="coffee-1", k=500))
+        assert types_of(ids_of(client, "/bought-together", item_id="coffee-new", k=2)) == {"filter"}
+        assert "coffee" not in types_of(ids_of(client, "/bought-together", item_id="coffee-new", k=500))
+        assert "coffee" not in types_of(ids_of(client, "/bought-together", item_id="coffee-1", k=500))
         assert groups_of(client, "bare") == {}
         assert {entry["source"] for entry in entries_of(client, "/similar/bare")} == {"popular"}
 
@@ -199,16 +199,29 @@ def test_the_planted_attribute_leads_and_pivots_without_links_find_their_substit
 
 def test_a_catalogue_alone_is_enough(trained, groceries):
     with serving(trained(items=groceries, models=None, budget=0.01)) as client:
-        assert kinds_of(ids_of(client, "/similar/coffee-0")) == {"coffee"}
+        assert types_of(ids_of(client, "/similar/coffee-0")) == {"coffee"}
         assert groups_of(client, "coffee-3").keys() >= {"manufacturer_id", "package_size", "price"}
-        assert "coffee" not in kinds_of(ids_of(client, "/bought-together", item_id="coffee-0"))
+        assert "coffee" not in types_of(ids_of(client, "/bought-together", item_id="coffee-0"))
 
 
 def test_orders_alone_give_lists_but_no_ground_to_call_anything_very_similar(trained, orders):
     with serving(trained(orders)) as client:
         assert groups_of(client, "coffee-0") == {}
         assert {entry["source"] for entry in entries_of(client, "/similar/coffee-0")} == {"ex3"}
-        assert "filter" in kinds_of(ids_of(client, "/bought-together", item_id="coffee-0", k=3))
+        assert "filter" in types_of(ids_of(client, "/bought-together", item_id="coffee-0", k=3))
+
+
+def test_without_a_catalogue_only_what_was_viewed_instead_is_very_similar(trained):
+    events = [
+        {"session_id": visit, "item_id": f"{name}{visit % 5}", "event_type": "view", "timestamp": 1.7e9 + step}
+        for visit in range(40)
+        for step, name in enumerate(["a", "b", "c"])
+    ]
+    query = Query(Options("explain", layout=Layout()), 30, item_ids=["a3"])
+    (result,) = answers(trained(events, budget=0.01), query)
+    (group,) = result.groups
+    assert group["headline"] == "Very similar"
+    assert {entry["item_id"] for entry in group["items"]} == {"b3", "c3"}
 
 
 def test_a_release_without_ex3_falls_back_or_says_so(trained, orders, groceries):
@@ -218,7 +231,7 @@ def test_a_release_without_ex3_falls_back_or_says_so(trained, orders, groceries)
         assert {entry["source"] for entry in entries_of(client, "/bought-together", item_id="coffee-0")} == {"popular"}
 
 
-def test_items_outside_the_core_borrow_the_lists_of_one_of_their_kind(trained, orders, groceries):
+def test_items_outside_the_head_borrow_the_lists_of_one_of_their_type(trained, orders, groceries):
     with serving(trained(orders, groceries, settings={"ex3": {"core_items": 70, "epochs": 1}})) as client:
         similar = client.get("/similar/coffee-19", params={"k": 3}).json()["items"]
         assert {(item["item_id"].split("-")[0], item["source"]) for item in similar} == {("coffee", "ex3")}

@@ -34,9 +34,11 @@ def test_torchrun_publishes_one_release_as_good_as_one_process_does(tmp_path):
     command = [*torchrun, *place, ENDCAP, *train]
     done = subprocess.run(command, capture_output=True, text=True, env=environment(**LOOPBACK), timeout=300)
     assert done.returncode == 0, done.stderr
-    together, (alone,) = json.loads(done.stdout), LocalRepository(first).releases()
+    together = json.loads(done.stdout)
+    (alone,) = LocalRepository(first).releases()
     assert [release.id for release in LocalRepository(tmp_path).releases()] == [together["id"]]
-    scores, usual = together["sources"]["lightgcn"]["scores"], alone.sources["lightgcn"].scores
+    scores = together["sources"]["lightgcn"]["scores"]
+    usual = alone.sources["lightgcn"].scores
     assert scores != usual
     assert scores == pytest.approx(usual, rel=0.05)
 
@@ -85,11 +87,13 @@ def run_rank_zero():
         model.set_data(log_of(tastes(), items=80))
         torch.manual_seed(7)
         distributed.broadcast_model(model)
-        model.epoch, batches = 3, model.batches()[:2]
+        model.epoch = 3
+        batches = model.batches()[:2]
         torch.manual_seed(8)
         type(model)(model.config, model.interactions)  # draws what the other rank's model did
         theirs = gradient(model, batches[1], torch.get_rng_state())
-        ours = gradient(model, batches[0], state := torch.manual_seed(0).get_state())
+        state = torch.manual_seed(0).get_state()
+        ours = gradient(model, batches[0], state)
         torch.set_rng_state(state)
         distributed.backward(model, batches)
         for weight, one, other in zip(model.parameters(), ours, theirs, strict=True):
