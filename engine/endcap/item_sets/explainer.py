@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from endcap.arrays import Bools, Floats, Ints, mapped
+from endcap.arrays import Floats, Ints, mapped
 from endcap.catalogue.catalogue import Catalogue
 from endcap.events.changes import Value
 from endcap.item_sets.grouping import Candidates, Layout, form_groups

@@ -6,9 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from endcap.arrays import Floats
 from endcap.catalogue.columns import as_texts
 from endcap.events.changes import Value
 from endcap.item_sets.values import normalise_text

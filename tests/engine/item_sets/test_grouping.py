@@ -120,7 +120,9 @@ def test_titles_match_by_their_rarer_words_in_any_script():
     titles = ["Set of 2 lanterns", "SET OF 2 MUGS", "Glass lantern", "赤い傘", "青い傘", None]
     matcher = TitleMatcher(titles + [f"Set of 2 things{number}" for number in range(100)])
     lanterns, mugs, lantern, red, blue, missing = map(matcher.parse, titles)
-    itself, to_mugs, to_lantern, to_red = (matcher.similarity(lanterns, each) for each in (lanterns, mugs, lantern, red))
+    itself, to_mugs, to_lantern, to_red = (
+        matcher.similarity(lanterns, each) for each in (lanterns, mugs, lantern, red)
+    )
     assert 1 == itself > to_lantern > to_mugs > to_red == 0
     assert matcher.similarity(lanterns, missing) is None
     assert matcher.similarity(red, blue) > 0.6

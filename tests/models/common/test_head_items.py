@@ -4,8 +4,9 @@ import torch
 from rich.progress import Progress
 from torch.testing import assert_close
 
-from endcap.pipeline.rank import rank
-from endcap.pipeline.request import LiveHistory, Options, Query
+from endcap.histories import LiveHistory
+from endcap.pipeline.answer import answer
+from endcap.pipeline.request import Options, Query
 from endcap.release.release import Release
 from endcap.release.repository import LocalRepository
 from endcap_models.common.head_items import TAIL_SCALE, Head
@@ -52,9 +53,9 @@ def release(tmp_path_factory):
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_serves_the_users_and_items_outside_its_head(release, name):
     def shelves(queries):
-        answers = rank(release, queries, [LiveHistory()] * len(queries))
-        assert {entry["source"] for answer in answers for entry in answer.items} == {name}
-        return np.array([[int(entry["item_id"]) // 20 for entry in answer.items] for answer in answers])
+        results = answer(release, queries, [LiveHistory()] * len(queries))
+        assert {entry["source"] for result in results for entry in result.items} == {name}
+        return np.array([[int(entry["item_id"]) // 20 for entry in result.items] for result in results])
 
     users = shelves([Query(Options(model=name), 3, f"{user:06}") for user in range(200)])
     assert np.mean(users == np.arange(200)[:, None] % 4) > 0.95

@@ -3,8 +3,10 @@ from collections import Counter
 
 import pytest
 
-from endcap.pipeline.rank import rank
-from endcap.pipeline.request import Layout, LiveHistory, Options, Query
+from endcap.histories import LiveHistory
+from endcap.item_sets.grouping import Layout
+from endcap.pipeline.answer import answer
+from endcap.pipeline.request import Options, Query
 from endcap.release.release import Release
 from endcap.release.repository import LocalRepository
 from harness import serving
@@ -26,7 +28,7 @@ def ids_of(client, path, **query):
 
 
 def answers(data_dir, *queries):
-    return rank(
+    return answer(
         Release(LocalRepository(data_dir).folder(LocalRepository(data_dir).require_current())),
         queries,
         [LiveHistory()] * len(queries),
@@ -74,10 +76,10 @@ def test_a_crowd_of_flavours_leaves_room_for_other_makers(trained):
         for product_type in ("yogurt", "milk")
         for n in range(46)
     ]
-    (answer,) = answers(
+    (result,) = answers(
         trained(items=items, budget=0.01), Query(Options("explain", layout=Layout()), 30, item_ids=["milk-0"])
     )
-    assert [(group["headline"], len(group["items"])) for group in answer.items] == [
+    assert [(group["headline"], len(group["items"])) for group in result.groups] == [
         ("Compare by maker", 5),
         ("Very similar", 5),
     ]
