@@ -70,6 +70,12 @@ def test_polars_own_types_stay_exact(read):
     assert dataset.event_types == ["purchase", "view"]
 
 
+def test_nested_cells_keep_long_ids(read):
+    rows = [{"user_id": "u", "line": {"sku": 10**30, "gift": True}}]
+    for table in (rows, pd.DataFrame(rows)):
+        assert read(table, columns={"item_id": "line.sku"}).item_ids == [str(10**30)]
+
+
 def test_an_index_is_read_where_it_holds_data(read):
     events = pd.DataFrame({"user_id": ["u", "v"], "item_id": ["a", "b"]}, index=pd.DatetimeIndex([NOON, NOON]))
     items = pd.DataFrame({"title": ["Tent", "Stove"]}, index=["a", "b"])

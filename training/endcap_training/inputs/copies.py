@@ -1,5 +1,6 @@
 """Writes the temporary files that the reader takes."""
 
+import glob
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -43,16 +44,18 @@ def write_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]], path: Path
     """Every cell as text, and a list or an object as JSON. The rows are never all in memory."""
     require_distinct(columns, name)
     spool = path.with_suffix(".jsonl")
-    with spool.open("wb") as file:
-        file.writelines(map(_json_line, rows))
     pointers = [f"/{index}" for index in range(len(columns))]
     cells = ", ".join(f"cells[{number}] AS {identifier(column)}" for number, column in enumerate(columns, 1))
-    with open_database(path.parent) as database:
-        lines = "read_json_objects($spool, format = 'newline_delimited', maximum_object_size = $size)"
-        database.execute(
-            f"COPY (SELECT {cells} FROM (SELECT json ->> {pointers} AS cells FROM {lines})) TO $copy (FORMAT parquet)",
-            {"spool": str(spool), "size": MAX_ROW_BYTES, "copy": str(path)},
-        )
+    lines = "read_json_objects($spool, format = 'newline_delimited', maximum_object_size = $size)"
+    try:
+        with spool.open("wb") as file:
+            file.writelines(map(_json_line, rows))
+        with open_database(path.parent) as database:
+            table = f"SELECT {cells} FROM (SELECT json ->> {pointers} AS cells FROM {lines})"
+            parameters = {"spool": glob.escape(str(spool)), "size": MAX_ROW_BYTES, "copy": str(path)}
+            database.execute(f"COPY ({table}) TO $copy (FORMAT parquet)", parameters)
+    except (orjson.JSONEncodeError, duckdb.Error) as error:
+        raise InputError(f"The rows of {name} can't be read: {str(error).splitlines()[0]}") from error
     spool.unlink()
 
 
@@ -74,8 +77,17 @@ def _json_line(row: Any) -> bytes:
     options = orjson.OPT_APPEND_NEWLINE | orjson.OPT_NON_STR_KEYS
     try:
         return orjson.dumps(row, _plain, options)
-    except orjson.JSONEncodeError:  # an integer of over 64 bits
-        return orjson.dumps([cell and cell_text(cell) for cell in row], option=options)
+    except orjson.JSONEncodeError:
+        return orjson.dumps(_with_integers_as_text(row), _plain, options)
+
+
+def _with_integers_as_text(value: Any) -> Any:
+    """orjson takes none of over 64 bits."""
+    if isinstance(value, dict):
+        return {key: _with_integers_as_text(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_with_integers_as_text, value))
+    return str(value) if type(value) is int else value
 
 
 def _plain(value: Any) -> Any:

@@ -44,8 +44,10 @@ def copy_query(sources: Sequence[LocalFile], query: str, role: Role, options: Re
             write_relation(database.sql(query), copy.path, copy.name)
     except duckdb.Error as error:
         cause = str(error).splitlines()[0].rstrip("!.")
-        known = f" The tables are {', '.join(tables)}." if tables and isinstance(error, duckdb.CatalogException) else ""
-        raise InputError(f"The query for the {role.name} failed. {cause}.{known}") from error
+        message = f"The query for the {role.name} failed. {cause}."
+        if isinstance(error, duckdb.CatalogException):
+            message += f" The tables are {', '.join(tables)}." if tables else " No file or database was given."
+        raise InputError(message) from error
     times = [file.path.stat().st_mtime for parts in named.values() for file in parts]
     mark_saved(copy.path, max(times, default=began))
     return copy
