@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -53,7 +54,9 @@ def load(
     """
     parsed = read_scenarios({**config_table("scenarios"), **(scenarios or {})})
     with imports_contained(), naming_extras(), errors_in_keywords(KEYWORDS):
-        repository = open_repository(os.fspath(dir))
+        location = os.fspath(dir)
+        # So that it outlasts a change of the working folder.
+        repository = open_repository(location if "://" in location else Path(location).absolute())
         repository.require_current()
         check_store(store, repository.store_folder)
         return Recommender(repository, store, parsed)
