@@ -2,8 +2,6 @@
 
 import random
 
-from rich.progress import Progress
-
 from endcap.release.repository import open_repository
 from endcap_training.config import TrainConfig
 from endcap_training.jobs.train import read_inputs, train
@@ -26,11 +24,11 @@ def next_step(aisle, customer):
 
 def events():
     """Customer `coffee7` takes three of the hits that everyone likes and four other coffees, then their walk."""
-    lot = random.Random(0)
+    rng = random.Random(0)
 
     def history(aisle, customer):
-        browsed = lot.sample(HITS, 3) + lot.sample(walk(aisle, customer, SHELF)[WALK + 1 :], 4)
-        return lot.sample(browsed, len(browsed)) + walk(aisle, customer)
+        browsed = rng.sample(HITS, 3) + rng.sample(walk(aisle, customer, SHELF)[WALK + 1 :], 4)
+        return rng.sample(browsed, len(browsed)) + walk(aisle, customer)
 
     return [
         {"user_id": f"{aisle}{customer}", "item_id": item, "timestamp": START + step * 3600 + customer * 7 + number}
@@ -56,16 +54,16 @@ def items():
     return shelved + [{"item_id": hit, "title": hit, "aisle": "front", "price": 100} for hit in HITS]
 
 
-def retrained(folder, store_url, events=(), items=None, models=("popular",), force=True, **plan):
+def retrained(folder, store_url, events=(), items=None, models=("popular",), force=True, **config):
     """Train on files in this process, which has imported torch already. Returns the new release's id."""
-    data_dir = open_repository(folder)
-    dataset, saved = read_inputs(data_dir, events, items, None, ReadOptions())
-    return train(data_dir, dataset, TrainConfig(models, **plan), Progress(disable=True), store_url, saved, force).id
+    repository = open_repository(folder)
+    dataset, saved = read_inputs(repository, events, items, None, ReadOptions())
+    return train(repository, dataset, TrainConfig(models, **config), None, store_url, saved, force).id
 
 
-def trained(folder, events=(), items=(), models=None, store_url=None, **plan):
+def trained(folder, events=(), items=(), models=None, store_url=None, **config):
     """Train on rows. Returns the folder to give as `--dir`."""
     folder.mkdir(parents=True, exist_ok=True)
     logs = [write_csv(folder / "events.csv", events)] if events else []
-    retrained(folder, store_url, logs, write_csv(folder / "items.csv", items) if items else None, models, **plan)
+    retrained(folder, store_url, logs, write_csv(folder / "items.csv", items) if items else None, models, **config)
     return folder

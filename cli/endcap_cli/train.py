@@ -108,11 +108,10 @@ def _await_first_round(dir: str, store: str | None, min_age: float) -> None:
     """Until the current release is `min_age` seconds old, since a restart is no reason to train early."""
     from endcap.release.repository import open_repository
     from endcap.stores import check_store
-    from endcap_training.jobs.train import previous_release
 
     repository = open_repository(dir)
     check_store(store, repository.store_folder)
-    previous = previous_release(repository) if min_age else None
+    previous = repository.current_manifest() if min_age else None
     if previous:
         age = max(0, time.time() - previous.created)
         time.sleep(max(0, min_age - age))

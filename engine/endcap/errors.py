@@ -49,8 +49,11 @@ def printable(text: str) -> str:
 
 
 def wrong_settings(model: str, error: "ValidationError") -> InputError:
-    problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-    return InputError(f"The settings of {model} are wrong. {problems}")
+    problems = []
+    for each in error.errors():
+        setting = ".".join(map(str, each["loc"]))
+        problems.append(f"{setting}: {each['msg']}")
+    return InputError(f"The settings of {model} are wrong. {'; '.join(problems)}")
 
 
 def invalid(error: "ValidationError") -> InputError:
