@@ -37,7 +37,7 @@ def summarise(dataset: Dataset, log: Log, every_role: Sequence[Rows]) -> dict[st
         "items": len(dataset.item_ids),
         "sessions": log.sessions,
         "orders": len(log.order_ids),
-        "liked": int(np.count_nonzero(dataset.with_latest_signals().events.weight)),
+        "liked": _count_positives(dataset),
         "liked_from": dataset.liked_from,
         "repeats": int(np.count_nonzero(is_repeat)),
         "event_types": dict(zip(dataset.event_types, type_counts, strict=True)),
@@ -53,6 +53,13 @@ def summarise(dataset: Dataset, log: Log, every_role: Sequence[Rows]) -> dict[st
     notes = [note for rows in every_role for note in (*rows.rejection_notes(), *rows.notes)]
     notes += _notes_on_catalogue_match(summary["catalogue_match"], dataset, log, every_role)
     return summary | {"notes": notes + _notes_on_events(summary, dataset, every_role[0]) + _notes_on_ids(dataset)}
+
+
+def _count_positives(dataset: Dataset) -> int:
+    # Only an event without weight can override another.
+    if not dataset.events.weight.all():
+        dataset = dataset.with_latest_signals()
+    return int(np.count_nonzero(dataset.events.weight))
 
 
 def _columns(rows: Rows) -> dict[str, str]:
