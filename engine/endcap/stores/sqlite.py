@@ -1,4 +1,4 @@
-"""The embedded store: one SQLite file that every worker on a machine shares. It needs SQLite 3.24 or later."""
+"""The embedded store: one SQLite file that every worker on a machine shares."""
 
 import asyncio
 import secrets
