@@ -48,6 +48,7 @@ class LogEnd(NamedTuple):
     record: str  # after a failover, the same offset may hold another
 
 
+_random = random.Random()  # its own, so that a caller's seeded sequence is left alone
 _user_of = attrgetter("user_id")
 _time_of = attrgetter("time")
 
@@ -205,12 +206,12 @@ class Store(ABC):
 
     async def _compact_some(self, entries: Sequence[Entry]) -> None:
         """Compaction reads a whole history, so it is done at random: about once in each quarter of its growth."""
-        drawn = [entry[0] for entry in entries if random.random() < SIZE_CHECK_CHANCE]
+        drawn = [entry[0] for entry in entries if _random.random() < SIZE_CHECK_CHANCE]
         if not drawn:
             return
         due = set()
         for actor, size in zip(drawn, await self._sizes(drawn), strict=True):
-            if size > 2 * RECENT + MAX_OLDER or random.random() * size < RECENT < size:
+            if size > 2 * RECENT + MAX_OLDER or _random.random() * size < RECENT < size:
                 due.add(actor)
         for actor in due:
             await self.compact(actor)
