@@ -37,10 +37,9 @@ async def open_app(settings: Settings, keys: Mapping[Role, str]) -> AsyncIterato
     async with AsyncExitStack() as stack:
         stack.push_async_callback(service.store.close)
         await service.recommender.check_store()
-        stack.push_async_callback(service.experiments.save)
-        tasks = [asyncio.create_task(service.recommender.watch()), asyncio.create_task(repeatedly(service.upkeep))]
-        stack.push_async_callback(_cancel, tasks)
-        await service.upkeep()
+        stack.push_async_callback(service.save_counts)
+        background = [service.recommender.watch(), repeatedly(service.save_counts)]
+        stack.push_async_callback(_cancel, list(map(asyncio.create_task, background)))
         app = _create_app(service, keys)
         # A batch keeps thousands of young objects alive, which the default threshold would scan over and over.
         gc.set_threshold(50_000)

@@ -14,7 +14,7 @@ from prometheus_client.utils import floatToGoString
 
 from endcap.errors import EndcapError
 from endcap.manifest import Manifest
-from endcap.pipeline.request import Result
+from endcap.pipeline.results import Result
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 LATENCY_BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, math.inf)  # seconds

@@ -3,10 +3,11 @@
 from itertools import islice
 from typing import NamedTuple
 
-from endcap.errors import EndcapError, StoreError
+from endcap.errors import EndcapError
 from endcap.events.event import Event
 from endcap.live.recommender import Recommender
-from endcap.pipeline.request import Query, Result
+from endcap.pipeline.request import Query
+from endcap.pipeline.results import Result
 from endcap.release.repository import open_repository
 from endcap.stores import open_store
 from endcap_service import metrics
@@ -20,6 +21,8 @@ WRITES_A_BATCH = 2000  # events or changes
 
 
 class Arrival(NamedTuple):
+    """The events of one call, and when it came."""
+
     time: float
     events: list[Event]
 
@@ -27,26 +30,26 @@ class Arrival(NamedTuple):
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.repository = repository = open_repository(settings.dir)
-        repository.require_current()
-        self.store = open_store(settings.store, repository.store_folder, settings.session_seconds)
+        self.repository = open_repository(settings.dir)
+        self.repository.require_current()  # before a store is made in a folder that may be mistyped
+        self.store = open_store(settings.store, self.repository.store_folder, settings.session_seconds)
         self.recommender = Recommender(
-            repository, self.store, settings.store_timeout, settings.releases, metrics.STORE_ERRORS.inc
+            self.repository, self.store, settings.store_timeout, settings.releases, metrics.STORE_ERRORS.inc
         )
         self.experiments = Experiments(settings.experiments, self.store)
         self.config_check = ConfigCheck(settings, self.recommender)
         self.reads = Queues(self._answer, lambda: self.recommender.release.catalogue.size)
         self.writes = Batcher[Arrival, list[bool]]("events", self._record, WRITES_A_BATCH)
 
-    async def upkeep(self) -> None:
-        """Save what was counted."""
+    async def save_counts(self) -> None:
         metrics.flush()
         await self.experiments.save()
         await self.config_check.log_problems()
 
     async def _answer(self, queries: list[Query]) -> list[Result | EndcapError]:
-        metrics.count_lists(answers := await self.recommender.answer(queries))
-        return answers
+        results = await self.recommender.answer(queries)
+        metrics.count_lists(results)
+        return results
 
     async def _record(self, calls: list[Arrival]) -> list[list[bool]]:
         events = [event for call in calls for event in call.events]
