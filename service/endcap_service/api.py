@@ -1,11 +1,10 @@
 """The FastAPI application: its errors are problem documents, and its OpenAPI document says which key a route needs."""
 
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar, get_type_hints
+from collections.abc import Callable, Coroutine
+from typing import Any, get_type_hints
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, PlainTextResponse
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.convertors import PathConvertor, register_url_convertor
@@ -13,8 +12,6 @@ from starlette.exceptions import HTTPException
 
 from endcap.errors import EndcapError
 from endcap_service.access import Role, role_of
-from endcap_service.fast_routes import FastRoute, ListRoute
-from endcap_service.logs import new_request_id as new_request_id
 from endcap_service.parsing import parse_body
 from endcap_service.problems import MEDIA_TYPE, Problem, problem_response
 
@@ -82,34 +79,3 @@ class API(FastAPI):
                 if role is not Role.PUBLIC:
                     operation["security"] = [{"key": []}]
         return document
-
-    def endpoint(
-        self, method: str, path: str, role: Role, reply: type[BaseModel] | None
-    ) -> Callable[["Handler"], "Handler"]:
-        route_class: type[APIRoute] = FastRoute if path == "/events" else StrictRoute
-        if reply and "degraded" in reply.model_fields:
-            route_class = ListRoute
-
-        def register(handler: Handler) -> Handler:
-            self.router.add_api_route(
-                path,
-                handler,
-                methods=[method],
-                response_model=reply,
-                response_model_exclude_unset=True,
-                response_class=JSONResponse if reply else PlainTextResponse,
-                tags=[role],
-                route_class_override=route_class,
-            )
-            return handler
-
-        return register
-
-
-Reply = dict[str, Any]
-Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
-
-
-class Text(Response):
-    def __init__(self, media_type: str, body: bytes) -> None:
-        super().__init__(body, media_type=media_type)

@@ -58,10 +58,7 @@ def _create_app(service: Service, keys: Mapping[Role, str]) -> ASGIApp:
     api = API(title="Endcap", version=version("endcap"))
     # The gateway tries the routes in this order, so the busiest come first.
     for routes in (lists, item_sets, events, items, search, users, experiments, releases, monitoring):
-        if hasattr(routes, "create_router"):
-            api.include_router(routes.create_router(service))
-        else:
-            routes.add_routes(api, service)
+        api.include_router(routes.create_router(service))
     api.include_router(console.router)
     api.include_router(docs.router)
 
