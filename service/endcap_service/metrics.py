@@ -13,7 +13,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.utils import floatToGoString
 
 from endcap.errors import EndcapError
-from endcap.manifest import Manifest
+from endcap.live.recommender import Recommender
 from endcap.pipeline.results import Result
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -87,9 +87,8 @@ def _is_fallback(result: Result) -> bool:
 class Scrape:
     """The counts of all workers, and the state of the one that was asked."""
 
-    def __init__(self, manifest: Manifest, store_is_up: bool) -> None:
-        self._manifest = manifest
-        self._store_is_up = store_is_up
+    def __init__(self, recommender: Recommender) -> None:
+        self._recommender = recommender
 
     def render(self) -> bytes:
         flush()
@@ -100,10 +99,13 @@ class Scrape:
     def collect(self) -> Iterator[Metric]:
         for family in MultiProcessCollector(None).collect():  # type: ignore[no-untyped-call]
             yield _latency_histogram(family) if family.name == LATENCY_PARTS_NAME else family
+        manifest = self._recommender.release.manifest
         age = GaugeMetricFamily("endcap_release_age_seconds", "Since the release was trained.", labels=["release"])
-        age.add_metric([self._manifest.id], time.time() - self._manifest.created)
+        age.add_metric([manifest.id], time.time() - manifest.created)
         yield age
-        yield GaugeMetricFamily("endcap_store_up", "Whether the store answers.", self._store_is_up)
+        yield GaugeMetricFamily("endcap_store_up", "Whether the store answers.", self._recommender.store_is_up)
+        is_damaged = self._recommender.releases.refusal is not None
+        yield GaugeMetricFamily("endcap_current_release_damaged", "Whether another serves in its place.", is_damaged)
 
 
 def _latency_histogram(counters: Metric) -> Metric:

@@ -6,6 +6,7 @@ import shlex
 from playwright.sync_api import expect
 
 import shop
+from harness import eventually
 
 SCRIPT = "<script>document.body.remove()</script>"
 
@@ -144,6 +145,16 @@ def test_a_rollback_is_confirmed_and_a_report_runs_no_script(page, service):
     button(page.get_by_role("row", name=newest), "Serve").click()
     button(page.get_by_role("dialog"), "Serve").click()
     expect(page.get_by_role("banner")).to_contain_text(newest)
+
+
+def test_a_damaged_current_release_is_told_in_the_console_and_a_metric(page, own_service):
+    served = own_service.repository.current()
+    assert own_service.metric("endcap_current_release_damaged") == 0
+    (own_service.repository.folder("older") / "report.html").write_text("")
+    (own_service.repository.path / "current").write_text("older")
+    eventually(lambda: own_service.metric("endcap_current_release_damaged") == 1)
+    page.goto(f"{own_service.base_url}/#/releases")
+    expect(page.get_by_role("alert")).to_contain_text(re.compile(f"damaged.*Release {served} is being served instead"))
 
 
 def test_the_live_view_follows_traffic_and_experiments(page, service):

@@ -33,7 +33,7 @@ export function releases(_, { release: wanted }, signal) {
   }
 
   const content = loading(skeleton("rows", 4), async () => {
-    const { current, releases } = await call.send();
+    const { current, serving, refused, releases } = await call.send();
     const currentIndex = releases.findIndex(({ release }) => release === current);
     if (releases.slice(currentIndex + 1).some(({ held_back }) => !held_back)) {
       const rollback = adminCall("rollback", {}, { method: "POST" });
@@ -44,6 +44,7 @@ export function releases(_, { release: wanted }, signal) {
     const chosen = releases.find(({ release }) => release === (wanted ?? current));
     const note = "NDCG@10 on each release's own held-out events, and the gain over bestsellers";
     return [
+      refused && h("p.warning", { role: "alert" }, `${refused} Release ${serving} is being served instead.`),
       h("div.card", section({ title: "All releases", note, call }, overview(releases, current, chosen, serve))),
       chosen ? details(chosen) : empty("There is no such release", "It may have been pruned."),
     ];

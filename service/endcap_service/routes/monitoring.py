@@ -34,7 +34,6 @@ def create_router(service: Service) -> APIRouter:
     @router.get("/metrics", tags=[Role.READ], response_class=PlainTextResponse)
     async def read_metrics() -> PlainTextResponse:
         """Prometheus metrics, of all this service's workers."""
-        scrape = metrics.Scrape(recommender.release.manifest, recommender.store_is_up)
-        return PlainTextResponse(scrape.render(), media_type=metrics.MEDIA_TYPE)
+        return PlainTextResponse(metrics.Scrape(recommender).render(), media_type=metrics.MEDIA_TYPE)
 
     return router
