@@ -1,1 +1,1 @@
-"""The items and their attributes: filters, search and content vectors."""
+"""The items and their attributes: changes, filters, search and content vectors."""

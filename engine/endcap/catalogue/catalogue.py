@@ -16,7 +16,7 @@ from endcap.catalogue.files import write_catalogue as write_catalogue  # TEMPORA
 from endcap.catalogue.filters import parse_filter
 from endcap.catalogue.new_items import NewItems
 from endcap.catalogue.products import GROUP, Products
-from endcap.catalogue.values import fits, type_of
+from endcap.catalogue.values import BUILT_IN, fits, type_of
 from endcap.errors import InputError
 from endcap.events.changes import DECLARED, Change, Value, is_in_future
 from endcap.manifest import AttributeType
@@ -26,7 +26,6 @@ from endcap.vocabulary import Vocabulary
 Key = TypeVar("Key")
 Cached = TypeVar("Cached")
 
-BUILT_IN = ("item_id", "available")
 MAX_CACHED_MASKS = 64
 
 

@@ -1,13 +1,12 @@
 """How callers describe items and changes to them, and the rules that a change must follow."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Annotated
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from endcap.catalogue.catalogue import BUILT_IN
 from endcap.catalogue.dates import parse_date
-from endcap.catalogue.values import ALWAYS_TEXT, type_of
+from endcap.catalogue.values import ALWAYS_TEXT, BUILT_IN, type_of
 from endcap.errors import InputError
 from endcap.events.changes import RESERVED, Value
 from endcap.events.event import MAX_BATCH, Id
@@ -59,24 +58,26 @@ def _given_type(name: str, value: Value, held: AttributeType | None) -> Attribut
     return type_of(value)
 
 
-def check_changes(items: Sequence[ItemChange], known: Mapping[str, AttributeType]) -> dict[str, AttributeType]:
-    """Return the attributes that are new. An attribute keeps its type, or filters on it would miss items in silence."""
-    types = dict(known)
-    for number, item in enumerate(items):
-        if item.available is None and not item.attributes:
-            raise InputError(f"items.{number}: Give `available` or `attributes`.")
-        for name, value in item.attributes.items():
-            if name in BUILT_IN:
-                raise InputError(f"items.{number}.attributes: {name} goes beside `attributes`, not in it.")
-            if name.startswith(RESERVED):
-                raise InputError(f"items.{number}.attributes: A name can't start with a null character.")
-            if value is None:
-                continue
-            given = _given_type(name, value, types.get(name))
-            held = types.setdefault(name, given)
-            if given != held and given not in ALSO_TAKES.get(held, ()):
-                hint = " Write it as 2025-09-30 or 2025-09-30T18:00:00Z." if held == "date" else ""
-                raise InputError(f"items.{number}.attributes.{name}: It holds {held}s, but this is a {given}.{hint}")
-    if len(types) > max(MAX_ATTRIBUTES, len(known)):
-        raise InputError(f"The catalogue may have at most {MAX_ATTRIBUTES} attributes.")
-    return {name: dtype for name, dtype in types.items() if name not in known}
+def check_change(number: int, item: ItemChange, types: dict[str, AttributeType]) -> None:
+    """Check one item of a call, and add its new attributes to `types`.
+
+    An attribute keeps its type, or filters on it would miss items in silence.
+    """
+    if item.available is None and not item.attributes:
+        raise InputError(f"items.{number}: Give `available` or `attributes`.")
+    for name, value in item.attributes.items():
+        if name in BUILT_IN:
+            raise InputError(f"items.{number}.attributes: {name} goes beside `attributes`, not in it.")
+        if name.startswith(RESERVED):
+            raise InputError(f"items.{number}.attributes: A name can't start with a null character.")
+        if value is None:
+            continue
+        held = types.get(name)
+        given = _given_type(name, value, held)
+        if held is None:
+            if len(types) >= MAX_ATTRIBUTES:
+                raise InputError(f"The catalogue may have at most {MAX_ATTRIBUTES} attributes.")
+            types[name] = given
+        elif given != held and given not in ALSO_TAKES.get(held, ()):
+            hint = " Write it as 2025-09-30 or 2025-09-30T18:00:00Z." if held == "date" else ""
+            raise InputError(f"items.{number}.attributes.{name}: It holds {held}s, but this is a {given}.{hint}")

@@ -7,6 +7,7 @@ from endcap.catalogue.dates import Date, parse_date
 from endcap.events.changes import Value
 from endcap.manifest import AttributeType
 
+BUILT_IN = ("item_id", "available")
 ALWAYS_TEXT = ("title", "image", "group_id")  # even where they look like dates or numbers
 FLAG_WORDS = {"true": 1.0, "false": 0.0}
 

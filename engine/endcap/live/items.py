@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 
 from endcap.catalogue.catalogue import Catalogue
 from endcap.catalogue.confirmations import Confirmation
-from endcap.catalogue.item_changes import Changed, Item, ItemChange, check_changes
+from endcap.catalogue.item_changes import Changed, Item, ItemChange, check_change
 from endcap.errors import InputError, NotFoundError
 from endcap.events.changes import DECLARED, Change, Value
 from endcap.live.recommender import Recommender
 from endcap.manifest import AttributeType
 from endcap.turns import in_turns
 
-ITEMS_PER_TURN = 25
+ITEMS_PER_TURN = 10
 CHANGES_PER_WRITE = 1000  # the next list on each worker waits until a write has been applied there
 
 
@@ -43,13 +43,13 @@ async def change_items_together(
 ) -> list[Changed | InputError]:
     """Several callers' changes, with one look at the store: a look for each would keep lists waiting for theirs."""
     catalogue = await recommender.catalogue()
-    errors, new_types = _check(calls, catalogue)
+    errors, new_types = await _check(calls, catalogue)
     if new_types:
         # Another worker may be bringing the same attribute with another type. The first to reach the store wins.
         declarations = [Change(name, DECLARED, dtype) for name, dtype in new_types.items()]
         await recommender.store.change(declarations, replace=False, after=recommender.changes.version)
         catalogue = await recommender.catalogue()
-        errors, _ = _check(calls, catalogue)
+        errors, _ = await _check(calls, catalogue)
 
     results: list[Changed | InputError] = []
     values: dict[str, dict[str, Value]] = defaultdict(dict)
@@ -66,21 +66,25 @@ async def change_items_together(
     return results
 
 
-def _check(
+async def _check(
     calls: Sequence[Sequence[ItemChange]], catalogue: Catalogue
 ) -> tuple[list[InputError | None], dict[str, AttributeType]]:
     """Each call's mistake, if it has one, and the attributes that the other calls add."""
     errors: list[InputError | None] = []
     known = catalogue.types()
-    new_types: dict[str, AttributeType] = {}
+    types = known
     for items in calls:
+        with_this_call = dict(types)
         try:
-            new_types |= check_changes(items, known | new_types)
+            async for batch in in_turns(enumerate(items), ITEMS_PER_TURN):
+                for number, item in batch:
+                    check_change(number, item, with_this_call)
         except InputError as error:
             errors.append(error)
         else:
             errors.append(None)
-    return errors, new_types
+            types = with_this_call
+    return errors, {name: dtype for name, dtype in types.items() if name not in known}
 
 
 async def _write(recommender: Recommender, values: Mapping[str, Mapping[str, Value]]) -> None:

@@ -12,7 +12,7 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from endcap.errors import InputError, ReleaseError
 from endcap.manifest import MANIFEST, Manifest
@@ -226,7 +226,7 @@ class LocalRepository(ReleaseRepository):
         shutil.rmtree(self.folder(release_id))
 
 
-def open_repository(location: str | Path) -> Any:
+def open_repository(location: str | Path) -> ReleaseRepository:
     """What `--dir` names."""
     text = str(location)
     if text.startswith("s3://"):

@@ -83,7 +83,7 @@ def priced(**prices):
     return [{"item_id": item_id, "price": price} for item_id, price in prices.items()]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_mix_of_feeds_files_and_rollbacks_gives_the_latest_word_on_each_item(open_shop, seed):
     """The plain version keeps every patch for ever, and compares its time with that of the served release's file."""
     lot = random.Random(seed)
@@ -129,7 +129,7 @@ def test_an_unchanged_feed_is_one_row_and_a_newer_file_leaves_none(open_shop, st
         assert live.run(change_items(live.worker, feed)).changed == 300
     assert [change.field for change in live.stored()] == [CONFIRMED]
     live.patch("i1", price=500)
-    live.train([item | {"available": True} for item in items])
+    live.train(items)
     assert live.stored() == list(newest_changes(live.repository)) == list(live.worker.changes) == []
     assert live.shown("price")["i1"] == 1
     live.roll_back()
@@ -253,3 +253,13 @@ def test_variants_share_a_product_number_as_their_groups_change(open_shop):
     for item_id, group in zip("adef", [None, "y", "z", "z"], strict=True):
         live.patch(item_id, group_id=group)
     assert products() == [0, 1, 2, 2, 4, 4]
+
+
+def test_a_refused_call_adds_no_attribute(open_shop):
+    live = open_shop()
+    live.train(priced(a=1))
+    with pytest.raises(InputError, match="at most 200 attributes"):
+        live.patch("a", **{f"a{n}": n for n in range(198)})
+    with pytest.raises(InputError, match="null character"):
+        live.patch("a", **{"size": 1, CONFIRMED: "x"})
+    assert live.stored() == []

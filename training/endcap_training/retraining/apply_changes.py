@@ -148,6 +148,8 @@ class _ItemTable:
         item = self.numbers[change.subject]
         if change.time > self._items_saved:
             self._patched_ids.add(change.subject)
+        elif self._is_redundant(change, item):
+            return False
         if name not in self.attributes:
             if change.value is None:
                 return True
@@ -170,6 +172,12 @@ class _ItemTable:
         if listed_ids is not None:
             listed_ids |= self._patched_ids
         return replace(self._dataset, attributes=self.attributes, listed_ids=listed_ids)
+
+    def _is_redundant(self, change: Change, item: int) -> bool:
+        """Whether the item is so already, and the change says only what a gap in a file says too."""
+        default = True if change.field == "available" else None
+        column = self.attributes.get(change.field)
+        return change.value is default and (column is None or column[item] in (None, default))
 
     def _is_from_file(self, change: Change) -> bool:
         listed_ids = self._dataset.listed_ids

@@ -46,7 +46,8 @@ class Lease:
                 )
             if any(rival + HOLDER in names for rival in rivals):
                 break
-            time.sleep(random.random())  # the rivals are contenders too, and may have stepped back as well
+            # The rivals are contenders too, and may have stepped back as well. A seed could make all wait alike.
+            time.sleep(random.SystemRandom().random())
         raise ReleaseError(
             f"Another training is running in {self._bucket.url}. "
             f"If it has died, its lock lapses within {LEASE_SECONDS} s."
