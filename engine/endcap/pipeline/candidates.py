@@ -78,7 +78,7 @@ class Retriever:
         eligible = BatchMask(selection or catalogue.select(self.options.filters), *self.excluded)
         lists = self._from_source(self.chain[0], k, eligible)
         for name in self.chain[1:]:
-            if lists.items[:, -1].min() >= 0:
+            if -1 not in lists.items[:, -1].tolist():
                 break
             _fill(lists, self._from_source(name, k, eligible))
         return lists
@@ -86,6 +86,8 @@ class Retriever:
     def _from_source(self, name: str, k: int, eligible: BatchMask) -> Recommendations:
         sources: Ints
         if name == AUTO:
+            if not len(self.histories.events) and self.histories.users.max() < 0:  # the ranker would find nothing
+                return Recommendations.empty(len(self.histories), k)
             ranker = self.release.rankers[self.options.task]
             choice = eligible.selection.size if self.candidates is None else self.candidates.shape[1]
             top, origins = ranker.top_k(self.histories, k, choice, self._scores_of, partial(self._top_k, eligible))
@@ -93,7 +95,7 @@ class Retriever:
         else:
             top = self._top_k(eligible, name, k)
             sources = np.full(top.items.shape, self.source_names.index(name))
-        if top.scores[:, -1].min() > -np.inf:
+        if -np.inf not in top.scores[:, -1].tolist():  # for one query, a reduction would cost five times as much
             return Recommendations(top.items, top.scores, sources)
         is_found = top.scores > -np.inf
         return Recommendations(np.where(is_found, top.items, -1), top.scores, np.where(is_found, sources, -1))

@@ -31,7 +31,7 @@ class Exclusions(NamedTuple):
 def apply_latest_signals(release: Release, histories: Histories) -> tuple[Histories, Overrides | None]:
     """The histories with no weight on the events that later ones override, and those overrides, if there can be any."""
     events = histories.events
-    if events["weight"].all():  # every dislike, low rating and removal has no weight
+    if np.count_nonzero(events["weight"]) == len(events):  # a dislike, a low rating or a removal has no weight
         return histories, None
     signals = signals_of(events["kind"], release.trained.event_types, events["rating"], release.manifest.liked_from)
     overrides = find_overrides(pair_key(histories.rows, events["item"]), events["time"], signals)
@@ -48,10 +48,15 @@ def find_exclusions(
 ) -> Exclusions:
     """What each query has seen, has rejected or names and, for a cart, the substitutes of its items."""
     options = queries[0].options
+    rows = histories.rows
+    items = histories.events["item"]
     hides = _hiding_events(release, options, histories)
     if overrides:
         hides = (hides & ~overrides.cancelled) | overrides.rejected
-    parts: list[tuple[Ints, Ints]] = [(histories.rows[hides], histories.events["item"][hides].astype(np.int64))]
+    if np.count_nonzero(hides) < len(hides):
+        rows = rows[hides]
+        items = items[hides]
+    parts: list[tuple[Ints, Ints]] = [(rows, items)]
     for row, query in enumerate(queries):
         if query.exclude or query.shown:
             named = np.array([release.catalogue.find(item_id) for item_id in (*query.exclude, *query.shown)])

@@ -18,7 +18,7 @@ from endcap.pipeline.steps import Steps, finish
 from endcap.pipeline.tasks import TASKS, UNORDERED_TASK
 from endcap.release.release import Release
 
-SCORE_DECIMALS = 6
+SCORE_SCALE = np.float64(1e6)  # scores are rounded to six decimals
 IDS_PER_STEP = 1000
 
 
@@ -66,7 +66,7 @@ def rank_in_steps(release: Release, queries: Sequence[Query], live_histories: Se
 
     slates = yield from build_slates(retriever, queries, pool_size(options, queries[0].k))
     items, scores, sources = slates.lists
-    lists = Recommendations(items, scores.astype(np.float64).round(SCORE_DECIMALS), sources)
+    lists = Recommendations(items, np.rint(scores * SCORE_SCALE) / SCORE_SCALE, sources)
     reasons = None
     if options.reasons:
         reasons = yield from find_reasons(retriever, queries, slates)

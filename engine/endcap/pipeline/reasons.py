@@ -2,7 +2,7 @@
 
 1. the request pinned or boosted it;
 2. the shopper has had it before;
-3. it falls clearly in the list without one item of the history, or else without the whole history;
+3. it falls clearly in the list without the history, and is put down to one item if it falls without that alone;
 4. it is a bestseller, trending or popular.
 """
 
@@ -108,9 +108,11 @@ def _find_causes(retriever: Retriever, query: Query, own: OwnEvents, items: Ints
     has_fallen = ranks >= clearly_lower(np.maximum(ranks[0], np.arange(1, len(items) + 1)))
     causes = {}
     for column, item in enumerate(items.tolist()):
+        if not has_fallen[-1, column]:  # a stranger would get it too, wherever some other history would put it
+            continue
         if has_fallen[1:-1, column].any():
             causes[item] = candidate_causes[ranks[1:-1, column].argmax()]
-        elif has_fallen[-1, column]:
+        else:
             causes[item] = EVERYTHING
     return causes
 

@@ -39,8 +39,12 @@ class Options(NamedTuple):
 
     def all_filters(self) -> list[str]:
         """Those of the boosts, the pins and `repeatable` too."""
-        filters = [*self.filters, *(filter for filter, _ in (*self.boosts, *self.pins))]
-        return [*filters, self.repeatable] if self.repeatable else filters
+        filters = list(self.filters)
+        for filter, _ in self.boosts + self.pins:
+            filters.append(filter)
+        if self.repeatable:
+            filters.append(self.repeatable)
+        return filters
 
 
 class Query(NamedTuple):

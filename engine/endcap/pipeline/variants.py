@@ -16,27 +16,15 @@ DEEPENING = 4  # times as many items are retrieved in each further round
 MAX_DEEPENED_POOL = 1000
 
 
-def _products(catalogue: Catalogue) -> Ints | None:
-    """TEMPORARY"""
-    column = catalogue.columns.get("group_id")
-    if column is None:
-        return None
-    firsts: dict[str, int] = {}
-    groups = map(column.get, range(catalogue.size))
-    return np.array(
-        [item if group is None else firsts.setdefault(str(group), item) for item, group in enumerate(groups)]
-    )
-
-
 def picks_one_variant(catalogue: Catalogue, options: Options) -> bool:
-    return options.variants == "one" and "group_id" in catalogue.columns
+    return options.variants == "one" and catalogue.products() is not None
 
 
 class TakenProducts:
     """The products of one list and its earlier pages. With `variants=all`, each item is a product of its own."""
 
     def __init__(self, catalogue: Catalogue, query: Query) -> None:
-        self._products = _products(catalogue) if query.options.variants == "one" else None
+        self._products = catalogue.products() if query.options.variants == "one" else None
         self.taken: set[int] = set()
         if query.shown:
             shown = np.array([catalogue.find(item_id) for item_id in query.shown])
@@ -102,7 +90,7 @@ def _other_products(retriever: Retriever, query: Query, pool_items: Ints) -> Rec
     A product may have any number of variants, so no depth of retrieval would be sure to get past them.
     """
     catalogue = retriever.release.catalogue
-    products = _products(catalogue)
+    products = catalogue.products()
     if products is None:
         return Recommendations.empty(1, query.k)
     taken = TakenProducts(catalogue, query)

@@ -56,6 +56,8 @@ class BatchMask(NamedTuple):
         selection, rows, items = self
         if selection.count < selection.released:
             scores = scores + selection.penalty
+        if not len(rows):
+            return top_k(scores, k)
         scores = np.ascontiguousarray(scores)
         if len(selection.mask) > selection.released:
             is_released = items < selection.released
@@ -72,6 +74,8 @@ class BatchMask(NamedTuple):
 
     def top_k_subset(self, items: Ints, scores: Floats, k: int) -> TopK:
         """From scores [queries, n] of n selected items, in ascending order. It overwrites the scores."""
+        if not len(self.rows):
+            return top_k_among(items, scores, k)
         if len(self.selection.mask) < 30 * len(self.items):  # then a table costs less than a search for each
             table = np.full(len(self.selection.mask), -1)
             table[items] = np.arange(len(items))

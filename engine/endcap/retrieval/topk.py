@@ -27,9 +27,9 @@ def top_k(scores: Floats, k: int) -> TopK:
     count, width = scores.shape
     cells = (scores >= _kth_lower_bound(scores, k)).ravel().nonzero()[0]
     if count == 1:  # with a third of the calls
-        cells = cells[(-scores[0, cells]).argsort(kind="stable")[:k]]
+        cells = cells[(-scores.take(cells)).argsort(kind="stable")[:k]]
         if len(cells) == k:
-            return TopK(cells[None], scores[:, cells])
+            return TopK(cells[None], scores.take(cells)[None])
     if not len(cells):
         return TopK.empty(count, k)
     rows, columns = np.divmod(cells, width)

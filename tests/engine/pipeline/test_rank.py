@@ -1,6 +1,8 @@
 """The engine against a ranker that is too plain to be wrong."""
 
+import asyncio
 import operator
+import time
 
 import pytest
 from hypothesis import given, settings
@@ -9,8 +11,11 @@ from hypothesis import strategies as st
 import shop
 from endcap.errors import InputError
 from endcap.events.changes import Change
-from endcap.pipeline.rank import rank
-from endcap.pipeline.request import LiveHistory, Options, Query
+from endcap.histories import LiveHistory
+from endcap.pipeline import variants
+from endcap.pipeline.answer import answer, answer_in_steps
+from endcap.pipeline.rank import rank_batch, rank_in_steps
+from endcap.pipeline.request import Options, Query
 from endcap.release.release import Release
 from endcap.release.repository import LocalRepository
 
@@ -55,7 +60,7 @@ changes = st.one_of(
     st.tuples(item_ids, st.just("brand"), st.sampled_from([*BRANDS, None])),
     st.tuples(item_ids, st.just("tags"), st.sampled_from([["sale"], []])),
 )
-questions = st.tuples(
+requests = st.tuples(
     st.sampled_from(["coffee1", "music30", "stranger"]), st.sampled_from([1, 10, 500]), st.lists(item_ids, max_size=4)
 )
 
@@ -66,8 +71,8 @@ def opened(data_dir):
 
 def ask(release, *queries):
     return [
-        [entry["item_id"] for entry in answer.items]
-        for answer in rank(release, queries, [LiveHistory()] * len(queries))
+        [entry["item_id"] for entry in result.items]
+        for result in answer(release, queries, [LiveHistory()] * len(queries))
     ]
 
 
@@ -76,7 +81,7 @@ def ask(release, *queries):
     st.sampled_from(["lightgcn", "popular"]),
     filters,
     st.lists(
-        st.tuples(st.lists(changes, max_size=12), st.lists(questions, min_size=1, max_size=3)), min_size=1, max_size=3
+        st.tuples(st.lists(changes, max_size=12), st.lists(requests, min_size=1, max_size=3)), min_size=1, max_size=3
     ),
 )
 def test_lists_are_the_eligible_items_in_the_models_order(shop_release, model, filter, rounds):
@@ -85,13 +90,13 @@ def test_lists_are_the_eligible_items_in_the_models_order(shop_release, model, f
     scores = {
         user: {
             entry["item_id"]: entry["score"]
-            for entry in rank(release, [Query(everything, 500, user)], [LiveHistory()])[0].items
+            for entry in answer(release, [Query(everything, 500, user)], [LiveHistory()])[0].items
         }
         for _, asked in rounds
         for user, _, _ in asked
     }
     for changed, asked in rounds:
-        release.catalogue.apply(Change(*change, stamp=2**62) for change in changed)
+        release.catalogue.apply(Change(*change, time=time.time()) for change in changed)
         for item_id, field, value in changed:
             state.setdefault(item_id, {})[field] = value
         lists = ask(
@@ -110,14 +115,14 @@ def test_lists_are_the_eligible_items_in_the_models_order(shop_release, model, f
 
 def test_a_bad_query_leaves_its_batch_alone(shop_release):
     bad = [Query(Options(filters=("colour = 'red'",))), Query(Options(model="nope")), Query(Options(fields=("nope",)))]
-    *errors, good = rank(opened(shop_release), [*bad, Query(user_id="coffee1")], [LiveHistory()] * 4)
+    *errors, good = answer(opened(shop_release), [*bad, Query(user_id="coffee1")], [LiveHistory()] * 4)
     assert [type(error) for error in errors] == [InputError] * 3
     assert len(good.items) == 10
 
 
 def test_candidates_come_in_the_order_of_the_whole_list_whatever_their_batch(shop_release):
     release, users = opened(shop_release), ["coffee1", "music30", "stranger"]
-    release.catalogue.apply([Change("new-1", "aisle", "coffee", 2**62)])
+    release.catalogue.apply([Change("new-1", "aisle", "coffee", time=time.time())])
     item_ids = [*ITEMS, "new-1"]
     for model in ("auto", *release.sources):
         whole = Options(model=model, seen="allow")
@@ -133,3 +138,73 @@ def test_candidates_come_in_the_order_of_the_whole_list_whatever_their_batch(sho
                 (longest,) = ask(release, Query(whole, 500, query.user_id))
                 wanted = [item_id for item_id in longest if item_id in query.candidates]
                 assert listed[: len(wanted)] == wanted
+
+
+def test_arrays_hold_the_lists_that_are_rendered(shop_release):
+    release = opened(shop_release)
+    options = Options(filters=("aisle = 'coffee' AND price < 30",))
+    queries = [Query(options, 25, user) for user in ("coffee1", "music30", "stranger")]
+    ranking = rank_batch(release, queries, [LiveHistory()] * 3)
+    for row, result in enumerate(answer(release, queries, [LiveHistory()] * 3)):
+        items, scores, sources = (part[row].tolist() for part in ranking.lists)
+        length = len(result.items)
+        assert items == [release.catalogue.find(entry["item_id"]) for entry in result.items] + [-1] * (25 - length)
+        assert scores[:length] == [entry["score"] for entry in result.items] == sorted(scores[:length], reverse=True)
+        assert [ranking.source_names[source] for source in sources[:length]] == [e["source"] for e in result.items]
+    assert -1 in ranking.lists.items[0]
+
+
+@pytest.mark.parametrize("model", ["auto", "lightgcn"])
+def test_a_list_is_full_however_many_variants_lead_it(shop_release, monkeypatch, model):
+    monkeypatch.setattr(variants, "MAX_DEEPENED_POOL", 30)
+    release = opened(shop_release)
+    release.catalogue.apply(
+        Change(item_id, "group_id", item["aisle"], time=time.time()) for item_id, item in ITEMS.items()
+    )
+    queries = [Query(Options(model=model), 6, user, exclude=["garden-1"]) for user in ("coffee1", "music30")]
+    for query, listed in zip(queries, ask(release, *queries), strict=True):
+        assert sorted(ITEMS[item_id]["aisle"] for item_id in listed) == sorted([*shop.AISLES, "front"])
+        assert set(listed).isdisjoint(SEEN[query.user_id] | {"garden-1"})
+        assert listed[0].startswith(query.user_id[:5])
+        assert ask(release, query) == [listed]
+
+
+def test_items_may_be_added_between_the_steps_of_a_request(shop_release):
+    release = opened(shop_release)
+    release.catalogue.apply([Change("coffee-1", "group_id", "one", time=time.time())])
+    options = Options(
+        seen="allow", boosts=(("price < 9", 2),), pins=(("aisle = 'music'", 2),), diversity=0.3, reasons=True
+    )
+
+    def interrupted(options):
+        steps = rank_in_steps(release, [Query(options, 10, "coffee1")], [LiveHistory()])
+        while True:
+            try:
+                next(steps)
+            except StopIteration as end:
+                return end.value
+            item_id = f"new-{release.catalogue.size}"
+            release.catalogue.apply([Change(item_id, "aisle", "coffee", time=time.time())])
+
+    for model in ("auto", *release.sources):
+        ranking = interrupted(options._replace(model=model))
+        assert len(set(ranking.lists.items[0].tolist()) - {-1}) == len(ranking.reasons[0]) == 10
+        assert ranking.reasons[0][1].kind == "pinned"
+
+
+def test_the_event_loop_runs_during_a_heavy_request(shop_release, monkeypatch):
+    monkeypatch.setattr("endcap.pipeline.steps.SLICE_SECONDS", 0)
+    release = opened(shop_release)
+    heavy = Query(Options(boosts=tuple((f"price < {number}", 1.1) for number in range(10))), 10, "coffee1")
+    finished = []
+
+    async def call(query):
+        (result,) = await answer_in_steps(release, [query], [LiveHistory()])
+        assert [result] == answer(release, [query], [LiveHistory()])
+        finished.append(query)
+
+    async def both():
+        await asyncio.gather(call(heavy), call(Query()))
+
+    asyncio.run(both())
+    assert finished == [Query(), heavy]

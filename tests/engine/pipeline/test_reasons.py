@@ -84,7 +84,7 @@ def release(tmp_path_factory):
     items = [{"item_id": item, "title": item.replace("-", " no. "), "aisle": item.split("-")[0]} for item in ITEMS]
     folder = shop.trained(tmp_path_factory.mktemp("shop"), LOG, items, ["auto", "neighbours", "spectral"], seen="allow")
     release = opened(folder)
-    release.catalogue.apply([Change("new", "aisle", "dog", 2**62)])
+    release.catalogue.apply([Change("new", "aisle", "dog", time=time.time())])
     return release
 
 
@@ -203,11 +203,12 @@ def test_no_reason_is_false(release):
                 assert holds_of_the_shop(text, item), case
             # A trained user's events can't be taken back, but these sources see a guest with the same ones alike.
             if kind in ("item", "taste") and (user_id is None or parameters.model in ("neighbours", "content")):
-                without = [event for event in events if kind == "item" and event["item_id"] != cause]
                 hidden = [event["item_id"] for event in events] if getattr(parameters, "seen", None) == "hide" else []
                 asked_again = parameters.model_copy(update={"reasons": False, "exclude": hidden})
-                again = entries_of(release, asked_again, live=without)
-                assert item not in [each["item_id"] for each in again[: rank + 1]], case
+                without_cause = [event for event in events if cause and event["item_id"] != cause]
+                for history in (without_cause, []):
+                    again = entries_of(release, asked_again, live=history)
+                    assert item not in [each["item_id"] for each in again[: rank + 1]], case
         if parameters.pin and any(entry["item_id"].startswith(pinned) and "reason" in entry for entry in entries):
             assert [entry.get("reason", {}).get("kind") for entry in entries].count("pinned") == 1
     expected = ["Because you", "Based on", "You buy this about every", "One of your usual items", "A bestseller"]

@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 
 import orjson
 
-from endcap.catalogue.columns import as_texts
+from endcap.catalogue.values import as_texts
 from endcap.errors import InputError
 from endcap.events.changes import Value
 from endcap.vocabulary import CACHED
