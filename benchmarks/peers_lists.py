@@ -11,7 +11,8 @@ import duckdb
 import numpy as np
 import uvloop
 
-from endcap.pipeline.request import LiveHistory, Query
+from endcap.histories import LiveHistory
+from endcap.pipeline.request import Query
 from load import Requests, load
 from peers_environments import side
 from worker import WORKER_CORE, Shop, Worker, listening

@@ -72,11 +72,6 @@ class Histories:
         """Where the events of `positive` are in `events`."""
         return self._known_to_models((self.events["weight"] > 0).nonzero()[0])
 
-    @property
-    def positive_places(self) -> Ints:
-        """TEMPORARY"""
-        return self.positive_indices
-
     @cached_property
     def positive(self) -> Positives:
         return self._positives_at(self.positive_indices)

@@ -11,10 +11,10 @@ from typing import Annotated, ClassVar, NamedTuple
 from pydantic import BaseModel, Field, StringConstraints
 
 from endcap.errors import InputError, StoreError
-from endcap.events.event import Event
+from endcap.events.event import Event, Id
 from endcap.events.signals import rating_threshold
 from endcap.events.weights import PURCHASE, event_weight
-from endcap.pipeline.parameters import Id, Scenario
+from endcap.pipeline.parameters import Scenario
 from endcap.stores.base import Store
 
 Z = 1.959964  # for 95% intervals

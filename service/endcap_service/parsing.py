@@ -9,7 +9,8 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from endcap.errors import InputError, invalid
-from endcap.pipeline.parameters import MAX_BATCH, MAX_RANKED
+from endcap.events.event import MAX_BATCH
+from endcap.pipeline.parameters import MAX_RANKED
 from endcap_service.problems import HTTPError
 
 MAX_BODY_BYTES = 8_000_000

@@ -30,9 +30,8 @@ from endcap.api.keywords import (
 from endcap.api.results import ItemList, ItemSets, Recommendations, known_fields
 from endcap.catalogue.item_changes import Changed, Item, ItemChange
 from endcap.errors import InputError, invalid
-from endcap.events.event import NewEvent, Recorded
+from endcap.events.event import MAX_ID, NewEvent, Recorded
 from endcap.pipeline.parameters import (
-    MAX_ID,
     BoughtTogether,
     Explain,
     FilterParams,

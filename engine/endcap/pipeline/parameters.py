@@ -7,12 +7,11 @@ from pydantic import BaseModel, Field, StringConstraints, TypeAdapter, Validatio
 
 from endcap.catalogue.filters import MAX_LENGTH, parse_filter
 from endcap.errors import InputError, invalid
-from endcap.events.event import MAX_BATCH as MAX_BATCH
-from endcap.events.event import MAX_ID as MAX_ID
-from endcap.events.event import Id as Id
+from endcap.events.event import MAX_BATCH, Id
 from endcap.events.weights import event_type_of
+from endcap.item_sets.grouping import Layout
 from endcap.manifest import Seen
-from endcap.pipeline.request import DEFAULT_K, Layout, Options, Query
+from endcap.pipeline.request import DEFAULT_K, Options, Query
 from endcap.pipeline.tasks import TaskName
 
 MAX_K = 500

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from endcap.catalogue.catalogue import Catalogue
-from endcap.errors import EndcapError, InputError, NotFoundError
+from endcap.errors import InputError, NotFoundError
 from endcap.histories import LiveHistory
 from endcap.item_sets.explainer import ItemGroup
 from endcap.pipeline.candidates import Retriever, given_candidates
@@ -13,22 +13,13 @@ from endcap.pipeline.exclusions import apply_latest_signals, find_exclusions
 from endcap.pipeline.reasons import find_reasons
 from endcap.pipeline.request import Query
 from endcap.pipeline.rerank import build_slates, pool_size
-from endcap.pipeline.results import Ranking, Recommendations, Result
+from endcap.pipeline.results import Ranking, Recommendations
 from endcap.pipeline.steps import Steps, finish
 from endcap.pipeline.tasks import TASKS, UNORDERED_TASK
 from endcap.release.release import Release
 
 SCORE_SCALE = np.float64(1e6)  # scores are rounded to six decimals
 IDS_PER_STEP = 1000
-
-
-def rank(
-    release: Release, queries: Sequence[Query], live_histories: Sequence[LiveHistory], degraded: bool = False
-) -> list[Result | EndcapError]:
-    """TEMPORARY"""
-    from endcap.pipeline.answer import answer
-
-    return answer(release, queries, live_histories, degraded)
 
 
 def rank_batch(release: Release, queries: Sequence[Query], live_histories: Sequence[LiveHistory]) -> Ranking:

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from endcap.histories import LiveHistory as LiveHistory  # TEMPORARY
-from endcap.item_sets.grouping import Layout as Layout
+from endcap.item_sets.grouping import Layout
 from endcap.manifest import Seen
-from endcap.pipeline.results import Result as Result  # TEMPORARY
-from endcap.pipeline.tasks import TaskName as TaskName
+from endcap.pipeline.tasks import TaskName
 
 DEFAULT_K = 10
 
@@ -31,11 +29,6 @@ class Options(NamedTuple):
     fields: tuple[str, ...] = ()
     reasons: bool = False
     layout: Layout | None = None  # answer with groups of the items
-
-    @property
-    def shares(self) -> tuple[tuple[str, float], ...]:
-        """TEMPORARY"""
-        return self.component_weights
 
     def all_filters(self) -> list[str]:
         """Those of the boosts, the pins and `repeatable` too."""

@@ -28,16 +28,12 @@ USUAL_K = 50
 # An index pays only where it picks a small part of the catalogue from a large part: the line is at one item in so many.
 INDEX_RATIO = 16
 CALIBRATION_QUERIES = 1024
-TRIALS = CALIBRATION_QUERIES  # TEMPORARY
 
 
 class ItemIndex:
-    def __init__(self, vectors: Floats | Path, approximate: "ApproximateIndex | None" = None) -> None:
-        if isinstance(vectors, Path):  # TEMPORARY
-            loaded = self.load(vectors)
-            vectors, approximate = loaded.vectors, loaded.approximate
-        self.vectors: Floats = vectors
-        self.approximate: ApproximateIndex | None = approximate
+    def __init__(self, vectors: Floats, approximate: "ApproximateIndex | None" = None) -> None:
+        self.vectors = vectors
+        self.approximate = approximate
 
     @classmethod
     def build(
@@ -75,11 +71,6 @@ class ItemIndex:
         np.save(folder / VECTORS_FILE, self.vectors)
         if self.approximate:
             self.approximate.save(folder / INDEX_FILE)
-
-    @staticmethod
-    def write(folder: Path, vectors: Floats, trials: Floats | None = None, leading: Ints | None = None) -> None:
-        """TEMPORARY"""
-        ItemIndex.build(vectors, trials, leading).save(folder)
 
     def scores(self, queries: Floats, items: Ints) -> Floats:
         """[queries, n] for `items`, which are [n] or [queries, n]."""

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter
 
-from endcap.pipeline.parameters import BoughtTogether, Explain, Id, Similar
+from endcap.events.event import Id
+from endcap.pipeline.parameters import BoughtTogether, Explain, Similar
 from endcap.pipeline.replies import ItemList, ItemSets
 from endcap_service.access import Role
 from endcap_service.fast_routes import ListRoute

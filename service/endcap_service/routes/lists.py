@@ -7,8 +7,8 @@ import fastapi
 from fastapi import APIRouter
 
 from endcap.errors import InputError, StoreError
-from endcap.events.event import session_actor, user_actor
-from endcap.pipeline.parameters import Id, NextItem, Rank, Recommend, Trending, find_scenario
+from endcap.events.event import Id, session_actor, user_actor
+from endcap.pipeline.parameters import NextItem, Rank, Recommend, Trending, find_scenario
 from endcap.pipeline.replies import ItemList
 from endcap.pipeline.request import Query
 from endcap_service.access import Role
