@@ -27,7 +27,7 @@ def free_ports(count):
 
 
 def tls_files(folder):
-    """The certificate and the key of a loopback server that vouches for itself."""
+    """The certificate and the key of a loopback server that is its own authority."""
     require("openssl")
     files = folder / "certificate.pem", folder / "key.pem"
     key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-keyout", files[1]]
@@ -37,7 +37,7 @@ def tls_files(folder):
 
 
 @dataclass
-class Redises:
+class RedisServers:
     """Servers with one password, and maybe with TLS."""
 
     stack: ExitStack
@@ -55,7 +55,8 @@ class Redises:
         return plain | files | modes | {"port": 0, "tls-port": port}
 
     def start(self, folder, port, **settings):
-        (folder := folder / str(port)).mkdir()
+        folder = folder / str(port)
+        folder.mkdir()
         settings |= self.settings(port) | {"dir": folder, "masterauth": PASSWORD, "repl-diskless-sync-delay": 0}
         options = [word for name, value in settings.items() for word in (f"--{name.replace('_', '-')}", value)]
         self.processes[port] = self.stack.enter_context(redis_server(port, *options))
@@ -71,11 +72,11 @@ class Redises:
         written = self.do(primary, "INFO", "replication")["master_repl_offset"]
         eventually(lambda: self.do(replica, "INFO", "replication")["slave_repl_offset"] >= max(written, 1))
 
-    def set_url(self, kind, ports, path="", **query):
+    def set_url(self, topology, ports, path="", **query):
         """The first address in it is dead."""
         query |= {"ssl_ca_certs": self.tls[0]} if self.tls else {}
         hosts = ",".join(f"{HOST}:{port}" for port in (free_port(), *ports))
-        self.url = f"redis{'s' * bool(self.tls)}+{kind}://:{quote(PASSWORD, '')}@{hosts}{path}?{urlencode(query)}"
+        self.url = f"redis{'s' * bool(self.tls)}+{topology}://:{quote(PASSWORD, '')}@{hosts}{path}?{urlencode(query)}"
 
 
 @contextmanager
@@ -83,7 +84,8 @@ def redis_cluster(folder, replicas=0, tls=None, node_timeout=15_000):
     """Three primaries. `servers.replicas` gives the replica of each of the first ones."""
     require("redis-server")
     with ExitStack() as stack:
-        servers, ports = Redises(stack, tls), free_ports(2 * (3 + replicas))
+        servers = RedisServers(stack, tls)
+        ports = free_ports(2 * (3 + replicas))
         buses = dict(zip(ports[::2], ports[1::2], strict=True))
         for epoch, (port, bus) in enumerate(buses.items(), 1):
             cluster = {"cluster_enabled": "yes", "cluster_port": bus, "cluster_node_timeout": node_timeout}
@@ -110,7 +112,7 @@ def redis_sentinel(folder, tls=None, down_after=30_000):
     """A primary, `servers.replica`, and `servers.sentinel`, which decides alone."""
     require("redis-server")
     with ExitStack() as stack:
-        servers = Redises(stack, tls)
+        servers = RedisServers(stack, tls)
         primary, servers.replica, servers.sentinel = free_ports(3)
         servers.primaries = [primary]
         servers.start(folder, primary, repl_ping_replica_period=1)
@@ -120,7 +122,8 @@ def redis_sentinel(folder, tls=None, down_after=30_000):
         settings = {"bind": HOST, "port": servers.sentinel, "dir": folder} | servers.settings(servers.sentinel)
         watch = {"monitor": f"{HOST} {primary} 1", "auth-pass": PASSWORD, "down-after-milliseconds": down_after}
         settings |= {f"sentinel {name} shop": value for name, value in watch.items()}
-        (config := folder / "sentinel.conf").write_text("".join(f"{name} {v}\n" for name, v in settings.items()))
+        config = folder / "sentinel.conf"
+        config.write_text("".join(f"{name} {v}\n" for name, v in settings.items()))
         command = ["redis-server", config, "--sentinel"]
         servers.processes[servers.sentinel] = stack.enter_context(
             running(command, servers.sentinel, stdout=subprocess.DEVNULL)
@@ -157,8 +160,9 @@ def s3_server(folder, port, bucket):
     """SeaweedFS, with one bucket."""
     require("weed")
     identity = {"name": "tests", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
-    (config := folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+    config = folder / "s3.json"
+    config.write_text(json.dumps({"identities": [identity]}))
+    names = [f"{part}.port{suffix}" for part in ("master", "volume", "filer", "s3") for suffix in ("", ".grpc")]
     options = dict(zip(names, [each for each in free_ports(9) if each != port], strict=False)) | {
         "ip": HOST,
         "ip.bind": HOST,

@@ -39,7 +39,8 @@ def test_an_erased_user_stays_erased_through_a_rollback_and_a_retraining(client,
     endcap("releases", "rollback", "--dir", data_dir)
     client.await_release(first)
     assert is_erased(client)
-    client.await_release(newest := shop.retrained(data_dir, store_url, files, models=["lightgcn"]))
+    newest = shop.retrained(data_dir, store_url, files, models=["lightgcn"])
+    client.await_release(newest)
     assert is_erased(client)
     assert len(client.ok("GET", "/users/coffee4")["events"]) == 19
     assert client.ok("GET", "/recommend/u", model="popular", filter="item_id = 'only-theirs'")["items"][0]["score"] == 0

@@ -17,10 +17,10 @@ async def within(seconds: float, work: Awaitable[Result]) -> Result:
     loop = asyncio.get_running_loop()
     timer: asyncio.TimerHandle
 
-    def tick(left: int) -> None:
+    def tick(ticks_left: int) -> None:
         nonlocal timer
-        if left:
-            timer = loop.call_later(seconds / TICKS, tick, left - 1)
+        if ticks_left:
+            timer = loop.call_later(seconds / TICKS, tick, ticks_left - 1)
         else:
             limit.reschedule(0)
 

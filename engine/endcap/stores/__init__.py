@@ -4,6 +4,7 @@ import asyncio
 from pathlib import Path
 
 from endcap.errors import InputError, StoreError
+from endcap.events.event import user_actor
 from endcap.private_loop import PrivateLoop
 from endcap.stores.base import SESSION_SECONDS, Store, UnusableStoreError
 from endcap.stores.redis import RedisStore
@@ -33,7 +34,7 @@ def check_store(url: str | None, folder: Path | None) -> None:
 async def _try_out(store: Store) -> None:
     try:
         # These actors are in different partitions, which a cluster won't let one command read.
-        await asyncio.wait_for(store.read(["u1", "u2"]), CHECK_TIMEOUT)
+        await asyncio.wait_for(store.read([user_actor("1"), user_actor("2")]), CHECK_TIMEOUT)
     except UnusableStoreError:
         raise
     except (StoreError, TimeoutError):

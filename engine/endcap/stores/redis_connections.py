@@ -97,10 +97,10 @@ class SentinelServers(SingleServer):
     async def send(self, commands: Sequence[Command]) -> list[Any]:
         if time.monotonic() > self._next_poll and (self._polling is None or self._polling.done()):
             self._next_poll = time.monotonic() + SENTINEL_POLL_SECONDS
-            self._polling = asyncio.create_task(self._follow())
+            self._polling = asyncio.create_task(self._poll_sentinels())
         return await super().send(commands)
 
-    async def _follow(self) -> None:
+    async def _poll_sentinels(self) -> None:
         with suppress(RedisError, OSError):  # the primary that is known serves on without the sentinels
             await self._primary.get_master_address()
 
@@ -112,14 +112,14 @@ class SentinelServers(SingleServer):
         await self._sentinel.aclose()
 
 
-class Cluster:
+class ClusterServers:
     """After a failure it is away until every primary answers, so that lists don't each wait for a frozen one."""
 
     sharded = True
 
     def __init__(self, nodes: list[Address], options: dict[str, Any]) -> None:
         options = {"socket_timeout": NODE_TIMEOUT, "socket_connect_timeout": NODE_TIMEOUT} | options
-        # The names in the URL are kept: in Kubernetes they outlast every address that the cluster tells of.
+        # The names in the URL are kept: in Kubernetes they outlast every address that the cluster announces.
         self._cluster = RedisCluster(
             startup_nodes=[ClusterNode(*node) for node in nodes], dynamic_startup_nodes=False, **options
         )
@@ -186,7 +186,7 @@ def _servers_at(url: str) -> Servers:
         raise ValueError("a socket reaches one server")
     match topology, unquote(parts.path).strip("/").split("/"):
         case "cluster", [""] | ["0"]:
-            return Cluster(_addresses(hosts, 6379), options)
+            return ClusterServers(_addresses(hosts, 6379), options)
         case "sentinel", [name, *database] if name and len(database) < 2:
             return SentinelServers(_addresses(hosts, 26379), name, options | {"db": int(*database)})
     raise ValueError("no such form")

@@ -58,7 +58,8 @@ def worker_on(url):
 def test_sentinel_fails_over_when_the_primary_dies(tmp_path):
     with redis_sentinel(tmp_path, down_after=500) as servers, worker_on(servers.url) as worker:
         assert eventually(lambda: worker.write("a"))
-        servers.await_copy(primary := servers.primaries[0], servers.replica)
+        primary = servers.primaries[0]
+        servers.await_copy(primary, servers.replica)
         servers.processes[primary].kill()
         eventually(lambda: worker.write("b"))
         assert worker.histories() == {"ab"}
@@ -78,7 +79,8 @@ def test_a_primary_that_sentinel_has_replaced_is_left_while_it_still_takes_write
 
     with redis_sentinel(tmp_path) as servers, worker_on(servers.url) as worker:
         assert all(worker.write("a"))
-        servers.await_copy(old := servers.primaries[0], servers.replica)
+        old = servers.primaries[0]
+        servers.await_copy(old, servers.replica)
         servers.do(old, "ACL", "SETUSER", "default", "-slaveof", "-replicaof")  # so Sentinel can't demote it
         eventually(fails_over)
         asking = servers.sentinel, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", "shop"
@@ -91,7 +93,8 @@ def test_a_primary_that_sentinel_has_replaced_is_left_while_it_still_takes_write
 
 def test_a_failover_between_a_scan_and_a_trim_deletes_nothing_that_was_not_scanned(tmp_path):
     with redis_sentinel(tmp_path) as servers, worker_on(servers.url) as worker:
-        old, new = servers.primaries[0], servers.replica
+        old = servers.primaries[0]
+        new = servers.replica
         assert all(worker.write("a"))
         servers.await_copy(old, new)
         servers.do(new, "REPLICAOF", "NO", "ONE")
@@ -172,7 +175,8 @@ def test_the_manuals_acl_is_enough_and_a_narrower_one_is_named(topology, tmp_pat
         for port in servers.primaries:
             servers.do(port, "ACL", "SETUSER", "endcap", "on", f">{PASSWORD}", *ACL_RULES.split())
         with worker_on(url) as worker:
-            store, run = worker.store, worker.run
+            store = worker.store
+            run = worker.run
             store.folder_id = "folder"
             assert all(worker.write("a"))
             run(store.change([Change("a", "price", 1)]))

@@ -283,7 +283,8 @@ async def test_the_tail_gives_each_event_once(store):
 async def test_trimming_takes_what_was_scanned_and_leaves_the_histories(store):
     await store.record([event("a", 1, f"user{n}") for n in range(9000)])
     ends = await store.log_ends()
-    offsets, scanned = {}, []
+    offsets = {}
+    scanned = []
     while page := await store.scan(offsets):
         scanned += page
     assert len(scanned) == len({found.key for found in scanned}) == 9000
@@ -366,7 +367,8 @@ def test_a_retry_of_an_event_that_format_1_stored_counts_once(store_url, tmp_pat
 
 def test_an_erased_id_leaves_the_embedded_stores_files_at_once(tmp_path):
     async def main():
-        store, other_worker = open_store("", tmp_path), open_store("", tmp_path)
+        store = open_store("", tmp_path)
+        other_worker = open_store("", tmp_path)
         for number in range(20):
             await other_worker.record([event("a", number, user, user + "-visit") for user in ("forget-me", "stays")])
         # As trainings leave it: only the session still has the events.

@@ -1,4 +1,4 @@
-"""The archive's files: checksums, compaction and erasure."""
+"""The archive's files: checksums, compaction, erasure and format 1."""
 
 import time
 
@@ -6,8 +6,10 @@ import duckdb
 import pytest
 
 from endcap.errors import StoreError
+from endcap.events.event import event_key
 from endcap.release.repository import LocalRepository
 from endcap_training.retraining.archive import MAX_FILES, Archive
+from harness import write_csv
 
 YEAR = 365 * 86400
 
@@ -70,3 +72,20 @@ def test_events_are_right_again_once_the_clock_is(tiny, start_worker, retrain):
     worker.run(worker.recommender.erase("gone"))
     retrain(tiny)
     assert archived(tiny) == [("ann",), ("ann",)]
+
+
+def test_format_1s_files_become_one_and_their_events_count_once_against_an_export(tiny, start_worker, retrain):
+    (tiny / "archive").mkdir(exist_ok=True)
+    with duckdb.connect() as db:
+        for n in range(120):
+            columns = f"""'{event_key(f"e{n}")}' AS key, 'i1' AS item_id, 'purchase' AS event_type, 'a{n}' AS user_id,
+                NULL::TEXT AS session_id, 'e{n}' AS event_id, NULL::TEXT AS request_id, 'o{n}' AS order_id,
+                1.7e9 AS timestamp, 1.7e9 AS known_by, NULL::DOUBLE AS rating, NULL::DOUBLE AS quantity"""
+            db.sql(f"SELECT {columns}").write_parquet(f"{tiny}/archive/{1_700_000_000 * 10**9 + n:020}.parquet")
+    worker = start_worker(tiny)
+    worker.run(worker.recommender.erase("a7"))
+    line = {"item_id": "i1", "event_type": "purchase", "timestamp": 1_700_000_009}
+    rows = [line | {"user_id": "a0", "event_id": "e0"}, line | {"user_id": "a1", "order_id": "o1"}]
+    assert retrain(tiny, "", write_csv(tiny / "export.csv", rows)).summary["events"] == 119
+    assert (len(files(tiny)), len(archived(tiny))) == (1, 119)
+    assert ("a7",) not in archived(tiny)

@@ -53,13 +53,15 @@ def test_a_retraining_learns_a_new_trend_from_live_events(client, data_dir, stor
 def test_each_event_counts_once_wherever_it_has_been(client, data_dir, store_url):
     filed = shop.events()[0]
     client.record(filed, {"session_id": "s", "item_id": "music-1"}, {"session_id": "guest", "item_id": "music-1"})
-    client.record(login := {"session_id": "s", "user_id": "new", "item_id": "music-2", "event_id": "e"})
+    login = {"session_id": "s", "user_id": "new", "item_id": "music-2", "event_id": "e"}
+    client.record(login)
     export = write_csv(
         data_dir / "export.csv",
         [*shop.events(), {"user_id": "new", "item_id": "music-2", "event_id": "e", "timestamp": int(time.time())}],
     )
     for files in ([data_dir / "events.csv"], [], [export], []):
-        client.await_release(release := shop.retrained(data_dir, store_url, files))
+        release = shop.retrained(data_dir, store_url, files)
+        client.await_release(release)
         assert manifest(data_dir, release).summary["events"] == EVENTS + 3
         assert sorted(event["item_id"] for event in client.ok("GET", "/users/new")["events"]) == ["music-1", "music-2"]
         assert len(client.ok("GET", f"/users/{filed['user_id']}")["events"]) == 19
@@ -72,7 +74,8 @@ def test_serving_and_training_both_count_events_that_differ_in_their_id_alone(cl
     for count, event_id in enumerate("ab", 1):
         client.record(event | {"event_id": event_id})
         assert len(client.ok("GET", "/users/twice")["events"]) == count
-        client.await_release(release := shop.retrained(data_dir, store_url))
+        release = shop.retrained(data_dir, store_url)
+        client.await_release(release)
         assert manifest(data_dir, release).summary["events"] == EVENTS + count
 
 
@@ -120,10 +123,9 @@ def test_a_release_holds_all_of_its_data(tmp_path):
     shop.trained(
         tmp_path, rows, [{"item_id": "a", "tags": "x|y", "price": 2}, {"item_id": "c", "title": "C"}], ["popular"]
     )
-    read, released = (
-        read_dataset([tmp_path / "events.csv"], tmp_path / "items.csv"),
-        released_dataset(LocalRepository(tmp_path)),
-    )
+    read = read_dataset([tmp_path / "events.csv"], tmp_path / "items.csv")
+    released = released_dataset(LocalRepository(tmp_path))
+    np.testing.assert_equal(released.order_keys, read.order_keys)
     np.testing.assert_equal(vars(released.events), vars(read.events))
     assert released.attributes == read.attributes | {"available": [True] * 3}
     assert (released.user_ids, released.session_ids, released.item_ids, released.actors) == (
@@ -165,7 +167,8 @@ def test_a_release_that_is_no_better_than_bestsellers_is_held_back(data_dir, mon
 
 
 def test_a_release_that_is_clearly_worse_on_the_newest_events_is_held_back(client, data_dir, store_url, monkeypatch):
-    build, steps = train.build_release, iter(range(shop.WALK, shop.SHELF))
+    build = train.build_release
+    steps = iter(range(shop.WALK, shop.SHELF))
 
     def built_while_people_shop(*arguments):
         step = next(steps)
@@ -211,7 +214,7 @@ def test_a_release_clearly_worse_than_buy_again_is_held_back_if_the_current_one_
     assert not reason or "0.2000, clearly below buy-again's 0.3000" in reason
 
 
-def rounds(client, data_dir, *files):
+def retrain_until_evicted(client, data_dir, *files):
     """Retrain until only the release holds the events."""
     for _ in range(2):
         release = shop.retrained(data_dir, None, files)
@@ -227,15 +230,16 @@ def test_events_stay_their_users_through_a_late_login_and_a_shared_event_id(data
     with serving(data_dir) as client:
         client.record({"session_id": "s", "item_id": "music-1"})
         client.record(*({"user_id": user, "item_id": "music-3", "event_id": "1"} for user in ("ann", "bob")))
-        rounds(client, data_dir)
+        retrain_until_evicted(client, data_dir)
         client.record({"session_id": "s", "user_id": "ann", "item_id": "music-2"})
-        rounds(client, data_dir)
+        retrain_until_evicted(client, data_dir)
         assert (exported(client, "ann"), exported(client, "bob")) == (["music-1", "music-3", "music-2"], ["music-3"])
     assert manifest(data_dir, LocalRepository(data_dir).current()).summary["events"] == EVENTS + 4
 
 
 def test_erasure_takes_events_dated_ahead_and_every_linked_session_but_no_other(data_dir):
-    ahead, year = time.time() + 7200, time.time() + 365 * 86400
+    ahead = time.time() + 7200
+    year = time.time() + 365 * 86400
     rows = [
         {"user_id": "gone", "session_id": "filed", "item_id": "music-1", "timestamp": shop.START},
         {"session_id": "filed", "item_id": "music-2", "timestamp": shop.START + 1},
@@ -245,11 +249,11 @@ def test_erasure_takes_events_dated_ahead_and_every_linked_session_but_no_other(
     with serving(data_dir) as client:
         client.record({"user_id": "gone", "session_id": "live", "item_id": "music-4", "timestamp": ahead})
         client.record({"user_id": "stays", "session_id": "other", "item_id": "music-5", "timestamp": 0})
-        rounds(client, data_dir, export)
+        retrain_until_evicted(client, data_dir, export)
         client.ok("DELETE", "/users/gone")
         assert client.ok("GET", "/recommend/gone", session_id="live", model="repeat")["items"][0]["source"] == "popular"
         for files in ([], [export]):
-            rounds(client, data_dir, *files)
+            retrain_until_evicted(client, data_dir, *files)
             assert exported(client, "gone") == []
             assert manifest(data_dir, LocalRepository(data_dir).current()).summary["events"] == EVENTS + 1
         assert client.items("/recommend", session_id="other", model="repeat", k=1) == ["music-5"]
@@ -260,7 +264,7 @@ def test_a_live_trend_survives_a_retraining_above_the_old_bestsellers(tmp_path, 
     rows = [row if timed else {"user_id": row["user_id"], "item_id": row["item_id"]} for row in shop.events()]
     with serving(shop.trained(tmp_path, rows, models=["popular"])) as client:
         client.record(*({"user_id": f"fan{n}", "item_id": "music-1"} for n in range(30)))
-        rounds(client, tmp_path)
+        retrain_until_evicted(client, tmp_path)
         first, *rest = client.items("/trending", k=6)
         assert (first, set(rest)) == ("music-1", set(shop.HITS))
         assert client.ok("GET", "/users/fan0")["events"][0]["timestamp"] == pytest.approx(time.time(), abs=3600)
@@ -270,7 +274,7 @@ def test_the_rating_scale_is_taken_from_live_events_too(tmp_path):
     with serving(shop.trained(tmp_path, items=shop.items(), models=["popular"])) as client:
         client.record(*({"user_id": f"u{n}", "item_id": "music-1", "rating": 1} for n in range(20)))
         client.record(*({"user_id": f"u{n}", "item_id": "music-2", "rating": 5} for n in range(10)))
-        rounds(client, tmp_path)
+        retrain_until_evicted(client, tmp_path)
         assert client.items("/recommend/stranger", k=1) == ["music-2"]
     dataset, _ = train.read_inputs(LocalRepository(tmp_path), [], None, None, ReadOptions(liked_from=1))
     assert (dataset.liked_from, dataset.events.weight.all()) == (1, True)

@@ -34,10 +34,6 @@ from endcap_training.retraining.previous_data import released_dataset
 from endcap_training.retraining.promotion import fresh_queries, rejection_reason
 
 
-def previous_release(repository: ReleaseRepository) -> Manifest | None:
-    return repository.current_manifest()
-
-
 def read_inputs(
     repository: ReleaseRepository,
     events: Sequence[Path | LocalFile],
