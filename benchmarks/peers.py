@@ -68,7 +68,9 @@ def main() -> None:
                 figures["fitting"][part] = race.run(arguments.data / "ml-100k", python, Path(scratch))
             else:
                 python = python_for("implicit", arguments.environments)
-                shop = Shop(arguments.dir or trained(next(arguments.data.glob("ml-1m/events.csv*")), Path(scratch, "data")))
+                shop = Shop(
+                    arguments.dir or trained(next(arguments.data.glob("ml-1m/events.csv*")), Path(scratch, "data"))
+                )
                 with chdir(scratch):
                     write_factors(shop)
                     figures["rates"].update(LISTS[part](shop, python))

@@ -17,5 +17,8 @@ gc.set_threshold(50_000)  # as the command does
 with closing(Lister(LocalRepository(Path(folder)), None)) as lister:
     started = time.process_time()
     lists = lister.lists(lister.all_users(), Query(Options(model="lightgcn", seen="hide"), 10))
-    write_lists(*out, lists, {}) if out else deque(lists, maxlen=0)
+    if out:
+        write_lists(out[0], lists, {})
+    else:
+        deque(lists, maxlen=0)
     print(time.process_time() - started)

@@ -9,7 +9,7 @@ import torch._dynamo  # noqa: F401  (an optimiser's first use imports it, and im
 
 K = 10
 
-Ragged = Mapping[str, Sequence[str]]  # each user's best unseen items
+Lists = Mapping[str, Sequence[str]]  # each user's best unseen items
 
 
 class Checkpoints:
@@ -20,7 +20,7 @@ class Checkpoints:
         sys.stdout = sys.stderr
         self._start = time.process_time()
 
-    def report(self, lists: Callable[[], Ragged]) -> None:
+    def report(self, lists: Callable[[], Lists]) -> None:
         seconds = time.process_time() - self._start
         print(json.dumps({"seconds": seconds, "lists": lists()}), file=self._out, flush=True)
         self._start = time.process_time() - seconds

@@ -1,41 +1,55 @@
 """`fit_endcap.py MODEL race|whole`: one of Endcap's models with its default settings, on train.csv.
 
 A race learns from every row, as the peers do, and reports wherever the training loop would validate. The whole is the
-fit of `endcap train`, which holds events out, stops by itself, and then finishes on every row.
+fit of `endcap train`, which holds events out, stops by itself, and then refits on every row.
 """
 
 import math
 import sys
 from pathlib import Path
+from tempfile import mkdtemp
 
 import torch
-from rich.progress import Progress
+from torch.nn.utils.rnn import pad_sequence
 
-from checkpoints import Checkpoints, K, Ragged
+from checkpoints import Checkpoints, K, Lists
+from endcap.catalogue.catalogue import Catalogue
+from endcap.catalogue.files import write_catalogue
 from endcap_models.export import Export
 from endcap_models.registry import MODELS
-from endcap_training.neural.early_stopping import ValidationTensors
+from endcap_training.neural.fit import fit_network
 from endcap_training.neural.tensors import Tensors
 from endcap_training.neural.trainer import Trainer
 from endcap_training.reading import ReadOptions, read_dataset
-from endcap_training.sources.neural import configure, fit_models
 from endcap_training.validation.splits import Split
 
 name, mode = sys.argv[1:]
 dataset = read_dataset([Path("train.csv")], options=ReadOptions(non_products=()))
-split = Split(dataset, seed=0)
-tensors = Tensors(split)
-log = tensors.full
+tensors = Tensors(Split(dataset, seed=0))
+interactions = tensors.full
+folder = Path(mkdtemp(dir="."))
+catalogue = Catalogue(folder, write_catalogue(folder, dataset.item_ids, {}, interactions.counts.numpy()))
+is_seen = torch.zeros(interactions.users, interactions.items, dtype=torch.bool)
+is_seen[interactions.user, interactions.item] = True
+
+
+def query_vectors(export: Export) -> torch.Tensor:
+    """Every user's, as `Export` defines them."""
+    inputs = []
+    if export.fold_in_vectors is not None:
+        lengths = is_seen.sum(1, keepdim=True).clamp(min=1)
+        inputs.append(export.users + is_seen.float() @ export.fold_in_vectors / lengths.sqrt())
+    elif export.users is not None:
+        inputs.append(export.users)
+    if export.window:
+        histories = (interactions.item + 1).split(interactions.histories.lengths.tolist())
+        inputs.append(pad_sequence(list(histories), batch_first=True, padding_side="left")[:, -export.window :])
+    return export.network(*inputs) if export.network else inputs[0]
 
 
 @torch.no_grad()
-def lists(export: Export) -> Ragged:
-    users = torch.arange(log.users)
-    scores = (
-        ValidationTensors(users, log.histories, log.positive, log.positive, log.positive).vectors(export, users)
-        @ export.items.T
-    )
-    scores[log.user, log.item] = -torch.inf
+def lists(export: Export) -> Lists:
+    scores = (query_vectors(export) @ export.items.T).masked_fill(is_seen, -torch.inf)
     best = zip(dataset.user_ids, scores.topk(K).indices.tolist(), strict=True)
     return {user: [dataset.item_ids[item] for item in items] for user, items in best}
 
@@ -49,8 +63,9 @@ def validate(export: Export) -> float:
 checkpoints = Checkpoints()
 if mode == "race":
     torch.manual_seed(0)
-    trainer = Trainer(MODELS[name](configure(name, {}, tensors), log), math.inf, lambda *_: None)
+    model = MODELS[name](MODELS[name].configure(interactions, {}), interactions)
+    trainer = Trainer(model, math.inf, lambda *_: None)
     trainer.fit_with_early_stopping(validate)
 else:
-    fitted = fit_models(split, [name], settings={}, progress=Progress(disable=True))
-    checkpoints.report(lambda: lists(fitted[name].export))
+    network = fit_network(name, {}, tensors, catalogue)
+    checkpoints.report(lambda: lists(network.final))

@@ -11,7 +11,7 @@ from recbole.model.general_recommender import LightGCN
 from recbole.trainer import Trainer
 from recbole.utils import init_seed
 
-from checkpoints import Checkpoints, K, Ragged
+from checkpoints import Checkpoints, K, Lists
 
 Path("log").mkdir(exist_ok=True)
 pd.read_csv("train.csv", dtype=str)[["user_id", "item_id"]].add_suffix(":token").to_csv(
@@ -25,7 +25,7 @@ data = batches._dataset
 
 
 @torch.no_grad()
-def lists() -> Ragged:
+def lists() -> Lists:
     scores = model.full_sort_predict({"user_id": torch.arange(data.user_num)}).view(data.user_num, -1)
     scores[data.inter_feat["user_id"], data.inter_feat["item_id"]] = scores[:, 0] = -torch.inf  # 0 is the padding
     items = data.field2id_token["item_id"][scores.topk(K).indices]

@@ -8,13 +8,13 @@ from pytorch_lightning import Callback, LightningModule, Trainer, seed_everythin
 from rectools.dataset import Dataset
 from rectools.models import SASRecModel
 
-from checkpoints import Checkpoints, K, Ragged
+from checkpoints import Checkpoints, K, Lists
 
 events = pd.read_csv("train.csv", dtype={"user_id": str, "item_id": str})
 dataset = Dataset.construct(events.assign(datetime=pd.to_datetime(events.pop("position"), unit="s"), weight=1))
 
 
-def lists() -> Ragged:
+def lists() -> Lists:
     model.is_fitted = True
     found = model.recommend(dataset.user_id_map.external_ids, dataset, K, filter_viewed=True)
     return found.groupby("user_id").item_id.agg(list).to_dict()

@@ -46,23 +46,6 @@ class Export:
             head=head,
         )
 
-    # TEMPORARY
-    finished = for_serving
-
-    @property
-    def fold(self) -> Tensor | None:
-        return self.fold_in_vectors
-
-    @property
-    def shares(self) -> dict[str, tuple[int, int]]:
-        return self.component_slices
-
-    @property
-    def core(self) -> Head | None:
-        return self.head
-
-    # END
-
 
 def _detach(table: Tensor | None) -> Tensor | None:
     return None if table is None else table.detach().cpu()

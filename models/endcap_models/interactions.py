@@ -63,10 +63,6 @@ class Ragged:
         """The index in `values` of one random entry of each of these rows, none of which is empty."""
         return self.starts[rows] + random_below(self.lengths[rows])
 
-    # TEMPORARY
-    of = take
-    # END
-
 
 @dataclass(frozen=True)
 class Interactions:
@@ -138,14 +134,3 @@ class Interactions:
         weights = torch.pow(1.0 + self.last_basket - self.basket, -recency if self.ordered else 0)
         pair_indices, _ = find_sorted(self.pairs, self.user * self.items + self.item)
         return weights.new_zeros(len(self.pairs)).index_add_(0, pair_indices, weights)
-
-    # TEMPORARY
-    @property
-    def steps(self) -> Ragged:
-        return self.baskets
-
-    @property
-    def active(self) -> Tensor:
-        return self.active_users
-
-    # END

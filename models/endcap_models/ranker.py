@@ -3,8 +3,6 @@
 `features` are [features, queries, candidates]. `targets` are [queries, candidates]: 1 relevant, 0 not, -1 padding.
 """
 
-from typing import Self
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -73,12 +71,3 @@ class RankerNetwork(nn.Module):
     def hidden_norm(self) -> Tensor:
         """The squared L2 norm of the weights that make the ranker non-linear."""
         return self.hidden.square().sum() + self.output.square().sum()
-
-    # TEMPORARY
-    @classmethod
-    def fitted(cls, features: Tensor, targets: Tensor) -> Self:
-        import importlib
-
-        return importlib.import_module("endcap_training.neural.ranker").fit_ranker_network(features, targets)  # type: ignore[no-any-return]
-
-    # END

@@ -15,7 +15,7 @@ from endcap.item_sets.schema import EXPECT_FILE, VALUE_ENCODER_FILE, VECTORS_FIL
 from endcap.item_sets.titles import Title, TitleMatcher
 from endcap.item_sets.values import PARSED_VALUE, AttributeDiff, compare, encode_characters, parse_value
 from endcap.onnx_runtime import load_onnx
-from endcap.retrieval.masks import ItemMask
+from endcap.sources.precomputed import ItemLists
 
 MAX_CACHED = 1 << 14  # values, and items
 TITLE_SAMPLE = 2000  # titles, from which to learn which words are common
@@ -43,13 +43,13 @@ class Explainer:
     def __init__(self, folder: Path, catalogue: Catalogue) -> None:
         self._schema = AttributeSchema.load(folder)
         self._catalogue = catalogue
-        self._lists = [mapped(folder / f"{name}.npy") for name in ("rows", "items", "scores")]
+        self._lists = ItemLists.load(folder)
         self._spreads = np.array([attribute.spread for attribute in self._schema.attributes])
         sample = range(0, catalogue.released, 1 + catalogue.released // TITLE_SAMPLE)
         self._titles = TitleMatcher([self._title(item) for item in sample])
         # Reading the columns is a quarter of a request's cost, so items are cached until the catalogue changes.
         self._profiles: dict[int, _Profile] = {}
-        self._cached_for: ItemMask | None = None
+        self._cached_version = catalogue.version
         if self._schema.attributes:
             self._vectors: Floats = mapped(folder / VECTORS_FILE)
             self._encode = _value_encoder(folder / VALUE_ENCODER_FILE)
@@ -90,9 +90,8 @@ class Explainer:
         return None if column is None else column.get(item)
 
     def _read_profiles(self, items: list[int]) -> list[_Profile]:
-        available = self._catalogue.select()  # a new object after every change to the catalogue
-        if available is not self._cached_for or len(self._profiles) > MAX_CACHED:
-            self._cached_for = available
+        if self._catalogue.version != self._cached_version or len(self._profiles) > MAX_CACHED:
+            self._cached_version = self._catalogue.version
             self._profiles = {}
         for item in items:
             if item not in self._profiles:

@@ -6,6 +6,7 @@ import numpy as np
 
 from endcap.arrays import Ints, mapped, offsets_of, pair_key, spans, split_pair
 from endcap.histories import Histories
+from endcap.sources.precomputed import ItemLists
 
 
 class Substitutes:
@@ -15,8 +16,7 @@ class Substitutes:
     """
 
     def __init__(self, folder: Path) -> None:
-        self._rows: Ints = mapped(folder / "rows.npy")
-        self._complements: Ints = mapped(folder / "items.npy")
+        self._rows, self._complements, _ = ItemLists.load(folder)
         self._known: Ints = mapped(folder / "substitutes.npy")
         self._product_types: Ints = mapped(folder / "kinds.npy")
         self._items_by_type: Ints = mapped(folder / "members.npy")

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from endcap.catalogue.columns import as_texts
+from endcap.catalogue.values import as_texts
 from endcap.events.changes import Value
 from endcap.item_sets.values import normalise_text
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from endcap.arrays import Bools, Floats, Ints
-from endcap.catalogue.columns import as_texts
 from endcap.catalogue.dates import Date, parse_date
+from endcap.catalogue.values import as_texts
 from endcap.events.changes import Value
 from endcap.item_sets.quantities import Measure, Quantity, parse_quantity
 

@@ -103,17 +103,6 @@ class Head:
         neighbours = Ragged(self.neighbours.values.cpu(), self.neighbours.lengths.cpu())
         return type(self)(self.user_rows.cpu(), self.item_rows.cpu(), neighbours)
 
-    # TEMPORARY
-    @classmethod
-    def of(cls, interactions: Interactions, items: int, events: int) -> Self | None:
-        return cls.select(interactions, items, events)
-
-    for_log = with_neighbours_from
-    within = restrict
-    inside = restrict_lists
-    widened = expand
-    # END
-
 
 class ProxyEncoder(nn.Module):
     """Lets a network that knows only the head read histories of any items. Its last input is the history."""

@@ -13,12 +13,13 @@ from pydantic import ValidationError
 from rich.progress import Progress
 
 from endcap.arrays import Floats, Ints
+from endcap.catalogue.content_vectors import ContentVectors
 from endcap.errors import wrong_settings
 from endcap.item_sets.schema import EXPECT_FILE, VALUE_ENCODER_FILE, VECTORS_FILE, AttributeSchema
 from endcap.item_sets.substitutes import Substitutes
 from endcap.item_sets.values import encode_characters
 from endcap.manifest import PrecomputedServing, SourceEntry
-from endcap.retrieval.index import ItemIndex
+from endcap.sources.precomputed import ItemLists
 from endcap_models.ex3.config import EX3Config
 from endcap_models.ex3.expect import Expect, ValueEncoder
 from endcap_training.data.dataset import Dataset
@@ -30,6 +31,7 @@ from endcap_training.item_sets.pairs import Pairs, empty, entries, identity, to_
 from endcap_training.item_sets.signals import Signals
 from endcap_training.item_sets.trainer import EX3Trainer
 from endcap_training.neural.onnx_export import export_onnx
+from endcap_training.neural.seeding import seeded
 
 MAX_TYPE_CROSSING = 0.2  # an attribute is no product type if this share of the observed substitutes differ in it
 MIN_RELEVANCE = 0.3  # without product types or observed substitutes, low relevance marks an item of another type
@@ -45,13 +47,18 @@ def write_item_sets(
     release: Path, dataset: Dataset, settings: Mapping[str, Any], seed: int, seconds: float, progress: Progress
 ) -> dict[str, SourceEntry]:
     """The release has its catalogue already. There are no sources if nothing relates any two items."""
-    start = time.monotonic()
     try:
         config = EX3Config(**settings)
     except ValidationError as error:
         raise wrong_settings("ex3", error) from error
-    torch.manual_seed(seed)
-    random = np.random.default_rng(seed)
+    with seeded(seed):
+        return _fit_and_write(release, dataset, config, np.random.default_rng(seed), seconds, progress)
+
+
+def _fit_and_write(
+    release: Path, dataset: Dataset, config: EX3Config, random: np.random.Generator, seconds: float, progress: Progress
+) -> dict[str, SourceEntry]:
+    start = time.monotonic()
     trainer = EX3Trainer(config, random, start + seconds)
     bar = progress.add_task("ex3", total=4)
 
@@ -102,9 +109,8 @@ def write_item_sets(
 
 
 def _read_content_vectors(release: Path, size: int) -> Floats:
-    return (
-        ItemIndex.load(release / "likeness").vectors if (release / "likeness").exists() else np.zeros((size, 0), "f4")
-    )
+    content = ContentVectors.load(release)
+    return content.index.vectors if content else np.zeros((size, 0), np.float32)
 
 
 def _affordable_items(seconds: float) -> int:
@@ -138,11 +144,8 @@ def _write_together(
 
 
 def _write_lists(folder: Path, head: HeadItems, scores: Pairs) -> None:
-    folder.mkdir(parents=True)
     items, values = _catalogue_lists(head, scores, MAX_ALTERNATIVES + 1)
-    np.save(folder / "items.npy", items)
-    np.save(folder / "scores.npy", values)
-    np.save(folder / "rows.npy", np.append(head.rows, -1).astype(np.int32))
+    ItemLists(np.append(head.rows, -1).astype(np.int32), items, values).save(folder)
 
 
 def _catalogue_lists(head: HeadItems, scores: Pairs, k: int) -> tuple[Ints, Floats]:

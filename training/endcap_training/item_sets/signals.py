@@ -8,6 +8,7 @@ import numpy as np
 from endcap.arrays import Bools, Floats, Ints
 from endcap.events.weights import PURCHASE
 from endcap_training.data.dataset import Dataset
+from endcap_training.data.matrices import randomised_svd
 from endcap_training.data.sequences import run_starts
 from endcap_training.item_sets.attributes import AttributeTable
 from endcap_training.item_sets.cooccurrence import Cooccurrence
@@ -164,9 +165,7 @@ class Signals:
         counts = self.histories.counts
         lengths = self.histories.group_items.sum(axis=1)
         scaled = reweight(self.histories.item_groups, lambda items, users, _: (counts[items] * lengths[users]) ** -0.5)
-        factors = self.random.standard_normal((self.size, SVD_RANK), np.float32)
-        for _ in range(SVD_ITERATIONS):
-            factors = np.linalg.qr(scaled @ (scaled.T @ factors)).Q
+        _, factors = randomised_svd(scaled.T, SVD_RANK, self.random, SVD_ITERATIONS)
         unit: Floats = factors / np.linalg.norm(factors, axis=1, keepdims=True).clip(1e-9) * (counts > 0)[:, None]
         return unit
 

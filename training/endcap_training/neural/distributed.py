@@ -57,9 +57,6 @@ def on_rank_zero(device_name: DeviceName | None = None) -> Iterator[None]:
     dist.destroy_process_group()
 
 
-leading = on_rank_zero  # TEMPORARY
-
-
 def broadcast_model(model: Model) -> None:
     """Have the workers build this model, on its interactions, for the steps that follow."""
     if world_size() == 1:

@@ -20,7 +20,6 @@ MIN_GAIN = 1.002  # the factor by which the score must rise to renew the patienc
 # Validation comes once an epoch, within these bounds.
 MIN_STEPS_PER_VALIDATION = 20
 MAX_STEPS_PER_VALIDATION = 500
-FINISH = REFIT_SHARE  # TEMPORARY
 
 
 class Trainer:
@@ -101,13 +100,8 @@ class Trainer:
         self._batches = _endless_batches(self.model)
         self.run(steps, decay=True)
 
-    def run(self, steps: int, *, decay: bool, log: Interactions | None = None) -> None:
+    def run(self, steps: int, *, decay: bool) -> None:
         """Take these steps, or as many as there is time for. With `decay` the rate falls to zero by the end."""
-        # TEMPORARY
-        if log is not None:
-            self.refit(log, steps)
-            return
-        # END
         distributed.broadcast_model(self.model)
         start = time.monotonic()
         steps_before = self.steps
