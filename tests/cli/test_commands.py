@@ -26,6 +26,12 @@ def test_every_reads_a_remote_file_afresh_and_outlasts_its_absence(bucket, tmp_p
             process.terminate()
 
 
+def test_batch_writes_the_same_file_to_s3(bucket, data_dir, tmp_path):
+    for out in (tmp_path / "lists.csv", f"{bucket}/lists.csv"):
+        endcap("batch", "--dir", data_dir, "--model", "popular", "--out", out)
+    assert S3FileSystem().cat_file(f"{bucket}/lists.csv") == (tmp_path / "lists.csv").read_bytes()
+
+
 def test_a_refusal_speaks_of_options_and_its_query_joins_the_files(tmp_path):
     (tmp_path / "orders.csv").write_text("order_id,user_id\n1,ann\n2,bob\n")
     (tmp_path / "lines.csv").write_text("order_id,product_id\n1,a\n1,b\n2,a\n")

@@ -91,4 +91,4 @@ def html_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 def _html_cell(cell: object) -> str:
     if cell is None:
         return ""
-    return escape(f"{cell:.6g}" if isinstance(cell, float) else str(cell))
+    return escape(str(round(cell, 6) if isinstance(cell, float) else cell))

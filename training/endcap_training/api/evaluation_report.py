@@ -6,6 +6,7 @@ from html import escape
 import numpy as np
 
 from endcap.api.frames import Categorical, Column, Tabular, html_table
+from endcap.api.messages import in_keywords
 from endcap.pipeline.tasks import TASKS
 from endcap_training.report.evaluation import TABLES, Evaluation, cell, conclusions, introduction, lines
 
@@ -45,12 +46,13 @@ class EvaluationReport(Evaluation, Tabular):
     def _repr_html_(self) -> str:
         titles = self._titles()
         rows = [[name, *(cell(result, metric) for metric in titles)] for name, result in self.models.items()]
+        closing = in_keywords(" ".join(conclusions(self)), ["seen"])
         return "".join(
             [
                 f"<p>{escape(' '.join(introduction(self)))}</p>",
                 html_table(["Model", *titles.values()], rows),
                 self._plot(),
-                f"<p>{escape(' '.join(conclusions(self)))}</p>",
+                f"<p>{escape(closing)}</p>",
             ]
         )
 
