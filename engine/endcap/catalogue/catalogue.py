@@ -9,7 +9,7 @@ from typing import TypeVar, cast
 import numpy as np
 
 from endcap.arrays import Bools, Floats, Ints
-from endcap.catalogue.columns import Column, open_column
+from endcap.catalogue.columns import Column, NumberColumn, open_column
 from endcap.catalogue.content_vectors import ContentVectors
 from endcap.catalogue.files import SavedCatalogue
 from endcap.catalogue.files import write_catalogue as write_catalogue  # TEMPORARY
@@ -89,6 +89,13 @@ class Catalogue:
             raise InputError(f"No item has an attribute {name!r}. {hint}")
         return self.columns[name]
 
+    def numbers(self, name: str) -> Floats:
+        """[size] an attribute that holds numbers, with NaN where an item has none."""
+        column = self.column(name)
+        if not isinstance(column, NumberColumn) or column.dtype != "number":
+            raise InputError(f"The attribute {name!r} holds {column.dtype}s, not numbers.")
+        return column.numbers
+
     def types(self) -> dict[str, AttributeType]:
         return {name: column.dtype for name, column in self.columns.items()}
 
@@ -126,7 +133,8 @@ class Catalogue:
         entry = self._masks.get(filter)
         if entry is None:
             parsed = parse_filter(filter)
-            entry = parsed.matches(self.column, self.size), parsed.attributes()
+            pivot = -1 if parsed.pivot_id is None else self.find(parsed.pivot_id)
+            entry = parsed.matches(self.column, self.size, pivot), parsed.attributes()
         _cache(self._masks, filter, entry)
         return entry[0]
 

@@ -15,6 +15,7 @@ import numpy as np
 from endcap.arrays import Bools, Floats, Ints, mapped, offsets_of, pair_key, spans, split_pair
 from endcap.catalogue.dates import Date, complete_date, is_local_date, parse_date
 from endcap.catalogue.live_texts import LiveTexts
+from endcap.catalogue.substrings import SCANNED_LETTERS, contain
 from endcap.catalogue.values import as_number, as_seconds, as_texts, column_type
 from endcap.catalogue.values import as_type as as_type  # TEMPORARY
 from endcap.events.changes import Value
@@ -31,6 +32,8 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 }
 MARK_WORK = 6  # of marking one item that matches
 SEARCH_WORK = 100  # of looking one number up in a list, or comparing one Python string
+SCAN_WORK = 3  # of looking for a part of a text at one byte
+SHORT_SCAN_WORK = 8  # a letter or two are found almost everywhere
 SEVERAL = -2  # in place of the code of an item that has more than one text
 SAMPLED_TEXTS = 8  # enough to tell that a column's texts are dates
 
@@ -191,6 +194,10 @@ class TextColumn:
 
     def work(self, comparison: str, literals: Sequence[str]) -> int:
         entries = len(self._codes)
+        if comparison == "contains":
+            letters = len(self.texts.letters) if self.texts else 0
+            letter_work = SCAN_WORK if len(literals[0]) >= SCANNED_LETTERS else SHORT_SCAN_WORK
+            return self.size + MARK_WORK * entries + letter_work * letters + 4 * SEARCH_WORK * len(self.live.texts)
         if comparison == "in":
             marked = min(entries, len(literals) * self._index.longest)
             live_work = MARK_WORK + min(len(literals), SEARCH_WORK)
@@ -216,6 +223,12 @@ class TextColumn:
         items, starts, _ = self._index
         saved_items = items[: starts[boundary]] if "<" in comparison else items[starts[boundary] :]
         return self._mask(saved_items, self.live.items_compared(COMPARISONS[comparison], literal))
+
+    def contain(self, part: str) -> Bools:
+        """In any case."""
+        is_match = contain(self.texts, part) if self.texts else np.zeros(0, bool)
+        items, starts, _ = self._index
+        return self._mask(items[is_match.repeat(np.diff(starts))], self.live.items_containing(part))
 
     def saved_items_with(self, codes: Ints) -> Ints:
         """The items that have one of these texts in the release."""

@@ -51,6 +51,10 @@ class LiveTexts:
     def items_compared(self, comparison: Callable[[Any, Any], Any], literal: str) -> Ints:
         return self._items_in(comparison(np.array(self.texts, object), np.array(literal, object)))
 
+    def items_containing(self, part: str) -> Ints:
+        part = part.lower()
+        return self._items_in(np.array([part in text.lower() for text in self.texts], bool))
+
     def _items_in(self, slots: Bools) -> Ints:
         items = np.frombuffer(self._items, np.int64)
         return items[slots & (items >= 0)]

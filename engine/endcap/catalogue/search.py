@@ -1,16 +1,15 @@
 """Finds items by title or id, with no index to build: the release's texts are scanned where they are mapped."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from endcap.arrays import Bools, Ints
 from endcap.catalogue.catalogue import Catalogue
 from endcap.catalogue.columns import TextColumn
+from endcap.catalogue.substrings import contain
 from endcap.catalogue.values import as_texts
 from endcap.turns import in_turns
-from endcap.vocabulary import Vocabulary
 
 SEARCHED = ("item_id", "title")
 MAX_CANDIDATES = 2000
@@ -46,45 +45,16 @@ async def search(catalogue: Catalogue, text: str, k: int) -> list[int]:
 
 
 def _saved_candidates(catalogue: Catalogue, columns: Sequence[TextColumn], words: Sequence[str]) -> list[int]:
-    """The items whose texts in the release may hold every word, those with the most positives first."""
+    """The items whose texts in the release hold every word, those with the most positives first."""
     matching = np.zeros(catalogue.released, bool)
     for column in columns:
         if column.texts:
-            codes = np.flatnonzero(_may_hold(words, column.texts))
-            matching[column.saved_items_with(codes)] = True
+            has_all = np.ones(len(column.texts), bool)
+            for word in words:
+                has_all &= contain(column.texts, word)
+            matching[column.saved_items_with(np.flatnonzero(has_all))] = True
     items = np.flatnonzero(matching & catalogue.listed[: catalogue.released])
     if len(items) > MAX_CANDIDATES:
         items = items[np.argpartition(-catalogue.counts[items], MAX_CANDIDATES)[:MAX_CANDIDATES]]
     ordered: list[int] = items[np.lexsort((items, -catalogue.counts[items]))].tolist()
     return ordered
-
-
-def _may_hold(words: Sequence[str], texts: Vocabulary) -> Bools:
-    """Which texts may hold every word."""
-    matching = np.ones(len(texts), bool)
-    for word in words:
-        holding = np.zeros_like(matching)
-        holding[np.searchsorted(texts.starts, _positions(texts.letters, word), "right") - 1] = True
-        matching &= holding
-    return matching
-
-
-def _positions(letters: Ints, word: str) -> Ints:
-    """Where the word starts in UTF-8 bytes, each of which may be of either case.
-
-    In NumPy, because a regular expression would hold the interpreter's lock, and so the event loop, throughout.
-    """
-    lower = _recase(word, str.lower)
-    upper = _recase(word, str.upper)
-    first_bytes = letters[: max(0, len(letters) - len(lower) + 1)]
-    positions = np.flatnonzero((first_bytes == lower[0]) | (first_bytes == upper[0]))
-    for step in range(1, len(lower)):
-        next_bytes = letters[step:][positions]
-        positions = positions[(next_bytes == lower[step]) | (next_bytes == upper[step])]
-    return positions
-
-
-def _recase(word: str, case: Callable[[str], str]) -> bytes:
-    """The few letters whose other case has another length stay as they are."""
-    pairs = ((letter.encode(), case(letter).encode()) for letter in word)
-    return b"".join(new if len(new) == len(old) else old for old, new in pairs)

@@ -1,4 +1,5 @@
 from contextlib import suppress
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from endcap.catalogue.columns import COMPARISONS, open_column, write_column
 from endcap.catalogue.dates import Date
-from endcap.catalogue.filters import MAX_COMPARISONS, parse_filter
+from endcap.catalogue.filters import MAX_COMPARISONS, bind_pivot, parse_filter
 from endcap.errors import InputError
 
 TABLE = {
@@ -73,6 +74,10 @@ def columns(request, tmp_path_factory):
         ("expires IN ('2025-10-15T00:00:00Z', '1969-01-02')", [0, 3]),
         ("expires >= '2025-10' OR expires < 1970", [0, 3]),
         ("`best before` = '10/15/2025'", [0]),
+        ("brand CONTAINS 'ORÉ'", [1]),
+        ("brand not contains 'o'", [2, 3]),
+        ("brand CONTAINS '7L' OR brand CONTAINS 'alOPI'", []),
+        ("tags CONTAINS 'B' AND brand CONTAINS ''", [0, 1]),
         ("price = 5 OR price = 20 AND brand = 'none'", [0]),
         ("(price = 5 OR price = 20) AND NOT brand = 'OPI'", [1]),
         ("(" * 20 + "price = 5" + ")" * 20, [0]),
@@ -96,6 +101,11 @@ def test_a_filter_matches(columns, text, items):
         ("origin > '09/30/2025'", "write the date in that form"),
         ("price IN (5,)", "character 12"),
         ("price<1 OR " * MAX_COMPARISONS + "price<1", f"at most {MAX_COMPARISONS} comparisons"),
+        ("price CONTAINS '9'", "CONTAINS is for text"),
+        ("brand = pivot.brand", "no viewed item"),
+        (bind_pivot("price > pivot.brand", "a"), "pivot.brand holds texts"),
+        (bind_pivot("brand > pivot.tags", "a"), "is a list"),
+        (bind_pivot("brand = pivot.brand * 2", "a"), "can't be multiplied"),
         ("(" * 21 + "price = 5" + ")" * 21, "20 levels"),
         ("NOT " * 900 + "price = 5", "20 levels"),
         ("(" * 3999, "ends too soon"),
@@ -106,6 +116,36 @@ def test_a_filter_matches(columns, text, items):
 def test_a_mistake_is_named(columns, text, message):
     with pytest.raises(InputError, match=message):
         parse_filter(text).matches(columns, 4)
+
+
+@pytest.mark.parametrize(
+    ("text", "pivot", "items"),
+    [
+        ("price > pivot.price", 3, [1]),
+        ("price <= PIVOT.price * 4 AND price != pivot.price", 0, [1, 3]),
+        ("brand = pivot.brand", 1, [1]),
+        ("brand = pivot.brand OR price < pivot.price", 2, []),
+        ("brand != pivot.brand", -1, [0, 1, 2, 3]),
+        ("tags IN pivot.tags", 0, [0, 1]),
+        ("pivot.tags NOT IN tags", 1, [2, 3]),
+        ("expires < pivot.expires AND `in stock` = pivot.`in stock`", 0, [3]),
+        ("brand CONTAINS pivot.brand", 3, [3]),
+        ("brand = 'pivot.brand'", 0, []),
+    ],
+)
+def test_a_filter_refers_to_the_pivot(columns, text, pivot, items):
+    parsed = parse_filter(bind_pivot(text, "it's"))
+    assert parsed.pivot_id == (None if "'" in text else "it's")
+    assert np.flatnonzero(parsed.matches(columns, 4, pivot)).tolist() == items
+
+
+@settings(max_examples=50)
+@given(st.lists(st.text("aAрРѠ€ ", max_size=6), min_size=1, max_size=5), st.text("aAрР€ ", max_size=5))
+def test_contains_agrees_with_python(tmp_path_factory, texts, part):
+    folder = tmp_path_factory.mktemp("column") / "title"
+    column = open_column(write_column(folder, texts), len(texts), folder)
+    with mock.patch("endcap.catalogue.substrings.BLOCK_BYTES", 4):
+        assert column.contain(part).tolist() == [part.lower() in text.lower() for text in texts]
 
 
 def test_a_filter_is_refused_by_its_work_on_the_catalogue(tmp_path):
@@ -145,6 +185,9 @@ WORDS = [
     "OR",
     "NOT",
     "IN",
+    "CONTAINS",
+    "pivot.",
+    "*",
     "IS",
     "NULL",
     "true",
