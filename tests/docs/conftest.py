@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+import exports
 import shop
 from harness import serving, write_csv
 from workbooks import workbook
@@ -37,6 +38,7 @@ def manual_shop(tmp_path_factory):
     for name, content in files.items():
         write_csv(folder / f"{name}.csv", content)
     (folder / "products.xlsx").write_bytes(workbook([[*CATALOGUE[0]], *([*row.values()] for row in CATALOGUE)]))
+    exports.write_exports(folder, rows, CATALOGUE)
     (folder / "subscribers.txt").write_text("17850\n")
     shop.retrained(folder / "endcap-data", None, [folder / "events.csv"], folder / "items.csv", ["neighbours", "ex3"])
     return folder
@@ -49,5 +51,5 @@ def folder(manual_shop, tmp_path):
 
 @pytest.fixture(scope="session")
 def manual_client(manual_shop, tmp_path_factory):
-    with serving(shutil.copytree(manual_shop / "endcap-data", tmp_path_factory.mktemp("served") / "home")) as client:
+    with serving(shutil.copytree(manual_shop / "endcap-data", tmp_path_factory.mktemp("served") / "shop")) as client:
         yield client

@@ -13,7 +13,6 @@ import redis
 import shop
 from endcap.manifest import FORMAT
 from endcap_models.registry import MODELS
-from endcap_training.sources import ease, spectral
 from harness import free_port, redis_server, serving
 
 EXPERIMENT = "[experiments.shelf]\nonly = {}\n"
@@ -35,7 +34,9 @@ def fill(client):
     client.ok("DELETE", "/users/coffee4")
 
 
-ease.KEPT, spectral.WIDEST = 10, 8  # to keep the sample small
+# These keep the sample small.
+SETTINGS = {name: {"embedding_size": 8} for name in MODELS}
+SETTINGS |= {"neighbours": {"weights_per_item": 10}, "spectral": {"max_rank": 8}}
 ITEMS = [
     {name: row.get(name) for name in ("item_id", "aisle", "brand")} | {"price": row["price"] // 25}
     for row in shop.items()
@@ -47,7 +48,7 @@ with TemporaryDirectory() as scratch, redis_server(port := free_port(), "--dir",
     with serving(data_dir) as client:
         client.record({"user_id": "archived", "item_id": "garden-1"})
         client.change({"item_id": "hit-0", "available": False})
-    shop.trained(data_dir, shop.events(), ITEMS, settings={name: {"embedding_size": 8} for name in MODELS})
+    shop.trained(data_dir, shop.events(), ITEMS, settings=SETTINGS)
     shutil.rmtree(min((data_dir / "releases").iterdir()))
     for store in ("", f"redis://127.0.0.1:{port}/0"):
         with serving(data_dir, "--store", store) as client:
