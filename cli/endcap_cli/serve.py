@@ -44,6 +44,17 @@ def serve(
     cors_origin: Annotated[
         list[str] | None, Option(metavar="URL", envvar="ENDCAP_CORS_ORIGIN", help="A site whose pages may call.")
     ] = None,
+    public_fields: Annotated[
+        str, Option(envvar="ENDCAP_PUBLIC_FIELDS", help="The attributes that the public key may see and filter on.")
+    ] = "title,price,image,url",
+    session_rate: Annotated[
+        int, Option(envvar="ENDCAP_SESSION_RATE", help="Lists and events a minute for a session, with the public key.")
+    ] = 600,
+    address_rate: Annotated[int, Option(envvar="ENDCAP_ADDRESS_RATE", help="The same for an address.")] = 6000,
+    trusted_proxy: Annotated[
+        list[str] | None,
+        Option(metavar="NETWORK", envvar="ENDCAP_TRUSTED_PROXY", help="A proxy whose X-Forwarded-For is believed."),
+    ] = None,
     access_log: Annotated[bool, Option("--access-log", envvar="ENDCAP_ACCESS_LOG", help="Log every request.")] = False,
     listen_without_keys: ListenWithoutKeys = False,
 ) -> None:
@@ -51,6 +62,7 @@ def serve(
     # One thread a worker. The libraries read these when they are imported.
     os.environ.update(dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"))
     from endcap_service import server
+    from endcap_service.public.settings import PublicSettings
     from endcap_service.settings import Settings
 
     try:
@@ -67,4 +79,15 @@ def serve(
         )
     except ValidationError as error:
         raise InputError(f"In endcap.toml, {invalid(error)}") from None
-    server.serve(settings, host, port, workers, options.seconds(keep_alive, "--keep-alive"), listen_without_keys)
+    try:
+        public = PublicSettings(
+            public_fields=tuple(name.strip() for name in public_fields.split(",") if name.strip()),
+            session_rate=session_rate,
+            address_rate=address_rate,
+            trusted_proxy=trusted_proxy or [],
+        )
+    except ValidationError as error:
+        raise invalid(error) from None
+    server.serve(
+        settings, public, host, port, workers, options.seconds(keep_alive, "--keep-alive"), listen_without_keys
+    )

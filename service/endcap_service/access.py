@@ -10,18 +10,28 @@ from endcap.errors import InputError
 from endcap_service.problems import HTTPError
 
 LOOPBACK = re.compile(rb"(localhost|127\.\d+\.\d+\.\d+|\[::1\])(:\d+)?", re.IGNORECASE)
+FOREIGN_ORIGIN = "Pages of this Origin may not call the service. Allow it with --cors-origin."
 
 
 class Role(Enum):
     """The key that a route needs, which it declares as its tag. Each key includes those before it."""
 
-    PUBLIC = "public"
+    PUBLIC = "public"  # no key
+    SIGNED = "signature"  # no key: the route checks its sender's signature
+    PAGE = "public key"  # what it may call is listed in public/policy.py
     READ = "read key"
     WRITE = "write key"
     ADMIN = "admin key"
 
 
 LEVELS = {role: level for level, role in enumerate(Role)}
+
+VARIABLES = {
+    Role.PAGE: "ENDCAP_PUBLIC_KEY",
+    Role.READ: "ENDCAP_READ_KEY",
+    Role.WRITE: "ENDCAP_WRITE_KEY",
+    Role.ADMIN: "ENDCAP_ADMIN_KEY",
+}
 
 
 def role_of(tags: Sequence[str | Enum]) -> Role:
@@ -30,17 +40,22 @@ def role_of(tags: Sequence[str | Enum]) -> Role:
     return named[-1] if named else Role.ADMIN
 
 
+def read_secret(environment: Mapping[str, str], variable: str) -> str | None:
+    if variable not in environment:
+        return None
+    secret = environment[variable].strip()
+    # An empty variable is usually a secret that failed to load, and must not leave the service open.
+    if not secret:
+        raise InputError(f"{variable} is set but empty. Give it a value, or unset it.")
+    public_variable = VARIABLES[Role.PAGE]
+    if variable != public_variable and secret == environment.get(public_variable, "").strip():
+        raise InputError(f"{variable} must differ from {public_variable}, which every visitor can read.")
+    return secret
+
+
 def read_keys(environment: Mapping[str, str]) -> dict[Role, str]:
-    keys = {}
-    for role in (Role.READ, Role.WRITE, Role.ADMIN):
-        variable = f"ENDCAP_{role.name}_KEY"
-        if variable not in environment:
-            continue
-        keys[role] = environment[variable].strip()
-        # An empty variable is usually a secret that failed to load, and must not leave the service open.
-        if not keys[role]:
-            raise InputError(f"{variable} is set but empty. Give it a value, or unset it.")
-    return keys
+    keys = {role: read_secret(environment, variable) for role, variable in VARIABLES.items()}
+    return {role: key for role, key in keys.items() if key}
 
 
 def _digest(key: bytes) -> bytes:
@@ -50,27 +65,41 @@ def _digest(key: bytes) -> bytes:
 
 class Authenticator:
     def __init__(self, keys: Mapping[Role, str], cors_origins: Sequence[str]) -> None:
-        self._keys = [(LEVELS[role], _digest(key.encode())) for role, key in keys.items()]
+        self._digests = [(role, _digest(keys[role].encode())) for role in reversed(Role) if role in keys]
         self._origins = {origin.encode() for origin in cors_origins}
 
-    def check(self, headers: Mapping[bytes, bytes], needed: Role) -> None:
-        if not self._keys:
+    def check(self, headers: Mapping[bytes, bytes], needed: Role) -> Role:
+        """Returns the caller's role. Without keys, every caller is the admin."""
+        if needed is Role.SIGNED:
+            return Role.SIGNED
+        if not self._digests:
             self._check_site(headers.get(b"host", b"localhost"), headers.get(b"origin"))
-        elif needed is not Role.PUBLIC:
-            self._check_key(headers.get(b"authorization", b""), needed)
+            return Role.ADMIN
+        if needed is Role.PUBLIC:
+            return Role.PUBLIC
+        role = self._role_of_key(headers.get(b"authorization", b""))
+        if LEVELS[role] < LEVELS[needed]:
+            raise HTTPError(403, f"This route needs the {needed.value}.")
+        if role is Role.PAGE and b"origin" in headers:
+            self._check_origin(headers[b"origin"])
+        return role
 
     def _check_site(self, host: bytes, origin: bytes | None) -> None:
         """Any page that the operator opens can make their browser call loopback."""
         if not LOOPBACK.fullmatch(host):
             raise HTTPError(403, "Without keys, the Host must be localhost or 127.0.0.1. Set ENDCAP_READ_KEY.")
         if origin is not None and origin != b"http://" + host and origin not in self._origins:
-            raise HTTPError(403, "Pages of this Origin may not call the service. Allow it with --cors-origin.")
+            raise HTTPError(403, FOREIGN_ORIGIN)
 
-    def _check_key(self, authorization: bytes, needed: Role) -> None:
+    def _check_origin(self, origin: bytes) -> None:
+        if origin not in self._origins and b"*" not in self._origins:
+            raise HTTPError(403, FOREIGN_ORIGIN)
+
+    def _role_of_key(self, authorization: bytes) -> Role:
         scheme, _, key = authorization.partition(b" ")
         given = _digest(key.strip())
-        held = max((level for level, digest in self._keys if hmac.compare_digest(given, digest)), default=None)
-        if held is None or scheme.lower() != b"bearer":
-            raise HTTPError(401, "Send a valid key as `Authorization: Bearer KEY`.", {"www-authenticate": "Bearer"})
-        if held < LEVELS[needed]:
-            raise HTTPError(403, f"This route needs the {needed.value}.")
+        if scheme.lower() == b"bearer":
+            for role, digest in self._digests:
+                if hmac.compare_digest(given, digest):
+                    return role
+        raise HTTPError(401, "Send a valid key as `Authorization: Bearer KEY`.", {"www-authenticate": "Bearer"})

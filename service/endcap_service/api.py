@@ -76,6 +76,6 @@ class API(FastAPI):
             for operation in operations.values():
                 role = role_of(operation.get("tags", []))
                 operation["tags"] = [role.value]
-                if role is not Role.PUBLIC:
+                if role not in (Role.PUBLIC, Role.SIGNED):
                     operation["security"] = [{"key": []}]
         return document

@@ -2,17 +2,23 @@
 
 import asyncio
 import gc
-from collections.abc import AsyncIterator, Mapping
+import os
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
+from typing import Any, cast
 
 from fastapi.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from endcap.live.recommender import repeatedly
-from endcap_service.access import Authenticator, Role
+from endcap_service.access import Authenticator, read_keys
 from endcap_service.api import API
 from endcap_service.gateway import Gateway
+from endcap_service.public import tokens
+from endcap_service.public.policy import PublicPolicy
+from endcap_service.public.settings import PublicSettings
 from endcap_service.routes import (
     console,
     docs,
@@ -23,15 +29,18 @@ from endcap_service.routes import (
     lists,
     monitoring,
     releases,
+    script,
     search,
     users,
 )
 from endcap_service.service import Service
 from endcap_service.settings import Settings
 
+PREFLIGHT_CACHE_SECONDS = 7200  # the most that Chromium allows
+
 
 @asynccontextmanager
-async def open_app(settings: Settings, keys: Mapping[Role, str]) -> AsyncIterator[ASGIApp]:
+async def open_app(settings: Settings, public: PublicSettings) -> AsyncIterator[ASGIApp]:
     """The application, with its release open and warm, and its background tasks running."""
     service = Service(settings)
     async with AsyncExitStack() as stack:
@@ -40,7 +49,7 @@ async def open_app(settings: Settings, keys: Mapping[Role, str]) -> AsyncIterato
         stack.push_async_callback(service.save_counts)
         background = [service.recommender.watch(), repeatedly(service.save_counts)]
         stack.push_async_callback(_cancel, list(map(asyncio.create_task, background)))
-        app = _create_app(service, keys)
+        app = _create_app(service, public)
         # A batch keeps thousands of young objects alive, which the default threshold would scan over and over.
         gc.set_threshold(50_000)
         gc.freeze()  # nor need a full collection visit every imported module
@@ -53,7 +62,7 @@ async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
     await asyncio.wait(tasks)
 
 
-def _create_app(service: Service, keys: Mapping[Role, str]) -> ASGIApp:
+def _create_app(service: Service, public: PublicSettings) -> ASGIApp:
     settings = service.settings
     api = API(title="Endcap", version=version("endcap"))
     # The gateway tries the routes in this order, so the busiest come first.
@@ -61,9 +70,19 @@ def _create_app(service: Service, keys: Mapping[Role, str]) -> ASGIApp:
         api.include_router(routes.create_router(service))
     api.include_router(console.router)
     api.include_router(docs.router)
+    api.include_router(script.router)
 
-    gateway = Gateway(api, Authenticator(keys, settings.cors_origins), service.reads.admit, settings.access_log)
-    if not settings.cors_origins:
-        return gateway
-    allowed_headers = ["authorization", "content-encoding"]
-    return CORSMiddleware(gateway, settings.cors_origins, allow_methods=["*"], allow_headers=allowed_headers)
+    authenticator = Authenticator(read_keys(os.environ), settings.cors_origins)
+    public_policy = PublicPolicy(public, tokens.read_token_secret(os.environ), service.recommender)
+    app: Any = Gateway(api, authenticator, service.reads.admit, settings.access_log, public_policy)
+    if public.trusted_proxy:
+        app = ProxyHeadersMiddleware(app, list(map(str, public.trusted_proxy)))
+    if settings.cors_origins:
+        app = CORSMiddleware(
+            app,
+            settings.cors_origins,
+            allow_methods=["*"],
+            allow_headers=["authorization", "content-encoding", tokens.HEADER],
+            max_age=PREFLIGHT_CACHE_SECONDS,
+        )
+    return cast(ASGIApp, app)

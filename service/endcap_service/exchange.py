@@ -5,7 +5,7 @@ import asyncio
 from starlette.types import Message, Receive, Scope, Send
 
 from endcap_service.logs import new_request_id
-from endcap_service.parsing import check_body_size, check_value_count, decompress
+from endcap_service.parsing import MAX_BODY_BYTES, check_body_size, check_value_count, decompress
 from endcap_service.problems import HTTPError
 
 
@@ -15,15 +15,22 @@ class Exchange:
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.has_unread_body = self.headers.get(b"content-length", b"0") != b"0" or b"transfer-encoding" in self.headers
         self.body = b""
+        self.max_body_bytes = MAX_BODY_BYTES
         self.status = 0  # until the reply starts
         self.request_id: str | None = None
         self._receive = receive
         self._send = send
         self._is_replayed = False
 
+    @property
+    def address(self) -> str:
+        """The caller's, or the one that a trusted proxy forwarded."""
+        client = self.scope.get("client")
+        return client[0] if client else ""
+
     async def read_body(self) -> None:
         """Set `body`, unpacked. One past a limit is refused as early as that is known."""
-        check_body_size(int(self.headers.get(b"content-length", 0)))
+        check_body_size(int(self.headers.get(b"content-length", 0)), self.max_body_bytes)
         parts = []
         size = 0
         while self.has_unread_body:
@@ -33,10 +40,10 @@ class Exchange:
             self.has_unread_body = message["more_body"]
             parts.append(message["body"])
             size += len(message["body"])
-            check_body_size(size)
+            check_body_size(size, self.max_body_bytes)
         self.body = b"".join(parts)
         if b"content-encoding" in self.headers:
-            self.body = decompress(self.body, self.headers[b"content-encoding"])
+            self.body = decompress(self.body, self.headers[b"content-encoding"], self.max_body_bytes)
         check_value_count(self.body)
 
     async def replay_body(self) -> Message:

@@ -32,10 +32,10 @@ class NoParameters(BaseModel, extra="forbid"):
 
 
 class FastHandler:
-    """Calls a fast route's handler, with the arguments that its annotations declare."""
+    """A fast route's handler. `bind` makes the arguments that its annotations declare."""
 
     def __init__(self, handler: Callable[..., Awaitable[Reply]]) -> None:
-        self._handler = handler
+        self.call = handler
         hints = get_type_hints(handler, include_extras=True)
         hints.pop("return", None)
         self._takes_parameters = "parameters" in hints
@@ -48,7 +48,7 @@ class FastHandler:
             for name, hint in hints.items()
         }
 
-    def call(self, path_ids: Mapping[str, str], parameters: dict[str, Any], body: bytes) -> Awaitable[Reply]:
+    def bind(self, path_ids: Mapping[str, str], parameters: dict[str, Any], body: bytes) -> dict[str, Any]:
         arguments: dict[str, Any] = {}
         try:
             for name, validator in self._id_validators.items():
@@ -61,4 +61,4 @@ class FastHandler:
             raise invalid(error) from None
         if self._body_model:
             arguments["body"] = parse_body(self._body_model, body)
-        return self._handler(**arguments)
+        return arguments

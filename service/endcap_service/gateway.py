@@ -20,6 +20,8 @@ from endcap_service.fast_routes import FastHandler, FastRoute, ListRoute
 from endcap_service.metrics import RouteMetrics
 from endcap_service.parsing import parse_query
 from endcap_service.problems import HTTPError, problem_response
+from endcap_service.public import policy
+from endcap_service.public.policy import PublicPolicy
 
 log = logging.getLogger("endcap")
 
@@ -36,6 +38,7 @@ class Endpoint:
         if "GET" in self.methods:
             self.methods.add("HEAD")
         self.role = role_of(getattr(route, "tags", []))
+        self.weakest_role = Role.PAGE if self.metrics.route in policy.ROUTES else self.role
         parameter_types = _query_parameter_types(route)
         self.parameters = set(parameter_types)
         self.repeatable = {name for name, hint in parameter_types.items() if _is_sequence(hint)}
@@ -47,6 +50,8 @@ class Endpoint:
             if route.dependant.dependencies:
                 raise TypeError(f"{route.path} is a fast route, so its dependencies would never run.")
             self.fast_handler = FastHandler(declared.endpoint)
+        elif self.weakest_role is Role.PAGE:
+            raise TypeError(f"{route.path} takes the public key, whose limits hold on fast routes alone.")
 
 
 def _query_parameter_types(route: RouteContext) -> dict[str, object]:
@@ -67,12 +72,18 @@ class Gateway:
     """The ASGI application. It wraps `api`, which must have all its routes by now."""
 
     def __init__(
-        self, api: FastAPI, authenticator: Authenticator, admit_list: Callable[[], None], access_log: bool
+        self,
+        api: FastAPI,
+        authenticator: Authenticator,
+        admit_list: Callable[[], None],
+        access_log: bool,
+        public_policy: PublicPolicy,
     ) -> None:
         self._api = api
         self._authenticator = authenticator
         self._admit_list = admit_list
         self._access_log = access_log
+        self._public_policy = public_policy
         self._endpoints = [Endpoint(route) for route in iter_route_contexts(api.routes)]
         self._unrouted_metrics = RouteMetrics("other")
 
@@ -124,7 +135,9 @@ class Gateway:
         scope = exchange.scope
         if endpoint is None:
             raise self._no_route(exchange)
-        self._authenticator.check(exchange.headers, endpoint.role)
+        caller = self._authenticator.check(exchange.headers, endpoint.weakest_role)
+        if caller is Role.PAGE:
+            self._public_policy.admit(exchange)
         if endpoint.is_list:
             self._admit_list()
         parameters = {}
@@ -136,7 +149,11 @@ class Gateway:
                 await exchange.read_body()
 
         if endpoint.fast_handler:
-            reply = await endpoint.fast_handler.call(path_ids, parameters, exchange.body)
+            arguments = endpoint.fast_handler.bind(path_ids, parameters, exchange.body)
+            if caller is Role.PAGE:
+                reply = await self._public_policy.answer(exchange, endpoint.fast_handler, arguments)
+            else:
+                reply = await endpoint.fast_handler.call(**arguments)
             exchange.request_id = reply.get("request_id")
             body = orjson.dumps(reply)
             headers = [JSON, (b"content-length", b"%d" % len(body))]

@@ -55,12 +55,12 @@ def parse_body(model: type[Model], body: bytes) -> Model:
         raise invalid(error) from None
 
 
-def check_body_size(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        raise HTTPError(413, f"A body may have at most {MAX_BODY_BYTES // 1_000_000} MB, once it is unpacked.")
+def check_body_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise HTTPError(413, f"A body may have at most {max_bytes / 1e6:g} MB, once it is unpacked.")
 
 
-def decompress(body: bytes, encoding: bytes) -> bytes:
+def decompress(body: bytes, encoding: bytes, max_bytes: int) -> bytes:
     """`encoding` is the request's `Content-Encoding`."""
     name = encoding.decode("latin-1").lower()
     if name in ("", "identity"):
@@ -71,10 +71,10 @@ def decompress(body: bytes, encoding: bytes) -> bytes:
     decompressor = zlib.decompressobj(GZIP_FORMAT)
     not_gzip = HTTPError(400, "Content-Encoding says gzip, but the body isn't one whole gzip stream.")
     try:
-        unpacked = decompressor.decompress(body, MAX_BODY_BYTES + 1)
+        unpacked = decompressor.decompress(body, max_bytes + 1)
     except zlib.error:
         raise not_gzip from None
-    check_body_size(len(unpacked))
+    check_body_size(len(unpacked), max_bytes)
     if not decompressor.eof or decompressor.unused_data:
         raise not_gzip
     return unpacked

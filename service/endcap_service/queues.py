@@ -5,6 +5,7 @@ The queues take turns on the event loop, a batch each. The unit of cost is one p
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextvars import ContextVar
 
 from endcap.catalogue.filters import count_comparisons
 from endcap.errors import EndcapError
@@ -21,6 +22,9 @@ SETUP_COST = 5  # of each set of options in a batch
 REASONS_COST = 20
 ITEMS_LISTED_PER_UNIT = 50  # or looked up by id
 ITEMS_SCANNED_PER_UNIT = 20_000  # by a filter
+
+# Set while a route runs for the public key. It is read here, where every list passes, so that no route can forget it.
+PUBLIC_CALL = ContextVar("public_call", default=False)
 
 
 def estimate_cost(query: Query) -> int:
@@ -48,6 +52,8 @@ class Queues:
         self._plain.admit()
 
     def submit(self, query: Query) -> asyncio.Future[Result]:
+        if PUBLIC_CALL.get():
+            query = query._replace(hide_logins=True)
         cost = estimate_cost(query)
         comparisons = sum(map(count_comparisons, query.options.all_filters()))
         if cost > MAX_LIGHT_COST or comparisons > MAX_LIGHT_COMPARISONS:

@@ -19,6 +19,8 @@ from endcap.stores import check_store
 from endcap_service import logs
 from endcap_service.access import LOOPBACK, read_keys
 from endcap_service.connection_limits import LimitedProtocol
+from endcap_service.public.settings import PublicSettings
+from endcap_service.public.tokens import read_token_secret
 from endcap_service.settings import Settings
 from endcap_service.supervisor import exit_on_signals, supervise
 
@@ -27,7 +29,15 @@ HEARTBEAT_SECONDS = 5
 OPEN_FILES = 65_536
 
 
-def serve(settings: Settings, host: str, port: int, workers: int, keep_alive: float, listen_without_keys: bool) -> None:
+def serve(
+    settings: Settings,
+    public: PublicSettings,
+    host: str,
+    port: int,
+    workers: int,
+    keep_alive: float,
+    listen_without_keys: bool,
+) -> None:
     """Until a stop signal comes. `keep_alive` is how many seconds an idle connection stays open."""
     is_loopback = host == "::1" or LOOPBACK.fullmatch(host.encode())
     if not (read_keys(os.environ) or is_loopback or listen_without_keys):
@@ -35,13 +45,14 @@ def serve(settings: Settings, host: str, port: int, workers: int, keep_alive: fl
             f"With no key set, anyone who can reach {host} could read and erase users. Set ENDCAP_READ_KEY, "
             "ENDCAP_WRITE_KEY and ENDCAP_ADMIN_KEY or, inside a container, pass --listen-without-keys."
         )
+    read_token_secret(os.environ)  # so that a wrong one is told before the release is loaded
     exit_on_signals()
     _allow_many_connections()
     logging.config.dictConfig(logs.CONFIG)
     check_store(settings.store, open_repository(settings.dir).store_folder)
     with _bind(host, port) as listener, TemporaryDirectory(prefix="endcap-metrics-") as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        job = partial(_run_worker, settings, listener, keep_alive)
+        job = partial(_run_worker, settings, public, listener, keep_alive)
         if workers == 1:
             job(lambda: None)
         else:
@@ -67,12 +78,18 @@ def _bind(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _run_worker(settings: Settings, listener: socket.socket, keep_alive: float, heartbeat: Callable[[], None]) -> None:
+def _run_worker(
+    settings: Settings,
+    public: PublicSettings,
+    listener: socket.socket,
+    keep_alive: float,
+    heartbeat: Callable[[], None],
+) -> None:
     # Imported here, because prometheus-client looks for its folder as it is imported.
     from endcap_service.app import open_app
 
     async def open_and_serve() -> None:
-        async with open_app(settings, read_keys(os.environ)) as app:
+        async with open_app(settings, public) as app:
             await create_server(app, keep_alive, heartbeat).serve([listener])
 
     logging.config.dictConfig(logs.CONFIG)

@@ -11,7 +11,7 @@ import pytest
 from harness import endcap, serving
 
 KEYS = {"ENDCAP_READ_KEY": "r-secret", "ENDCAP_WRITE_KEY": "w-secret", "ENDCAP_ADMIN_KEY": "a-secret"}
-PUBLIC = {"/health", "/ready"}
+PUBLIC = {"/health", "/ready", "/endcap.js"}
 
 
 def operations(client):

@@ -72,7 +72,9 @@ def example_router(route_class):
 
 def caller(api):
     keys = {Role.READ: "read", Role.WRITE: "write", Role.ADMIN: "admin"}
-    transport = httpx.ASGITransport(Gateway(api, Authenticator(keys, []), lambda: None, access_log=False))
+    transport = httpx.ASGITransport(
+        Gateway(api, Authenticator(keys, []), lambda: None, access_log=False, public_policy=None)
+    )
 
     async def request(method, path, key="admin", body=None, **headers):
         headers = {name.replace("_", "-"): value for name, value in headers.items()}

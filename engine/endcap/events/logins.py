@@ -16,8 +16,8 @@ def next_logins(visit: Sequence[Event]) -> list[Event | None]:
     return logins[::-1]
 
 
-def part_of(user_id: str, visit: Sequence[Event]) -> list[Event]:
-    """A session's events, less those that belong to another user."""
+def part_of(user_id: str | None, visit: Sequence[Event]) -> list[Event]:
+    """A session's events, less those that belong to another user. For a guest, that is any user."""
     pairs = zip(visit, next_logins(visit), strict=True)
     return [event for event, login in pairs if login is None or login.user_id == user_id]
 

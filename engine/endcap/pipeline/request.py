@@ -50,3 +50,4 @@ class Query(NamedTuple):
     shown: Sequence[str] = ()  # on earlier pages
     release: str | None = None  # instead of the current one
     candidates: Sequence[str] = ()  # distinct
+    hide_logins: bool = False  # even without a `user_id`, leave out the session's events that belong to a user
