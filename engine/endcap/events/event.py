@@ -20,7 +20,7 @@ MAX_ID = 256  # characters
 MAX_BATCH = 1000  # events, items or ids in one call
 MAX_SECONDS_AHEAD = 24 * 3600  # how far in the future an event may be dated
 MILLISECONDS_FROM = 1e11  # as seconds, the year 5138
-DETAILS = frozenset({"event_id", "request_id", "order_id", "quantity"})
+DETAILS = frozenset({"event_id", "request_id", "order_id", "quantity", "price", "public"})
 USER_PREFIX = "u"
 SESSION_PREFIX = "s"
 
@@ -46,6 +46,7 @@ class NewEvent(TypedDict, total=False):
     order_id: Id | None
     rating: Amount | None
     quantity: Amount | None
+    price: Annotated[Annotated[float, Field(ge=0, le=1e12)] | None, Field(description="Of one unit, as paid.")]
 
 
 class NewEvents(BaseModel, extra="forbid"):
@@ -80,6 +81,11 @@ class Event(NamedTuple):
     def actor(self) -> str:
         """Whose history the event is logged under."""
         return user_actor(self.user_id) if self.user_id is not None else session_actor(self.session_id or "")
+
+    @property
+    def network(self) -> int | None:
+        """If it was sent with the public key, a number above 0 that many addresses share, and one address keeps."""
+        return self.details.get("public") if self.details else None
 
     @property
     def identity(self) -> str:
