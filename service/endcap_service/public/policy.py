@@ -2,6 +2,7 @@
 
 import logging
 import re
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,7 +18,7 @@ from endcap_service.exchange import Exchange
 from endcap_service.fast_routes import FastHandler, Reply
 from endcap_service.problems import HTTPError
 from endcap_service.public import tokens
-from endcap_service.public.rate_limits import RateLimits
+from endcap_service.public.rate_limits import RateLimits, subscriber_of
 from endcap_service.public.settings import PublicSettings
 from endcap_service.queues import PUBLIC_CALL
 
@@ -41,6 +42,8 @@ EVENT_FIELDS = {"item_id", "event_type", "user_id", "session_id", "event_id", "r
 IGNORED_EVENT_FIELDS = {"timestamp", "price", "quantity"}  # honest pages send them, but nothing can rest on them
 MAX_BODY_BYTES = 100_000
 MAX_EVENTS = 100
+# An event keeps a digest of its address, so that trends and training can bound one sender. It identifies no one.
+SENDER_BUCKETS = 4096
 MAX_K = 50
 MAX_IDS = 100  # in each of `item_id`, `cart` and `exclude`
 MAX_FILTER_LENGTH = 500
@@ -140,7 +143,8 @@ class PublicPolicy:
         self._charge(session_ids.pop(), address, len(body.events))
         catalogue = self._recommender.release.catalogue
         known = [event for event in body.events if catalogue.find(event["item_id"]) >= 0]
-        body.events = list(map(_as_public_event, known))
+        sender = zlib.crc32(subscriber_of(address).encode()) % SENDER_BUCKETS + 1
+        body.events = [_as_public_event(event, sender) for event in known]
 
     def _charge(self, session_id: str | None, address: str, cost: int) -> None:
         if session_id:
@@ -148,8 +152,8 @@ class PublicPolicy:
         self._limits.charge_address(address, cost - 1)  # `admit` took one
 
 
-def _as_public_event(event: Mapping[str, Any]) -> Any:
-    return {name: event[name] for name in EVENT_FIELDS & event.keys()} | {"public": True}
+def _as_public_event(event: Mapping[str, Any], sender: int) -> Any:
+    return {name: event[name] for name in EVENT_FIELDS & event.keys()} | {"public": sender}
 
 
 def _flatten(arguments: Mapping[str, Any]) -> dict[str, Any]:

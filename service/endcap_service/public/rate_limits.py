@@ -24,7 +24,7 @@ class RateLimits:
         self._window_end = -math.inf
 
     def charge_address(self, address: str, cost: int) -> None:
-        self._charge(self._addresses, _subscriber_of(address), cost, self._address_rate, "address")
+        self._charge(self._addresses, subscriber_of(address), cost, self._address_rate, "address")
 
     def charge_session(self, session_id: str, address: str, cost: int) -> None:
         if session_id not in self._sessions:
@@ -44,7 +44,7 @@ class RateLimits:
 
 
 @lru_cache(4096)
-def _subscriber_of(address: str) -> str:
+def subscriber_of(address: str) -> str:
     try:
         parsed = ip_address(address)
     except ValueError:  # a proxy may forward a name, or "unknown"
