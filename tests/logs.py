@@ -103,3 +103,23 @@ def user_vectors(export, log):
     positive = torch.zeros(log.users, log.items)
     positive[log.user, log.item] = 1
     return export.users + positive @ export.fold_in_vectors / positive.sum(1, keepdim=True).clamp(min=1).sqrt()
+
+
+def noisy(users=1200, items=400, seed=0):
+    """Histories that no model can predict well, as real ones are.
+
+    An item is chosen by its popularity and the user's taste in 8 dimensions or, a third of the time, is one of the
+    three that tend to follow the last. A tenth of the events are of any item at all.
+    """
+    random = np.random.default_rng(seed)
+    affinities = random.normal(size=(users, 8)) @ random.normal(size=(8, items)) * 0.8 + random.normal(size=items)
+    successors = random.integers(items, size=(items, 3))
+    histories = []
+    for affinity in affinities:
+        by_taste = np.argsort(-affinity - random.gumbel(size=items))
+        history = [by_taste[0]]
+        for favourite in by_taste[1 : random.integers(8, 30)]:
+            options = [favourite, random.choice(successors[history[-1]]), random.integers(items)]
+            history.append(random.choice(options, p=[0.57, 0.33, 0.1]))
+        histories.append(list(dict.fromkeys(map(int, history))))
+    return histories
