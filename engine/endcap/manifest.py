@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import orjson
-from pydantic import AliasChoices, BaseModel, Field, with_config
+from pydantic import BaseModel, Field, with_config
 from typing_extensions import TypedDict
 
 from endcap.errors import ReleaseError
@@ -96,8 +96,7 @@ Serving = (
 
 
 class SourceEntry(BaseModel, frozen=True):
-    serving: Serving = Field(default=PrecomputedServing(), discriminator="source_type")
-    kind: str = Field(default="", exclude=True)  # TEMPORARY
+    serving: Serving = Field(discriminator="source_type")
     settings: dict[str, Any] = {}  # those that it was trained with, for people to read
     scores: dict[str, float] = {}  # validation NDCG@10 for each task
     seconds: float = 0
@@ -136,18 +135,16 @@ class Manifest(BaseModel, frozen=True):
     id: str
     created: float
     seed: int
-    ordering: Ordering = Field(validation_alias=AliasChoices("ordering", "order"))  # TEMPORARY alias
+    ordering: Ordering
     last_event: float  # the newest time in the training data, rows dated in the future aside; 0 without clock times
     event_types: list[str]
     liked_from: float | None
-    # Of a positive training event; live events are weighed against it.
-    median_weight: float = Field(validation_alias=AliasChoices("median_weight", "usual_strength"))
+    median_weight: float  # of a positive training event; live events are weighed against it
     seen: Seen
     attributes: dict[str, AttributeType]
     items_saved: float  # when the items file was written; later catalogue changes win over it
     sources: dict[str, SourceEntry]
-    # For each task, the source that answers and then those that fill its list.
-    fallback_chains: dict[str, list[str]] = Field(validation_alias=AliasChoices("fallback_chains", "defaults"))
+    fallback_chains: dict[str, list[str]]  # for each task, the source that answers and then those that fill its list
     gains: dict[str, dict[str, Gain]] = {}  # for each task and baseline
     columns: dict[str, str]
     summary: Summary
@@ -156,18 +153,6 @@ class Manifest(BaseModel, frozen=True):
     log: LogEntry | None = None
     held_back: str | None = None  # why it wasn't made current
     checksums: dict[str, str] = {}
-
-    @property
-    def order(self) -> Ordering:  # TEMPORARY
-        return self.ordering
-
-    @property
-    def usual_strength(self) -> float:  # TEMPORARY
-        return self.median_weight
-
-    @property
-    def defaults(self) -> dict[str, list[str]]:  # TEMPORARY
-        return self.fallback_chains
 
     @property
     def models(self) -> list[str]:

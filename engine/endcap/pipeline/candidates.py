@@ -110,7 +110,7 @@ class Retriever:
         scores = self._scores_of(name)
         if self.candidates is not None:
             values = scores.score_items(self.candidates.clip(0))
-            return eligible.top_k_per_query(np.where(values > scores.floor, self.candidates, -1), values, k)
+            return eligible.top_k_per_query(np.where(values > scores.min_score, self.candidates, -1), values, k)
         top = scores.top_k(k, eligible)
         new_items = eligible.selection.new
         if not len(new_items):

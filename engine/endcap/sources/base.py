@@ -15,7 +15,7 @@ from endcap.retrieval.topk import TopK
 class Scores(Protocol):
     """A source's scores for one batch of queries. Where it doesn't know a query or an item, the score is -inf."""
 
-    floor: ClassVar[float] = -math.inf  # only items that score above it are retrieved
+    min_score: ClassVar[float] = -math.inf  # only items that score above it are retrieved
 
     def top_k(self, k: int, eligible: BatchMask) -> TopK:
         """Each query's best among the release's items."""

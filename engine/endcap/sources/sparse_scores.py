@@ -41,7 +41,7 @@ class SparseScores(Scores):
     New items have their proxies' scores, unless the matrix's `width` gives them columns of their own.
     """
 
-    floor = 0
+    min_score = 0
 
     def __init__(self, histories: Histories, entries: SparseEntries, width: int) -> None:
         queries = len(histories)

@@ -34,9 +34,16 @@ def publish(data_dir, release_id):
         (draft / "sources").mkdir()
         (draft / "sources/weights").write_text(release_id)
         summary = {"events": 0}
-        described = {"columns": {}, "summary": summary, "sources": {}, "defaults": {}, "attributes": {}, "seen": "hide"}
-        trained = {"seed": 0, "order": "none", "last_event": 0, "event_types": [], "liked_from": None}
-        manifest = Manifest(id=release_id, created=time.time(), usual_strength=1, items_saved=0, **described, **trained)
+        described = {
+            "columns": {},
+            "summary": summary,
+            "sources": {},
+            "fallback_chains": {},
+            "attributes": {},
+            "seen": "hide",
+        }
+        trained = {"seed": 0, "ordering": "none", "last_event": 0, "event_types": [], "liked_from": None}
+        manifest = Manifest(id=release_id, created=time.time(), median_weight=1, items_saved=0, **described, **trained)
         data_dir.publish(draft, manifest)
 
 
