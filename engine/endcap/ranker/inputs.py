@@ -50,9 +50,9 @@ class FeatureInputs:
         self.item_features = item_features
         self.history_lengths: Ints = np.bincount(histories.positive.rows, minlength=len(histories))
         # These three are [sources, queries, candidates].
-        raw_scores = np.array([each.score_items(candidates) for each in scores])
-        self.has_scores: Bools = (raw_scores > -np.inf) & (candidates >= 0)
-        self.z_scores = _standardise(raw_scores, self.has_scores)
+        self.raw_scores: Floats = np.array([each.score_items(candidates) for each in scores])
+        self.has_scores: Bools = (self.raw_scores > -np.inf) & (candidates >= 0)
+        self.z_scores = _standardise(self.raw_scores, self.has_scores)
 
     @cached_property
     def own_items(self) -> OwnItems:

@@ -76,9 +76,12 @@ class Ranker:
         rows = np.arange(len(histories))[:, None]
         items = candidates[rows, columns]
 
-        z_scores = np.where(inputs.has_scores[:, rows, columns], inputs.z_scores[:, rows, columns], -np.inf)
+        # A source is no item's origin unless it could retrieve it: buy-again scores 0 for all that the user never had.
+        min_scores = np.array([each.min_score for each in source_scores])[:, None, None]
+        could_retrieve = inputs.raw_scores[:, rows, columns] > min_scores
+        z_scores = np.where(could_retrieve, inputs.z_scores[:, rows, columns], -np.inf)
         is_bestseller = (items[:, :, None] == tops[POPULAR].items[:, None, :BESTSELLERS]).any(axis=2)
         # A bestseller that every source puts below its average candidate is in the list for its sales.
-        by_sales = is_bestseller & (z_scores.max(axis=0) < 0)
+        by_sales = (is_bestseller & (z_scores.max(axis=0) < 0)) | ~could_retrieve.any(axis=0)
         sales_origin = len(self.spec.sources) + self._item_features.is_trending[histories.catalogue.as_released(items)]
         return TopK(items, best_scores), np.where(by_sales, sales_origin, z_scores.argmax(axis=0))

@@ -68,6 +68,21 @@ def test_auto_beats_each_of_its_sources_and_says_so(grocer):
     assert made.gains["next_item"]["repeat"].mean > 0
 
 
+@pytest.mark.parametrize("seen", ["hide", "allow"])
+def test_only_an_item_that_the_user_had_is_put_down_to_buy_again(grocer, seen):
+    had = {(row["user_id"], row["item_id"]) for row in groceries()}
+    queries = [Query(Options("next_item", seen=seen), 50, f"h{number}") for number in range(30)]
+    results = answer(current_release(grocer), queries, [LiveHistory()] * 30)
+    repeats = {
+        (query.user_id, entry["item_id"])
+        for query, result in zip(queries, results, strict=True)
+        for entry in result.items
+        if entry["source"] == "repeat"
+    }
+    assert repeats <= had
+    assert bool(repeats) == (seen == "allow")
+
+
 def test_a_task_is_never_answered_by_less_than_its_best_source(shop_release):
     made = manifest(shop_release)
     for task in ("recommend", "next_item"):
