@@ -6,14 +6,19 @@ from pathlib import Path
 
 import pytest
 
+import shop
 from endcap.errors import ReleaseError
 from endcap.manifest import FORMAT, Manifest, RepeatServing
 from endcap.ranker.features import FEATURES
+from endcap.release.repository import LocalRepository
+from harness import serving
+
+SAMPLE = Path(__file__).parents[1] / "formats/format-1.tar.xz"
 
 
 @pytest.fixture(scope="module")
 def stored():
-    with tarfile.open(Path(__file__).parents[1] / "formats/format-1.tar.xz") as sample:
+    with tarfile.open(SAMPLE) as sample:
         member = next(each for each in sample if each.name.endswith("manifest.json"))
         return json.load(sample.extractfile(member))
 
@@ -54,3 +59,19 @@ def test_buy_again_without_a_clock_decays_by_baskets(stored):
 def test_a_damaged_manifest_is_refused_by_name(stored, sources):
     with pytest.raises(ReleaseError, match="Release old has no readable manifest"):
         migrated(stored | {"sources": sources})
+
+
+def test_a_rollback_to_format_1_gives_its_lists_again_and_changes_no_file(tmp_path):
+    with tarfile.open(SAMPLE) as sample:
+        sample.extractall(tmp_path, filter="data")
+    repository = LocalRepository(tmp_path)
+    old = repository.current()
+    written = (repository.folder(old) / "manifest.json").read_bytes()
+    answers = json.loads((tmp_path / "answers.json").read_text())
+    new = shop.retrained(tmp_path, None)
+    with serving(tmp_path) as client:
+        client.await_release(new)
+        repository.use(old)
+        client.await_release(old)
+        assert {call: client.items(call) for call in answers} == answers
+    assert (repository.folder(old) / "manifest.json").read_bytes() == written
