@@ -50,10 +50,12 @@ def usable_features(has_repeats: bool, has_clock: bool) -> list[str]:
 
 def compute_features(names: Sequence[str], inputs: FeatureInputs) -> Floats:
     """[columns, queries, candidates]"""
-    columns = [column for name in names for column in _columns(name, inputs)]
-    table = np.empty((len(columns), *inputs.candidates.shape), np.float32)
-    for index, column in enumerate(columns):
-        table[index] = column
+    blocks = [_columns(name, inputs) for name in names]
+    table = np.empty((sum(map(len, blocks)), *inputs.candidates.shape), np.float32)
+    start = 0
+    for block in blocks:
+        table[start : start + len(block)] = block
+        start += len(block)
     return table
 
 
