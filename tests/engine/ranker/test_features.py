@@ -70,7 +70,7 @@ def test_a_ranker_gets_only_the_features_that_it_names_and_in_its_order(catalogu
 
 
 def test_features_are_finite_for_any_order_of_times(catalogue):
-    """Times go backwards after a back-dated purchase, above all where the trained events are moved up to the present."""
+    """Times go backwards after a back-dated purchase, above all where trained events are moved up to the present."""
     random = np.random.default_rng(0)
     for length in [0, *random.integers(1, 12, 200)]:
         history = np.column_stack(

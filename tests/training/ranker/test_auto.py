@@ -56,6 +56,7 @@ def groceries():
 @pytest.fixture(scope="module")
 def grocer(tmp_path_factory):
     items = [{"item_id": f"milk{n}", "title": "<script>alert(1)</script>"} for n in range(3)]
+    items += [{"item_id": item} for item in sorted({row["item_id"] for row in groceries()}) if "milk" not in item]
     return shop.trained(tmp_path_factory.mktemp("grocer"), groceries(), items, CHEAP)
 
 
@@ -170,7 +171,7 @@ def test_outliers_shape_no_one_elses_lists(tmp_path):
     bot = [{"user_id": "bot", "item_id": f"junk{n % 7}", "timestamp": shop.START + n} for n in range(100_000)]
     junk = [f"junk{n}" for n in range(900)] + [f"coffee-{n}" for n in range(50)] + [f"music-{n}" for n in range(50)]
     order = [{"user_id": "wholesaler", "order_id": "big", "item_id": item, "timestamp": shop.START} for item in junk]
-    items = [row | {"everywhere": "yes"} for row in shop.items()]
+    items = [row | {"everywhere": "yes"} for row in [*shop.items(), *({"item_id": item} for item in junk[:900])]]
     data_dir = shop.trained(tmp_path, shop.events() + bot + order, items, [*CHEAP, "lightgcn"])
     with serving(data_dir) as client:
         shown = {item for n in range(20) for item in client.items(f"/recommend/coffee{n}", k=5)}
