@@ -4,9 +4,10 @@ import logging
 
 from endcap.errors import InputError
 from endcap.live.recommender import Recommender
+from endcap.pipeline.arms import Arm
 from endcap.pipeline.parameters import Recommend, Scenario
+from endcap.pipeline.shelves import in_arm
 from endcap.pipeline.tasks import TRAINED_TASKS
-from endcap_service.experiments import Arm
 from endcap_service.settings import Settings
 
 log = logging.getLogger("endcap")
@@ -39,8 +40,9 @@ class ConfigCheck:
     async def find_problem(self, defaults: Scenario) -> str | None:
         """Why a list with these parameters is refused now, if it is."""
         query = Recommend.from_keywords(k=1).to_query(self._settings.scenarios, arm=defaults)
+        query = query._replace(viewed_item=self._recommender.release.catalogue.id_of(0))  # for rules with `pivot.`
         if isinstance(defaults, Arm):
-            query = query._replace(release=defaults.release)
+            query = in_arm(query, defaults)
         # Each of these tasks may have another default model.
         queries = [query._replace(options=query.options._replace(task=task)) for task in TRAINED_TASKS]
         results = await self._recommender.answer(queries)

@@ -1,38 +1,20 @@
 """A/B tests: which arm a person is in, and what the people of each arm went on to do."""
 
-import hashlib
 import math
-import os
-from bisect import bisect_right
 from collections.abc import Iterable, Mapping
-from itertools import accumulate
-from typing import Annotated, ClassVar, NamedTuple
 
-from pydantic import BaseModel, Field, StringConstraints
+from pydantic import BaseModel, Field
 
-from endcap.errors import InputError, StoreError
-from endcap.events.event import Event, Id
+from endcap.errors import StoreError
+from endcap.events.event import Event
+from endcap.events.request_ids import Assignment, origin_of
 from endcap.events.signals import rating_threshold
 from endcap.events.weights import PURCHASE, event_weight
-from endcap.pipeline.parameters import Scenario
+from endcap.pipeline.arms import Arm
 from endcap.stores.base import Store
 
 Z = 1.959964  # for 95% intervals
 MAX_UNSAVED = 200_000  # people who were shown a list while the store was away
-
-Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
-
-
-class Arm(Scenario):
-    """Parameters as in a scenario, on top of any that it names."""
-
-    FORBIDDEN: ClassVar = {"experiment", "session_id", "cursor"}
-
-    weight: float = Field(1, ge=0, le=1e9)
-    release: Id | None = None
-
-
-Arms = Annotated[dict[Name, Arm], Field(min_length=1)]
 
 
 class Rate(BaseModel):
@@ -54,18 +36,9 @@ class ArmResult(BaseModel):
     problem: str | None = Field(default=None, description="Why its people get the default list for now.")
 
 
-class Assignment(NamedTuple):
-    experiment: str
-    arm: str
-    person: str  # a digest, which differs from one experiment to the next
-
-    def new_request_id(self) -> str:
-        """It says who was shown what, so that no list has to be remembered until an event names it."""
-        return ".".join((*self, os.urandom(4).hex()))
-
-    def membership(self, outcome: str) -> tuple[str, str]:
-        """The store's set of the people with this outcome, and this person as a member of it."""
-        return _set_name(self.experiment, self.arm, outcome), self.person
+def _membership(assignment: Assignment, outcome: str) -> tuple[str, str]:
+    """The store's set of the people with this outcome, and this person as a member of it."""
+    return _set_name(assignment.experiment, assignment.arm, outcome), assignment.person
 
 
 def _set_name(experiment: str, arm: str, outcome: str) -> str:
@@ -90,23 +63,10 @@ class Experiments:
         self._store = store
         self._unsaved: set[tuple[str, str]] = set()
 
-    def assign(self, experiment: str, actor: str | None) -> Assignment | None:
-        """From a hash alone, so that every replica agrees. Someone with no id is in no arm."""
-        if experiment not in self.configured:
-            known = ", ".join(self.configured) or "none"
-            raise InputError(f"There is no experiment {experiment!r}. endcap.toml has: {known}.")
-        if actor is None:
-            return None
-        arms = self.configured[experiment]
-        digest = hashlib.blake2b(f"{experiment}.{actor}".encode(), digest_size=8).digest()
-        cumulative_weights = list(accumulate(arm.weight for arm in arms.values()))
-        draw = int.from_bytes(digest[:6]) / 2**48 * cumulative_weights[-1]
-        return Assignment(experiment, list(arms)[bisect_right(cumulative_weights, draw)], digest.hex())
-
     def count_shown(self, assignment: Assignment) -> None:
         """Saved in the background, so that a list never waits for a write."""
         if len(self._unsaved) < MAX_UNSAVED:
-            self._unsaved.add(assignment.membership("people"))
+            self._unsaved.add(_membership(assignment, "people"))
 
     async def save(self) -> None:
         members = self._unsaved
@@ -123,19 +83,17 @@ class Experiments:
         for event in events:
             assignment = self._assignment_of(event)
             if assignment and event_weight(event.event_type, event.rating, rating_threshold(liked_from)):
-                members.append(assignment.membership("people"))
-                members.append(assignment.membership("clicked"))
+                members.append(_membership(assignment, "people"))
+                members.append(_membership(assignment, "clicked"))
                 if event.event_type == PURCHASE:
-                    members.append(assignment.membership("purchased"))
+                    members.append(_membership(assignment, "purchased"))
         if members:
             await self._store.add_to_set(members)
 
     def _assignment_of(self, event: Event) -> Assignment | None:
         request_id = (event.details or {}).get("request_id") or ""
-        match request_id.split("."):
-            case [experiment, arm, person, _] if arm in self.configured.get(experiment, ()):
-                return Assignment(experiment, arm, person)
-        return None
+        assignment = origin_of(request_id).assignment
+        return assignment if assignment and assignment.arm in self.configured.get(assignment.experiment, ()) else None
 
     async def results(self, experiment: str) -> list[ArmResult]:
         await self.save()

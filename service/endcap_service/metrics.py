@@ -14,7 +14,7 @@ from prometheus_client.utils import floatToGoString
 
 from endcap.errors import EndcapError
 from endcap.live.recommender import Recommender
-from endcap.pipeline.results import Result
+from endcap.pipeline.results import HOLDOUT, Result
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 LATENCY_BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, math.inf)  # seconds
@@ -80,7 +80,7 @@ def count_lists(results: Sequence[Result | EndcapError]) -> None:
 
 def _is_fallback(result: Result) -> bool:
     if not result.items:
-        return True
+        return result.model != HOLDOUT
     return result.model != "popular" and result.items[0].get("source") == "popular"
 
 

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 
 from endcap.catalogue.filters import count_comparisons
 from endcap.errors import EndcapError
+from endcap.pipeline.page import PageResults
 from endcap.pipeline.request import Query
 from endcap.pipeline.rerank import pool_size
 from endcap.pipeline.results import Result
@@ -16,10 +17,14 @@ from endcap_service.batching import Batcher
 
 BATCH_BUDGET = 64  # a larger batch would gain little, and hold up the event loop
 HEAVY_BATCH_BUDGET = 20  # heavy lists gain less from a batch
+PAGE_BATCH_BUDGET = 3 * BATCH_BUDGET  # its shelves are ranked one after another, each as a batch
 MAX_LIGHT_COST = 5
+MAX_HEAVY_COST = 100  # beyond it, a list can take so long that even heavy ones mustn't wait for it
 MAX_LIGHT_COMPARISONS = 20  # in all of a list's filters and rules
 SETUP_COST = 5  # of each set of options in a batch
-REASONS_COST = 20
+MAX_HEAVY_COMPARISONS = 300
+LISTS_PER_REASONS = 20
+FIELDS_PER_ITEM = 20  # sending so many attributes costs as much as listing an item
 ITEMS_LISTED_PER_UNIT = 50  # or looked up by id
 ITEMS_SCANNED_PER_UNIT = 20_000  # by a filter
 
@@ -30,10 +35,13 @@ PUBLIC_CALL = ContextVar("public_call", default=False)
 def estimate_cost(query: Query) -> int:
     listed = pool_size(query.options, query.k)
     named = len(query.item_ids) + len(query.exclude) + len(query.shown)
-    cost = 1 + (listed + named) // ITEMS_LISTED_PER_UNIT
-    if query.options.reasons:
-        cost += REASONS_COST
-    return cost
+    attributes = query.k * len(query.options.fields) // FIELDS_PER_ITEM
+    cost = 1 + len(query.options.pins) + (listed + named + attributes) // ITEMS_LISTED_PER_UNIT
+    return cost * LISTS_PER_REASONS if query.options.reasons else cost
+
+
+def _count_comparisons(query: Query) -> int:
+    return sum(map(count_comparisons, query.options.all_filters()))
 
 
 class Queues:
@@ -41,11 +49,15 @@ class Queues:
         self,
         answer: Callable[[list[Query]], Awaitable[Sequence[Result | EndcapError]]],
         catalogue_size: Callable[[], int],
+        answer_pages: Callable[[list[list[Query]]], Awaitable[Sequence[PageResults]]],
     ) -> None:
         self._catalogue_size = catalogue_size
         self._plain = Batcher[Query, Result]("lists", answer, BATCH_BUDGET, self._setup_cost)
         self._filtered = Batcher[Query, Result]("filtered_lists", answer, BATCH_BUDGET, self._setup_cost)
         self._heavy = Batcher[Query, Result]("heavy_lists", answer, HEAVY_BATCH_BUDGET, self._setup_cost)
+        self._heaviest = Batcher[Query, Result]("heaviest_lists", answer, 1)
+        self._pages = Batcher[list[Query], PageResults]("pages", answer_pages, PAGE_BATCH_BUDGET, self._page_setup_cost)
+        self._heavy_pages = Batcher[list[Query], PageResults]("heavy_pages", answer_pages, HEAVY_BATCH_BUDGET)
 
     def admit(self) -> None:
         """Refuse any list, before it is parsed, while even the plain ones are waiting too long."""
@@ -55,14 +67,27 @@ class Queues:
         if PUBLIC_CALL.get():
             query = query._replace(hide_logins=True)
         cost = estimate_cost(query)
-        comparisons = sum(map(count_comparisons, query.options.all_filters()))
-        if cost > MAX_LIGHT_COST or comparisons > MAX_LIGHT_COMPARISONS:
+        comparisons = _count_comparisons(query)
+        if cost > MAX_HEAVY_COST or comparisons > MAX_HEAVY_COMPARISONS:
+            queue = self._heaviest
+        elif cost > MAX_LIGHT_COST or comparisons > MAX_LIGHT_COMPARISONS:
             queue = self._heavy
         elif comparisons:
             queue = self._filtered
         else:
             queue = self._plain
         return queue.submit(query, cost, group=(query.options, query.k))
+
+    def submit_page(self, queries: list[Query]) -> asyncio.Future[PageResults]:
+        if PUBLIC_CALL.get():
+            queries = [query._replace(hide_logins=True) for query in queries]
+        costs = list(map(estimate_cost, queries))
+        is_heavy = max(costs) > MAX_LIGHT_COST or max(map(_count_comparisons, queries)) > MAX_LIGHT_COMPARISONS
+        queue = self._heavy_pages if is_heavy else self._pages
+        return queue.submit(queries, sum(costs), group=tuple((query.options, query.k) for query in queries))
+
+    def _page_setup_cost(self, queries: list[Query]) -> int:
+        return sum(map(self._setup_cost, queries))
 
     def _setup_cost(self, query: Query) -> int:
         filters = query.options.all_filters()

@@ -6,8 +6,10 @@ from typing import NamedTuple
 from endcap.errors import EndcapError
 from endcap.events.event import Event
 from endcap.live.recommender import Recommender
+from endcap.pipeline.page import PageResults
 from endcap.pipeline.request import Query
 from endcap.pipeline.results import Result
+from endcap.pipeline.shelves import Rules
 from endcap.release.repository import open_repository
 from endcap.stores import open_store
 from endcap_service import metrics
@@ -36,9 +38,10 @@ class Service:
         self.recommender = Recommender(
             self.repository, self.store, settings.store_timeout, settings.releases, metrics.STORE_ERRORS.inc
         )
+        self.rules = Rules(settings.scenarios, settings.experiments)
         self.experiments = Experiments(settings.experiments, self.store)
         self.config_check = ConfigCheck(settings, self.recommender)
-        self.reads = Queues(self._answer, lambda: self.recommender.release.catalogue.size)
+        self.reads = Queues(self._answer, lambda: self.recommender.release.catalogue.size, self._answer_pages)
         self.writes = Batcher[Arrival, list[bool]]("events", self._record, WRITES_A_BATCH)
 
     async def save_counts(self) -> None:
@@ -49,6 +52,11 @@ class Service:
     async def _answer(self, queries: list[Query]) -> list[Result | EndcapError]:
         results = await self.recommender.answer(queries)
         metrics.count_lists(results)
+        return results
+
+    async def _answer_pages(self, pages: list[list[Query]]) -> list[PageResults]:
+        results = await self.recommender.answer_pages(pages)
+        metrics.count_lists([result for page in results for result in page])
         return results
 
     async def _record(self, calls: list[Arrival]) -> list[list[bool]]:

@@ -5,9 +5,9 @@ from typing import Self
 
 from pydantic import BaseModel, Field, PositiveFloat, model_validator
 
+from endcap.pipeline.arms import Arms, Name
 from endcap.pipeline.parameters import Scenario
 from endcap.stores.base import SESSION_SECONDS, STORE_TIMEOUT
-from endcap_service.experiments import Arms, Name
 
 
 class Settings(BaseModel, frozen=True, extra="forbid"):

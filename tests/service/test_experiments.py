@@ -77,7 +77,7 @@ def test_an_arm_that_the_release_cannot_serve_gets_the_default_list_and_the_oper
     """)
     log = tmp_path / "log"
     with log.open("w") as stderr, serving(data_dir, stderr=stderr) as client:
-        assert "misspelt.only gets the default list, and isn't counted. No item has an attribute" in log.read_text()
+        eventually(lambda: "misspelt.only gets the default list, and isn't counted. No item has" in log.read_text())
         assert "sasrec" not in log.read_text()
         reply = client.ok("GET", "/recommend/coffee1", experiment="misspelt")
         assert reply["items"] == client.ok("GET", "/recommend/coffee1")["items"]

@@ -9,7 +9,7 @@ from itertools import chain
 from weakref import WeakKeyDictionary
 
 from endcap.catalogue.catalogue import Catalogue
-from endcap.errors import EndcapError, StoreError
+from endcap.errors import EndcapError, InputError, StoreError
 from endcap.events.event import Event, merged, session_actor, user_actor
 from endcap.events.logins import part_of
 from endcap.histories import LiveHistory
@@ -79,11 +79,32 @@ class Recommender:
 
     async def answer(self, queries: Sequence[Query]) -> list[Result | EndcapError]:
         """When the store fails or is late, the answers come from the release alone and are marked as degraded."""
-        live = await self._read_in_time(queries)
+        return await self._answer_from(queries, await self._read_in_time(queries))
+
+    async def answer_pages(self, pages: Sequence[Sequence[Query]]) -> list[list[Result | EndcapError]]:
+        """As `answer`, with one read of the store. No list has an item that an earlier one of its page has."""
+        live = await self._read_in_time(list(chain.from_iterable(pages)))
+        answers: list[list[Result | EndcapError]] = [[] for _ in pages]
+        shown: list[list[str]] = [[] for _ in pages]
+        for position in range(max(map(len, pages))):
+            rows = [row for row, page in enumerate(pages) if position < len(page)]
+            queries = [pages[row][position]._replace(shown=(*pages[row][position].shown, *shown[row])) for row in rows]
+            for row, result in zip(rows, await self._answer_from(queries, live), strict=True):
+                answers[row].append(result)
+                if isinstance(result, Result):
+                    shown[row] += (entry["item_id"] for entry in result.items)
+        return answers
+
+    async def _answer_from(
+        self, queries: Sequence[Query], live: dict[str, list[Event]] | None
+    ) -> list[Result | EndcapError]:
         answers: dict[int, Result | EndcapError] = {}
         for release_id in {query.release for query in queries}:
-            release = self.releases.by_id[release_id] if release_id else self.release
+            release = self.releases.by_id.get(release_id) if release_id else self.release
             indices = [index for index, query in enumerate(queries) if query.release == release_id]
+            if release is None:
+                answers.update(dict.fromkeys(indices, InputError(f"Release {release_id} is missing or damaged.")))
+                continue
             its_queries = [queries[index] for index in indices]
             live_histories = self._live_histories(its_queries, live or {}, release)
             answered = await answer_in_steps(release, its_queries, live_histories, live is None)

@@ -30,6 +30,7 @@ async def answer_in_steps(
 def _answer(
     release: Release, queries: Sequence[Query], live_histories: Sequence[LiveHistory], degraded: bool
 ) -> Steps[list[Result | EndcapError]]:
+    queries = [query.with_pivot_bound() for query in queries]
     results: dict[int, Result | EndcapError] = {}
     # Grouped by k too, since it sets how many candidates `auto` compares: no list may depend on its batch.
     groups: dict[tuple[Options, int], list[int]] = defaultdict(list)

@@ -13,6 +13,7 @@ from endcap.manifest import AUTO
 from endcap.pipeline.exclusions import Exclusions
 from endcap.pipeline.request import Options, Query
 from endcap.pipeline.results import Recommendations
+from endcap.pipeline.tasks import TASKS, UNORDERED_TASK
 from endcap.release.release import Release
 from endcap.retrieval.masks import BatchMask, ItemMask
 from endcap.retrieval.topk import TopK, top_k_among
@@ -22,7 +23,11 @@ from endcap.sources.base import Scores
 def fallback_chain(release: Release, options: Options) -> list[str]:
     """The source that answers, then those that fill what it leaves."""
     if options.model in (None, AUTO):
-        chain = release.manifest.fallback_chains[options.task]
+        chains = release.manifest.fallback_chains
+        # A release may be older than the task.
+        chain = chains.get(options.task) or TASKS[options.task].fallback_chain(
+            release.sources, chains[UNORDERED_TASK][0]
+        )
     elif options.model in release.sources:
         chain = list(dict.fromkeys([options.model, "popular"]))
     else:
@@ -88,7 +93,8 @@ class Retriever:
         if name == AUTO:
             if not len(self.histories.events) and self.histories.users.max() < 0:  # the ranker would find nothing
                 return Recommendations.empty(len(self.histories), k)
-            ranker = self.release.rankers[self.options.task]
+            rankers = self.release.rankers
+            ranker = rankers.get(self.options.task) or rankers[UNORDERED_TASK]
             choice = eligible.selection.size if self.candidates is None else self.candidates.shape[1]
             top, origins = ranker.top_k(self.histories, k, choice, self._scores_of, partial(self._top_k, eligible))
             sources = np.array([self.source_names.index(origin) for origin in ranker.origins])[origins]

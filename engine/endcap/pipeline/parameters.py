@@ -1,14 +1,29 @@
 """The parameters of lists, and how they become a query. HTTP, `endcap batch` and the Python API all come this way."""
 
+import math
+import re
+import time
 from collections.abc import Mapping
+from datetime import UTC, date, datetime
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, Self, get_origin
 
-from pydantic import BaseModel, Field, StringConstraints, TypeAdapter, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    Strict,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from endcap.catalogue.filters import MAX_LENGTH, parse_filter
 from endcap.errors import InputError, invalid
 from endcap.events.event import MAX_BATCH, Id
 from endcap.events.weights import event_type_of
+from endcap.histories import DAY
 from endcap.item_sets.grouping import Layout
 from endcap.manifest import Seen
 from endcap.pipeline.request import DEFAULT_K, Options, Query
@@ -31,6 +46,7 @@ Given = dict[str, Any]  # the parameters that were set, by name; `filter` is a t
 Scenarios = Mapping[str, "Scenario"]
 
 CUMULATIVE = {"filter", "exclude", "boost", "pin"}  # a scenario's add to the request's
+BY_NUMBER = re.compile(r"by\s+(\w+|`[^`]+`)", re.IGNORECASE)  # no filter reads like this
 COMPONENTS = ("conformity", "context")  # of a model's score
 SAME_IN_OPTIONS = {"model", "seen", "hide_days", "repeatable", "diversity", "variants", "reasons"}
 PARSED_INTO_OPTIONS = {"filter", "fields", "hide", "boost", "pin", *COMPONENTS}
@@ -40,13 +56,18 @@ class FilterParams(BaseModel, extra="forbid"):
     """What every route that picks items takes."""
 
     task: ClassVar[TaskName] = "recommend"
+    route_name: ClassVar[str] = "recommend"
 
-    scenario: Id | None = Field(None, description="A named set of these parameters, from `endcap.toml`.")
+    scenario: Id | None = Field(None, description="A named set of these parameters.")
+    session_id: Id | None = Field(None, description="The current visit.")
+    experiment: Id | None = Field(None, description="Split people between this A/B test's arms.")
     filter: Filter | None = Field(None, examples=["price < 20 AND brand IN ('OPI', 'Essie')"])
     exclude: Ids = Field((), description="Items to leave out. Repeat the parameter for each.")
     fields: tuple[Filter, ...] = Field((), max_length=100, description="Attributes to send too: `title,price`.")
     boost: tuple[Filter, ...] = Field(
-        (), max_length=MAX_RULES, description="`FILTER => FACTOR` divides the rank of the items that match."
+        (),
+        max_length=MAX_RULES,
+        description="`FILTER => FACTOR` divides the rank of the items that match. Or `by margin => 2`.",
     )
     variants: Literal["one", "all"] = Field("one", description="How many items of one `group_id` to show.")
 
@@ -69,18 +90,19 @@ class FilterParams(BaseModel, extra="forbid"):
         user_id: str | None = None,
         pivot: str | None = None,
         arm: "Scenario | None" = None,
+        now: float | None = None,
     ) -> Query:
         """These parameters come first, then those of the A/B arm, then those of the scenario.
 
-        `user_id` and `pivot` are for the routes that have them in their paths.
+        `user_id` and `pivot` are for the routes that have them in their paths. `now` says which dated rules hold.
         """
-        given = self._given()
+        given = _given(self)
         scenario = find_scenario(self.scenario, scenarios)
         if arm:
-            given = self._with_defaults(given, arm)
+            given = self._with_scenario(given, arm, now)
             scenario = find_scenario(arm.scenario, scenarios) or scenario
         if scenario:
-            given = self._with_defaults(given, scenario)
+            given = self._with_scenario(given, scenario, now)
         query = Query(
             options=_options(self.task, given),
             k=given.get("k", DEFAULT_K),
@@ -91,18 +113,14 @@ class FilterParams(BaseModel, extra="forbid"):
         )
         return self._complete(query)
 
-    def _given(self) -> Given:
-        given = {name: getattr(self, name) for name in self.model_fields_set}
-        if "filter" in given:
-            given["filter"] = (self.filter,) if self.filter else ()
-        return given
-
-    def _with_defaults(self, given: Given, scenario: "Scenario") -> Given:
+    def _with_scenario(self, given: Given, scenario: "Scenario", now: float | None) -> Given:
         """A route takes those of a scenario's parameters that it has."""
         own_names = type(self).model_fields
-        defaults = {name: value for name, value in scenario._given().items() if name in own_names}
-        joined = {name: defaults[name] + given[name] for name in CUMULATIVE & defaults.keys() & given.keys()}
-        return defaults | given | joined
+        for part in (*scenario.rules_at(now), scenario):
+            defaults = {name: value for name, value in _given(part).items() if name in own_names}
+            joined = {name: defaults[name] + given[name] for name in CUMULATIVE & defaults.keys() & given.keys()}
+            given = defaults | given | joined
+        return given
 
     def _complete(self, query: Query) -> Query:
         """Add what is particular to the route."""
@@ -121,12 +139,7 @@ class PageParams(BaseModel, extra="forbid"):
     cursor: Id | None = Field(None, description="`start` for a first page, then each reply's `next_cursor`.")
 
 
-class SessionParams(BaseModel, extra="forbid"):
-    session_id: Id | None = Field(None, description="Adds the current visit.")
-    experiment: Id | None = Field(None, description="Split people between this A/B test's arms, from `endcap.toml`.")
-
-
-class ModelParams(SessionParams):
+class ModelParams(BaseModel, extra="forbid"):
     model: Id | None = Field(None, description="Answer from this source. The default is the release's best.")
     reasons: bool = Field(False, description="Say why each item is there. It costs about as much as 20 lists.")
     conformity: Share | None = Field(None, description="For `edgrec`: how much of its conformity score to keep.")
@@ -146,6 +159,7 @@ class Recommend(SeenParams, RerankParams, ModelParams, PageParams):
 
 class NextItem(Recommend):
     task = "next_item"
+    route_name = "next-item"
 
     user_id: Id | None = None
     item_id: Ids = Field((), description="The items just seen, oldest first. Repeat the parameter for each.")
@@ -156,13 +170,16 @@ class NextItem(Recommend):
         return query
 
 
-class Trending(SeenParams, RerankParams, SessionParams, PageParams):
+class Trending(SeenParams, RerankParams, PageParams):
     task = "trending"
+    route_name = "trending"
 
     user_id: Id | None = Field(None, description="Only to hide what they have seen.")
 
 
 class Rank(RerankParams, ModelParams):
+    route_name = "rank"
+
     user_id: Id | None = None
     item_ids: tuple[Id, ...] = Field(max_length=MAX_RANKED, fail_fast=True)
 
@@ -172,8 +189,15 @@ class Rank(RerankParams, ModelParams):
         return query._replace(options=options, k=max(1, len(candidates)), candidates=candidates)
 
 
-class Explain(FilterParams):
+class ShopperParams(BaseModel, extra="forbid"):
+    """For the routes that start from items."""
+
+    user_id: Id | None = Field(None, description="Only to pick an A/B arm, and to hide what they have rejected.")
+
+
+class Explain(ShopperParams, FilterParams):
     task = "explain"
+    route_name = "explain"
 
     pivot: Id
     groups: int = Field(5, ge=1, le=MAX_GROUPS, description="At most this many groups.")
@@ -185,18 +209,69 @@ class Explain(FilterParams):
         return query._replace(options=options, k=max(MIN_GROUPED, self.groups * self.size), item_ids=(self.pivot,))
 
 
-class Similar(RerankParams, PageParams):
+class Similar(ShopperParams, RerankParams, PageParams):
     task = "similar"
+    route_name = "similar"
 
     model: Id | None = Field(None, description="Answer from this source, such as `content`.")
 
 
-class BoughtTogether(RerankParams, PageParams):
+class BoughtTogether(ShopperParams, RerankParams, PageParams):
     task = "bought_together"
+    route_name = "bought-together"
 
     item_id: tuple[Id, ...] = Field(
         min_length=1, max_length=MAX_BATCH, fail_fast=True, description="The cart. Repeat the parameter for each item."
     )
+
+
+ShelfRoute = Literal["recommend", "next-item", "trending", "similar", "bought-together"]
+ROUTES: dict[str, type[FilterParams]] = {
+    route.route_name: route for route in (Recommend, NextItem, Trending, Rank, Explain, Similar, BoughtTogether)
+}
+
+
+def _parse_moment(value: object) -> object:
+    """Pydantic would take a day for its midnight, or a midnight for its day."""
+    if not isinstance(value, str):
+        return value
+    return date.fromisoformat(value) if len(value) == len("2000-01-01") else datetime.fromisoformat(value)
+
+
+Moment = Annotated[Annotated[datetime, Strict()] | Annotated[date, Strict()], BeforeValidator(_parse_moment)]
+
+
+class DatedRule(BaseModel, extra="forbid"):
+    """What a scenario adds for a time. Times are in UTC unless they say."""
+
+    starts: Moment | None = None
+    ends: Moment | None = Field(None, description="A day alone is the last whole day.")
+    filter: Filter | None = None
+    exclude: Ids = ()
+    boost: tuple[Filter, ...] = Field((), max_length=MAX_RULES)
+    pin: tuple[Filter, ...] = Field((), max_length=MAX_RULES)
+
+    @cached_property
+    def period(self) -> tuple[float, float]:
+        """In epoch seconds, with the end left out."""
+        start = -math.inf if self.starts is None else _epoch_seconds(self.starts)
+        if self.ends is None:
+            return start, math.inf
+        last_day = 0 if isinstance(self.ends, datetime) else DAY
+        return start, _epoch_seconds(self.ends) + last_day
+
+    @model_validator(mode="after")
+    def _has_a_period(self) -> Self:
+        start, end = self.period
+        if end <= start:
+            raise ValueError("it ends before it starts")
+        return self
+
+
+def _epoch_seconds(moment: date) -> float:
+    if not isinstance(moment, datetime):
+        moment = datetime(moment.year, moment.month, moment.day)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 class Scenario(SeenParams, ModelParams, PageParams, RerankParams):
@@ -204,14 +279,23 @@ class Scenario(SeenParams, ModelParams, PageParams, RerankParams):
 
     FORBIDDEN: ClassVar = {"scenario", "session_id", "cursor"}
 
+    route: ShelfRoute = Field("recommend", description="What `POST /page` shows for it.")
+    dated: tuple[DatedRule, ...] = Field((), max_length=MAX_RULES)
+
+    def rules_at(self, now: float | None) -> list[DatedRule]:
+        moment = time.time() if now is None else now
+        return [rule for rule in self.dated if rule.period[0] <= moment < rule.period[1]]
+
     @model_validator(mode="after")
     def _is_usable(self) -> Self:
         forbidden = self.model_fields_set & self.FORBIDDEN
         if forbidden:
             raise ValueError(f"{min(forbidden)} can't be set here")
+        parts: list[BaseModel] = [self, *self.dated]
         try:
-            for filter in _options(self.task, self._given()).all_filters():
-                parse_filter(filter)
+            for part in parts:
+                for filter in _options(self.task, _given(part)).all_filters():
+                    parse_filter(filter)
         except InputError as error:
             raise ValueError(str(error).rstrip(".")) from None
         return self
@@ -230,8 +314,15 @@ def find_scenario(name: str | None, scenarios: Scenarios) -> Scenario | None:
     if name is None:
         return None
     if name not in scenarios:
-        raise InputError(f"There is no scenario {name!r}. endcap.toml has: {', '.join(scenarios) or 'none'}.")
+        raise InputError(f"There is no scenario {name!r}. There are: {', '.join(scenarios) or 'none'}.")
     return scenarios[name]
+
+
+def _given(parameters: BaseModel) -> Given:
+    given = {name: getattr(parameters, name) for name in parameters.model_fields_set}
+    if "filter" in given:
+        given["filter"] = (given["filter"],) if given["filter"] else ()
+    return given
 
 
 def _options(task: TaskName, given: Given) -> Options:
@@ -241,11 +332,15 @@ def _options(task: TaskName, given: Given) -> Options:
     """
     options = {name: given[name] for name in given.keys() & SAME_IN_OPTIONS}
     if not PARSED_INTO_OPTIONS.isdisjoint(given):
+        boosts = list(map(_parse_boost, given.get("boost", ())))
         options |= {
             "filters": given.get("filter", ()),
             "fields": tuple(dict.fromkeys(_split_names(given.get("fields", ())))),
             "hide": tuple(map(event_type_of, _split_names(given.get("hide", ())))),
-            "boosts": tuple(map(_parse_boost, given.get("boost", ()))),
+            "boosts": tuple((text, factor) for text, factor in boosts if not BY_NUMBER.fullmatch(text)),
+            "number_boosts": tuple(
+                (found[1].strip("`"), factor) for text, factor in boosts if (found := BY_NUMBER.fullmatch(text))
+            ),
             "pins": tuple(map(_parse_pin, given.get("pin", ()))),
             "component_weights": tuple((name, given[name]) for name in COMPONENTS if given.get(name) is not None),
         }

@@ -6,14 +6,14 @@ import numpy as np
 
 from endcap.catalogue.catalogue import Catalogue
 from endcap.errors import InputError, NotFoundError
-from endcap.histories import LiveHistory
+from endcap.histories import Histories, LiveHistory
 from endcap.item_sets.explainer import ItemGroup
 from endcap.pipeline.candidates import Retriever, given_candidates
-from endcap.pipeline.exclusions import apply_latest_signals, find_exclusions
+from endcap.pipeline.exclusions import Exclusions, apply_latest_signals, find_exclusions
 from endcap.pipeline.reasons import find_reasons
 from endcap.pipeline.request import Query
 from endcap.pipeline.rerank import build_slates, pool_size
-from endcap.pipeline.results import Ranking, Recommendations
+from endcap.pipeline.results import HOLDOUT, Ranking, Recommendations
 from endcap.pipeline.steps import Steps, finish
 from endcap.pipeline.tasks import TASKS, UNORDERED_TASK
 from endcap.release.release import Release
@@ -26,7 +26,11 @@ def rank_batch(release: Release, queries: Sequence[Query], live_histories: Seque
     """For one or more queries with equal options and k. If any of them can't be answered, it raises the error."""
     for query in queries:
         check_query(release, query)
-    return finish(rank_in_steps(release, queries, live_histories))
+    queries = [query.with_pivot_bound() for query in queries]
+    if all(query.options == queries[0].options for query in queries):
+        return finish(rank_in_steps(release, queries, live_histories))
+    pairs = zip(queries, live_histories, strict=True)
+    return Ranking.joined([finish(rank_in_steps(release, [query], [live])) for query, live in pairs])
 
 
 def check_query(release: Release, query: Query) -> None:
@@ -41,17 +45,15 @@ def check_query(release: Release, query: Query) -> None:
 
 
 def rank_in_steps(release: Release, queries: Sequence[Query], live_histories: Sequence[LiveHistory]) -> Steps[Ranking]:
-    """As `rank_batch`, for queries that have passed `check_query`."""
+    """As `rank_batch`, for queries that have passed `check_query` and have their pivots bound."""
     options = queries[0].options
-    task = TASKS[options.task]
-    yield from _warm_caches(release.catalogue, queries)
-    if task.starts_from != "history":  # the given items are on the page already, which rules out their variants too
+    if TASKS[options.task].starts_from != "history":
+        # The given items are on the page already, which rules out their variants too.
         queries = [query._replace(shown=(*query.shown, *query.item_ids)) for query in queries]
-
-    histories = release.trained.histories(queries, live_histories, options.task if task.targets else UNORDERED_TASK)
-    histories.live_counts = task.reads_live_counts
-    histories, overrides = apply_latest_signals(release, histories)
-    excluded = find_exclusions(release, queries, histories, overrides)
+    if options.lists_nothing:
+        return Ranking(Recommendations.empty(len(queries), queries[0].k), HOLDOUT, ())
+    yield from _warm_caches(release.catalogue, queries)
+    histories, excluded = _histories_and_exclusions(release, queries, live_histories)
     candidates = given_candidates(release.catalogue, queries) if options.rerank_only else None
     retriever = Retriever(release, options, histories, excluded, candidates)
 
@@ -65,6 +67,27 @@ def rank_in_steps(release: Release, queries: Sequence[Query], live_histories: Se
     if options.layout:
         groups = yield from _group(release, queries, lists)
     return Ranking(lists, retriever.chain[0], retriever.source_names, reasons, groups)
+
+
+def _histories_and_exclusions(
+    release: Release, queries: Sequence[Query], live_histories: Sequence[LiveHistory]
+) -> tuple[Histories, Exclusions]:
+    task_name = queries[0].options.task
+    task = TASKS[task_name]
+    trained_task = task_name if task.targets else UNORDERED_TASK
+    histories = release.trained.histories(queries, live_histories, trained_task)
+    histories, overrides = apply_latest_signals(release, histories)
+    if task.starts_from == "history" or not any(query.user_id or query.session_id for query in queries):
+        histories.live_counts = task.reads_live_counts
+        return histories, find_exclusions(release, queries, histories, overrides)
+    # The list follows from the given items alone. Of the shopper's own events, only their rejections count.
+    anonymous = [query._replace(user_id=None, session_id=None) for query in queries]
+    given_items, excluded = _histories_and_exclusions(release, anonymous, [LiveHistory()] * len(queries))
+    if overrides:
+        rows = np.append(excluded.rows, histories.rows[overrides.rejected])
+        items = np.append(excluded.items, histories.events["item"][overrides.rejected])
+        excluded = Exclusions(rows, items)
+    return given_items, excluded
 
 
 def _warm_caches(catalogue: Catalogue, queries: Sequence[Query]) -> Steps[None]:
@@ -89,5 +112,6 @@ def _group(release: Release, queries: Sequence[Query], lists: Recommendations) -
         options = query.options
         pivot = release.catalogue.find(query.item_ids[0])
         if release.explainer and options.layout:
-            groups.append(release.explainer.explain(pivot, items, scores, options.layout, boosted=bool(options.boosts)))
+            boosted = bool(options.boosts or options.number_boosts)
+            groups.append(release.explainer.explain(pivot, items, scores, options.layout, boosted=boosted))
     return groups

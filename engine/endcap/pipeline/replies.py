@@ -8,6 +8,8 @@ from typing_extensions import TypedDict
 from endcap.events.changes import Value
 
 ReasonKind = Literal["item", "repeat", "taste", "popular", "trending", "pinned", "boosted", "other"]
+RequestId = Annotated[str, Field(description="Send it with the events that follow from this list.")]
+Degraded = Annotated[bool, Field(description="The store failed, so live events, stock and prices may be out of date.")]
 
 
 class Reason(TypedDict):
@@ -24,15 +26,33 @@ class ListItem(TypedDict):
     reason: NotRequired[Reason]
 
 
-class ItemList(TypedDict):
-    items: list[ListItem]
-    model: str
-    release: str
-    request_id: str
-    degraded: Annotated[bool, Field(description="The store failed, so the list knows nothing of live events.")]
-    next_cursor: NotRequired[Annotated[str | None, Field(description="Sent with `cursor`; null on the last page.")]]
+class ArmFacts(TypedDict):
     experiment: NotRequired[str]
     arm: NotRequired[Annotated[str, Field(description="The arm of the experiment that this person is in.")]]
+
+
+class ListFacts(ArmFacts):
+    model: str
+    release: str
+    request_id: RequestId
+    degraded: Degraded
+
+
+class ItemList(ListFacts):
+    items: list[ListItem]
+    next_cursor: NotRequired[Annotated[str | None, Field(description="Sent with `cursor`; null on the last page.")]]
+
+
+class PageShelf(ArmFacts):
+    name: str
+    items: list[ListItem]
+    request_id: RequestId
+    problem: NotRequired[Annotated[str, Field(description="Why it is empty, if it couldn't be answered.")]]
+
+
+class Page(TypedDict):
+    shelves: list[PageShelf]
+    degraded: Degraded
 
 
 class GroupItem(ListItem):
@@ -49,10 +69,6 @@ class Group(TypedDict):
     items: list[GroupItem]
 
 
-class ItemSets(TypedDict):
+class ItemSets(ListFacts):
     pivot: str
     groups: list[Group]
-    model: str
-    release: str
-    request_id: str
-    degraded: Annotated[bool, Field(description="The store failed, so stock and prices may be out of date.")]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from endcap.catalogue.filters import bind_pivot, uses_pivot
 from endcap.item_sets.grouping import Layout
 from endcap.manifest import Seen
 from endcap.pipeline.tasks import TaskName
@@ -21,6 +22,7 @@ class Options(NamedTuple):
     hide_days: float | None = None
     repeatable: str | None = None  # a filter for the items that being seen doesn't hide
     boosts: tuple[tuple[str, float], ...] = ()  # a filter and a factor
+    number_boosts: tuple[tuple[str, float], ...] = ()  # an attribute, and the factor for its highest value
     pins: tuple[tuple[str, int], ...] = ()  # a filter and a position, from 1
     diversity: float = 0
     variants: Literal["one", "all"] = "one"
@@ -29,6 +31,7 @@ class Options(NamedTuple):
     fields: tuple[str, ...] = ()
     reasons: bool = False
     layout: Layout | None = None  # answer with groups of the items
+    lists_nothing: bool = False  # for the holdout of an A/B test
 
     def all_filters(self) -> list[str]:
         """Those of the boosts, the pins and `repeatable` too."""
@@ -51,3 +54,18 @@ class Query(NamedTuple):
     release: str | None = None  # instead of the current one
     candidates: Sequence[str] = ()  # distinct
     hide_logins: bool = False  # even without a `user_id`, leave out the session's events that belong to a user
+    viewed_item: str | None = None  # what `pivot.` in a filter means; by default the last of `item_ids`
+
+    def with_pivot_bound(self) -> "Query":
+        """With `pivot.` in its filters standing for its viewed item. Without such an item, they stay an error."""
+        item_id = self.viewed_item or (self.item_ids[-1] if self.item_ids else None)
+        options = self.options
+        if item_id is None or not any(map(uses_pivot, options.all_filters())):
+            return self
+        bound = options._replace(
+            filters=tuple(bind_pivot(filter, item_id) for filter in options.filters),
+            repeatable=options.repeatable and bind_pivot(options.repeatable, item_id),
+            boosts=tuple((bind_pivot(filter, item_id), factor) for filter, factor in options.boosts),
+            pins=tuple((bind_pivot(filter, item_id), position) for filter, position in options.pins),
+        )
+        return self._replace(options=bound)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from endcap.arrays import Floats, Ints
+from endcap.catalogue.catalogue import Catalogue
 from endcap.pipeline.candidates import Retriever
 from endcap.pipeline.request import Options, Query
 from endcap.pipeline.results import Recommendations, Slates
@@ -22,9 +23,10 @@ PIN_CANDIDATES = 50  # a pin chooses among so many, since the best may be placed
 
 def pool_size(options: Options, k: int) -> int:
     """How far down a source's list the boosts and the diversity can reach."""
-    if not (options.boosts or options.diversity):
+    if not (options.boosts or options.number_boosts or options.diversity):
         return k
     reach = math.prod(max(factor, 1 / factor) for _, factor in options.boosts)
+    reach *= math.prod(max(factor, 1 / factor) ** 2 for _, factor in options.number_boosts)
     needed = max(MIN_POOL, 2 * k, math.ceil((k + 1) * reach))
     return max(k, min(MAX_POOL, needed))
 
@@ -34,7 +36,7 @@ def build_slates(retriever: Retriever, queries: Sequence[Query], size: int) -> S
     catalogue = retriever.release.catalogue
     options = queries[0].options
     k = queries[0].k
-    reorders = bool(options.boosts or options.pins or options.diversity)
+    reorders = bool(options.boosts or options.number_boosts or options.pins or options.diversity)
     if picks_one_variant(catalogue, options):
         pool = yield from retrieve_products(retriever, queries, size if reorders else 2 * size)
     elif reorders:
@@ -46,7 +48,10 @@ def build_slates(retriever: Retriever, queries: Sequence[Query], size: int) -> S
     for filter, factor in options.boosts:
         yield
         factors[catalogue.matching(filter)[pool.items]] *= factor
-    if options.boosts:
+    for attribute, factor in options.number_boosts:
+        yield
+        factors *= factor ** _standings(catalogue, attribute, pool.items)
+    if options.boosts or options.number_boosts:
         order = _boosted_order(factors)
         pool = pool.take(order)
         factors = np.take_along_axis(factors, order, axis=1)
@@ -74,6 +79,22 @@ def build_slates(retriever: Retriever, queries: Sequence[Query], size: int) -> S
     # The model's scores would no longer fall from first to last.
     reciprocal_ranks = np.where(columns >= 0, 1 / np.arange(1, k + 1), -np.inf)
     return Slates(lists._replace(scores=reciprocal_ranks), is_pinned, is_boosted & ~is_pinned)
+
+
+def _standings(catalogue: Catalogue, attribute: str, items: Ints) -> Floats:
+    """[queries, n] from -1, for a row's lowest value of the attribute, to 1 for its highest. 0 without a value.
+
+    They go by rank, so that neither the unit nor an outlier matters.
+    """
+    numbers = np.where(items >= 0, catalogue.numbers(attribute)[items], np.nan)
+    standings = np.zeros(items.shape)
+    for row, values in zip(standings, numbers, strict=True):
+        has_value = ~np.isnan(values)
+        ordered = np.sort(values[has_value])
+        below = ordered.searchsorted(values[has_value], "left")
+        above = len(ordered) - ordered.searchsorted(values[has_value], "right")
+        row[has_value] = (below - above) / max(len(ordered) - 1, 1)
+    return standings
 
 
 def _boosted_order(factors: Floats) -> Ints:

@@ -9,6 +9,8 @@ from endcap.arrays import Bools, Floats, Ints
 from endcap.item_sets.explainer import ItemGroup
 from endcap.pipeline.replies import Group, ListItem, ReasonKind
 
+HOLDOUT = "holdout"  # the model of a list that is empty on purpose
+
 
 class Recommendations(NamedTuple):
     """Each is [queries, k], best first. After the end of a short list, items and sources are -1 and scores -inf."""
@@ -58,6 +60,15 @@ class Ranking(NamedTuple):
     source_names: Sequence[str]
     reasons: list[list[ItemReason]] | None = None  # for each query and item, if the options ask for them
     groups: list[list[ItemGroup]] | None = None  # for each query, if the options have a layout
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """From queries that differ only in their filters."""
+        first = parts[0]
+        lists = Recommendations(*map(np.vstack, zip(*(part.lists for part in parts), strict=True)))
+        reasons = first.reasons and [row for part in parts for row in part.reasons or ()]
+        groups = first.groups and [row for part in parts for row in part.groups or ()]
+        return first._replace(lists=lists, reasons=reasons, groups=groups)
 
 
 class Result(NamedTuple):

@@ -208,3 +208,13 @@ def test_the_event_loop_runs_during_a_heavy_request(shop_release, monkeypatch):
 
     asyncio.run(both())
     assert finished == [Query(), heavy]
+
+
+def test_each_query_of_a_batch_has_its_own_pivot(shop_release):
+    release = opened(shop_release)
+    options = Options("similar", filters=("price = pivot.price",))
+    queries = [Query(options, item_ids=[f"coffee-{number}"]) for number in (3, 4)]
+    lists = ask(release, *queries)
+    assert [{item_id.split("-")[1] for item_id in listed} for listed in lists] == [{"3"}, {"4"}]
+    items = rank_batch(release, queries, [LiveHistory()] * 2).lists.items
+    assert [list(map(release.catalogue.id_of, row[row >= 0].tolist())) for row in items] == lists
