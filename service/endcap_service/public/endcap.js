@@ -96,7 +96,7 @@
       if (login === user) login = null;
       return post(path, null, bodyFor);
     }
-    throw Object.assign(new Error(reply.detail), { isFinal: response.status < 500 && response.status !== 429 });
+    throw Object.assign(new Error(reply.detail), { status: response.status });
   }
 
   // Events. Before consent they wait in memory, and are lost with the page.
@@ -123,7 +123,8 @@
     try {
       await post("events", currentLogin(), bodyFor);
     } catch (error) {
-      if (error.isFinal || session !== sessionId()) return;
+      const isFinal = error.status < 500 && error.status !== 429;
+      if (isFinal || session !== sessionId()) return;
       queue = [...events, ...queue].slice(0, MAX_QUEUED); // their ids make a retry count once
       flushTimer ??= setTimeout(flush, RETRY_MS);
     }
@@ -144,7 +145,7 @@
       return;
     }
     await flush(); // so that the lists know of this page's view
-    const shelves = [...document.querySelectorAll("endcap-shelf[scenario]")].filter((shelf) => unfilled.has(shelf));
+    const shelves = [...unfilled].filter((shelf) => shelf.isConnected && shelf.hasAttribute("scenario"));
     unfilled.clear();
     while (shelves.length) fill(shelves.splice(0, MAX_SHELVES));
   }
@@ -158,7 +159,13 @@
       cart: page.cart,
       shelves: shelves.map((shelf) => shelf.getAttribute("scenario")),
     };
-    const reply = await post("page", currentLogin(), (userId) => ({ ...body, user_id: userId })).catch(() => null);
+    let reply;
+    try {
+      reply = await post("page", currentLogin(), (userId) => ({ ...body, user_id: userId }));
+    } catch (error) {
+      // A scenario that was deleted mustn't take the page's other shelves with it.
+      if (error.status === 422 && shelves.length > 1) return shelves.forEach((shelf) => fill([shelf]));
+    }
     shelves.forEach((shelf, index) => shelf.latestCall === call && shelf.draw(reply?.shelves[index]));
   }
 
@@ -245,6 +252,7 @@
       this.#section?.querySelectorAll("li").forEach(forget);
       this.#section?.remove();
       this.#section = undefined;
+      if (list?.problem) console.warn(`Endcap, shelf ${list.name}: ${list.problem}`);
       if (list?.items.length) {
         const heading = this.getAttribute("heading");
         const tiles = list.items.map((item) => this.#tile(item, list.request_id));
@@ -329,13 +337,13 @@
     },
   };
 
-  if (options.consent === "false") endcap.consent(false);
-  else if (["", "true"].includes(options.consent) || sessionId()) openSession();
+  const consent = options.consent?.toLowerCase();
+  if (consent === "false") endcap.consent(false);
+  else if (["", "true"].includes(consent) || sessionId()) openSession();
   const sheet = new CSSStyleSheet();
   sheet.replaceSync(STYLE);
   document.adoptedStyleSheets = [...document.adoptedStyleSheets, sheet];
   customElements.define("endcap-shelf", Shelf);
-  setPage({ item: options.item, cart: options.cart ? JSON.parse(options.cart) : undefined });
 
   addEventListener("pagehide", flush);
   addEventListener("pageshow", (event) => event.persisted && refresh());
@@ -348,4 +356,5 @@
       observer.observe(element);
     }
   });
+  setPage({ item: options.item, cart: options.cart ? JSON.parse(options.cart) : undefined });
 })();
