@@ -22,7 +22,7 @@ def batch(
     k: Annotated[int | None, Option("-k", help="The length of the lists.", show_default="10")] = None,
     filter: Annotated[str | None, Option(help="As in the API: \"price < 20 AND brand = 'OPI'\".")] = None,
     fields: Annotated[str | None, Option(metavar="A,B", help="Attributes to add as columns.")] = None,
-    scenario: Annotated[str | None, Option(metavar="NAME", help="A set of parameters from endcap.toml.")] = None,
+    scenario: Annotated[str | None, Option(metavar="NAME", help="A named set of parameters.")] = None,
     seen: Annotated[
         options.Seen | None, Option(help="Whether lists may repeat past items. The release decides it.")
     ] = None,
@@ -38,9 +38,10 @@ def batch(
     parameters = Recommend.from_keywords(
         model=model_name, k=k, filter=filter, fields=fields, scenario=scenario, seen=seen
     )
-    query = parameters.to_query(read_scenarios(config_table("scenarios")))
+    configured = read_scenarios(config_table("scenarios"))
     gc.set_threshold(50_000)  # above a batch's objects, whose collections took a fifth of the time
     with closing(Lister(open_repository(dir), store)) as lister, options.progress_bars() as progress:
+        query = parameters.to_query(lister.scenarios(configured))
         attribute_types = lister.attribute_types(query.options.fields)
         user_ids = read_user_ids(users) if users else lister.all_users()
         own_user_ids = (user_id for user_id in user_ids if part.has(user_id))

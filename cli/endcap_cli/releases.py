@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from endcap.config import tested_releases
 from endcap.errors import InputError
 from endcap_cli import options
 
@@ -20,9 +19,11 @@ def releases(
     keep: Annotated[
         int, Option(min=1, envvar="ENDCAP_KEEP", help="How many of the newest `prune` keeps.")
     ] = options.KEEP,
+    store: options.Store = None,
     as_json: options.Json = False,
 ) -> None:
     """List the releases, switch to one, go back to the one before, or delete old ones."""
+    from endcap.live.pruning import prune_releases
     from endcap.release.repository import open_repository
 
     repository = open_repository(dir)
@@ -34,8 +35,7 @@ def releases(
     elif action == "rollback":
         repository.rollback()
     elif action == "prune":
-        with repository.locked():
-            repository.prune(keep, tested_releases())
+        prune_releases(repository, keep, store)
     _show(repository, as_json)
 
 

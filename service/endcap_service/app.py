@@ -29,6 +29,7 @@ from endcap_service.routes import (
     lists,
     monitoring,
     releases,
+    rules,
     script,
     search,
     users,
@@ -66,7 +67,7 @@ def _create_app(service: Service, public: PublicSettings) -> ASGIApp:
     settings = service.settings
     api = API(title="Endcap", version=version("endcap"))
     # The gateway tries the routes in this order, so the busiest come first.
-    for routes in (lists, item_sets, events, items, search, users, experiments, releases, monitoring):
+    for routes in (lists, item_sets, events, items, search, users, experiments, rules, releases, monitoring):
         api.include_router(routes.create_router(service))
     api.include_router(console.router)
     api.include_router(docs.router)

@@ -11,9 +11,16 @@ from starlette.responses import Response
 
 from endcap.errors import EndcapError, InputError, NotFoundError, ReleaseError, StoreError, describe_mistakes
 from endcap.errors import invalid as invalid
+from endcap.live.rules import EditConflictError
 
 MEDIA_TYPE = "application/problem+json"
-STATUSES: dict[type[EndcapError], int] = {InputError: 422, NotFoundError: 404, ReleaseError: 409, StoreError: 503}
+STATUSES: dict[type[EndcapError], int] = {
+    InputError: 422,
+    NotFoundError: 404,
+    ReleaseError: 409,
+    EditConflictError: 409,
+    StoreError: 503,
+}
 MAX_DETAIL_CHARACTERS = 2000
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from endcap.errors import EndcapError
 from endcap.events.event import Event
 from endcap.live.recommender import Recommender
+from endcap.live.rules import RuleBook, arm_releases
 from endcap.pipeline.page import PageResults
 from endcap.pipeline.request import Query
 from endcap.pipeline.results import Result
@@ -38,11 +39,16 @@ class Service:
         self.recommender = Recommender(
             self.repository, self.store, settings.store_timeout, settings.releases, metrics.STORE_ERRORS.inc
         )
-        self.rules = Rules(settings.scenarios, settings.experiments)
+        self.rule_book = RuleBook(self.recommender, settings.rules)
+        self.recommender.releases.wanted_ids = lambda: arm_releases(self.rules.experiments)
         self.experiments = Experiments(settings.experiments, self.store)
-        self.config_check = ConfigCheck(settings, self.recommender)
+        self.config_check = ConfigCheck(self.rule_book, self.recommender)
         self.reads = Queues(self._answer, lambda: self.recommender.release.catalogue.size, self._answer_pages)
         self.writes = Batcher[Arrival, list[bool]]("events", self._record, WRITES_A_BATCH)
+
+    @property
+    def rules(self) -> Rules:
+        return self.rule_book.current
 
     async def save_counts(self) -> None:
         metrics.flush()

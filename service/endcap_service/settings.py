@@ -5,8 +5,10 @@ from typing import Self
 
 from pydantic import BaseModel, Field, PositiveFloat, model_validator
 
+from endcap.live.rules import arm_releases, mistakes
 from endcap.pipeline.arms import Arms, Name
 from endcap.pipeline.parameters import Scenario
+from endcap.pipeline.shelves import Rules
 from endcap.stores.base import SESSION_SECONDS, STORE_TIMEOUT
 
 
@@ -22,20 +24,18 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     experiments: dict[Name, Arms] = {}
 
     @model_validator(mode="after")
-    def _names_exist(self) -> Self:
-        arms = [arm for arms in self.experiments.values() for arm in arms.values()]
-        unknown_scenarios = {arm.scenario for arm in arms if arm.scenario} - self.scenarios.keys()
-        if unknown_scenarios:
-            raise ValueError(f"an arm names the scenario {min(unknown_scenarios)!r}, which isn't there")
-        named_experiments = {scenario.experiment for scenario in self.scenarios.values() if scenario.experiment}
-        unknown_experiments = named_experiments - self.experiments.keys()
-        if unknown_experiments:
-            raise ValueError(f"a scenario names the experiment {min(unknown_experiments)!r}, which isn't there")
-        if not all(any(arm.weight for arm in arms.values()) for arms in self.experiments.values()):
-            raise ValueError("each experiment needs an arm with a weight above 0")
+    def _rules_agree(self) -> Self:
+        found = mistakes(self.rules)
+        if found:
+            raise ValueError(found[0])
         return self
 
     @property
+    def rules(self) -> Rules:
+        """Those of endcap.toml."""
+        return Rules(self.scenarios, self.experiments)
+
+    @property
     def releases(self) -> set[str]:
-        """Those that arms name."""
-        return {arm.release for arms in self.experiments.values() for arm in arms.values() if arm.release}
+        """Those that its arms name."""
+        return arm_releases(self.experiments)

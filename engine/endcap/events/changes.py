@@ -1,4 +1,4 @@
-"""Catalogue changes and erasures: what every worker must know, whichever release it serves."""
+"""Catalogue changes, erasures and rules: what every worker must know, whichever release it serves."""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +12,7 @@ RESERVED = "\0"
 ERASED = ""  # a tombstone: the subject is the digest of an actor, and the value is the digest's key
 DECLARED = RESERVED + "type"  # the subject is a new attribute, and the value is its type
 CONFIRMED = RESERVED + "same"  # see `endcap.catalogue.confirmations`
+RULE = RESERVED + "rule"  # an edit of a scenario or an A/B test; see `endcap.events.revisions`
 
 Value = str | float | bool | list[str] | None
 
@@ -27,7 +28,7 @@ class Change(NamedTuple):
 
     @property
     def is_of_item(self) -> bool:
-        return self.field not in (ERASED, DECLARED, CONFIRMED)
+        return self.field not in (ERASED, DECLARED, CONFIRMED, RULE)
 
 
 Table = dict[tuple[str, str], Change]  # by subject and field
@@ -56,7 +57,14 @@ class Changes:
         self.declarations: Table = {}
         self.confirmations: Table = {}
         self.tombstones: Table = {}
-        self._tables = {DECLARED: self.declarations, CONFIRMED: self.confirmations, ERASED: self.tombstones}
+        self.rules: Table = {}
+        self._tables = {
+            DECLARED: self.declarations,
+            CONFIRMED: self.confirmations,
+            ERASED: self.tombstones,
+            RULE: self.rules,
+        }
+        self.rule_edits = 0  # rises whenever `rules` changes
         self.erasures = Erasures()
         self.version = 0  # the highest
 
@@ -64,6 +72,7 @@ class Changes:
         yield from self.of_items()
         yield from self.confirmations.values()
         yield from self.tombstones.values()
+        yield from self.rules.values()
 
     def of_items(self) -> list[Change]:
         """What a catalogue takes: the types of new attributes, and then the changes to items."""
@@ -84,6 +93,8 @@ class Changes:
                 news.append(change)
                 if change.field == ERASED:
                     self.erasures.add(change.subject, str(change.value), change.time)
+                elif change.field == RULE:
+                    self.rule_edits += 1
         return news
 
     def forget(self, changes: Iterable[Change]) -> None:
@@ -93,6 +104,8 @@ class Changes:
             known = table.get(change[:2])
             if known is not None and known.version <= change.version:
                 del table[change[:2]]
+                if change.field == RULE:
+                    self.rule_edits += 1
 
     def _table(self, change: Change) -> Table:
         return self._tables.get(change.field, self.latest)

@@ -3,14 +3,14 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
 from endcap.catalogue.confirmations import Confirmation
 from endcap.errors import ReleaseError, StoreError
-from endcap.events.changes import CONFIRMED, Change, Changes
+from endcap.events.changes import CONFIRMED, ERASED, Change, Changes
 from endcap.histories import LiveHistory
 from endcap.manifest import AUTO
 from endcap.pipeline.answer import answer
@@ -23,6 +23,8 @@ from endcap.turns import in_turns
 log = logging.getLogger("endcap")
 
 RETRY_SECONDS = 3
+REOPEN_SECONDS = 30  # between attempts to open a release that an A/B test names
+LINGER_SECONDS = 60  # that a release stays open after it was last wanted, for the requests that are under way
 MAX_MATCHED_AT_ONCE = 8  # new items; more than these get their proxy items while lists go on being answered
 
 
@@ -52,8 +54,12 @@ class Reloader:
             values = ConfirmedValues(repository, confirmations)
             release.catalogue.apply(chain(self.changes.of_items(), self._confirmed(confirmations, values)))
 
+        self.wanted_ids: Callable[[], Collection[str]] = self.by_id.keys  # what `follow` keeps in `by_id`
+        self._last_wanted: dict[str, float] = {}
+        self._reopen_at: dict[str, float] = {}
+        self._opening = asyncio.Lock()
         self._learning = asyncio.Lock()
-        self._backlog: list[Change] | None = None  # during a swap, what the incoming release has yet to learn
+        self._backlog: list[Change] | None = None  # what a release that is being opened has yet to learn
         self._is_following = False
         self._is_in_reach = True
         self._next_poll = 0.0
@@ -83,6 +89,7 @@ class Reloader:
             return
         try:
             await self._swap_if_changed()
+            await self._follow_wanted_ids()
         except (StoreError, OSError) as error:
             if self._is_in_reach:
                 log.warning("Release %s keeps serving, and no newer one can be found: %s", self.current.id, error)
@@ -93,6 +100,38 @@ class Reloader:
                 log.warning("The releases are in reach again")
             self._is_in_reach = True
             self._next_poll = time.monotonic() + self._repository.poll_seconds
+
+    async def open_by_id(self, release_id: str) -> None:
+        """Add a release to `by_id`. Raises `ReleaseError` if it isn't there or is damaged."""
+        self._last_wanted[release_id] = time.monotonic()
+        async with self._opening:
+            if release_id in self.by_id:
+                return
+            manifests = await asyncio.to_thread(self._repository.releases)
+            if release_id not in {manifest.id for manifest in manifests}:
+                raise ReleaseError(f"There is no release {release_id!r}.")
+            release = await asyncio.to_thread(self._open, release_id)
+            await self._merge_saved_changes(release)
+            await self._bring_up_to_date(release)
+            self.by_id[release_id] = release
+
+    async def _follow_wanted_ids(self) -> None:
+        now = time.monotonic()
+        for release_id in list(self.wanted_ids()):
+            self._last_wanted[release_id] = now
+            if release_id in self.by_id or now < self._reopen_at.get(release_id, 0):
+                continue
+            try:
+                await self.open_by_id(release_id)
+            except ReleaseError as error:
+                if release_id not in self._reopen_at:
+                    log.error("%s The A/B arms that name it get the default list.", error)
+                self._reopen_at[release_id] = now + REOPEN_SECONDS
+        for release_id, last_wanted in list(self._last_wanted.items()):
+            if now > last_wanted + LINGER_SECONDS:
+                del self._last_wanted[release_id]
+                self._reopen_at.pop(release_id, None)
+                self.by_id.pop(release_id, None)
 
     def _open(self, release_id: str) -> Release:
         """Every source is run once, so that no request pays for loading it."""
@@ -145,28 +184,34 @@ class Reloader:
             log.error("%s Release %s keeps serving.", error, self.current.id, exc_info=is_unexpected)
             self._refuse(wanted, error)
         else:
-            await self._take_saved_changes(release)
-            await self._swap(release)
+            async with self._opening:
+                await self._forget_dropped_changes(release)
+                await self._merge_saved_changes(release)
+                await self._bring_up_to_date(release)
+                self.current = release
             self._served_id = wanted
             self.refusal = None
             log.info("Serving release %s", release.id)
         await asyncio.to_thread(self._repository.needs_only, [release.id for release in self.all()])
 
-    async def _take_saved_changes(self, incoming: Release) -> None:
-        """Forget the changes that the trainings up to the incoming release dropped, and learn those that they kept."""
+    async def _forget_dropped_changes(self, incoming: Release) -> None:
+        """Those that the trainings up to the incoming release have dropped."""
         old = self.current.manifest
         new = incoming.manifest
-        dropped = await asyncio.to_thread(obsolete_changes, self._repository, old.created, new.created)
-        saved = await asyncio.to_thread(saved_changes, self._repository, new)
-        if new.lineage != old.lineage:  # other data altogether, as after a demo
-            dropped = chain(self.changes.of_items(), list(self.changes.confirmations.values()))
+        if new.lineage == old.lineage:
+            dropped = await asyncio.to_thread(obsolete_changes, self._repository, old.created, new.created)
+        else:  # other data altogether, as after a demo
+            dropped = (change for change in list(self.changes) if change.field != ERASED)
         async for batch in in_turns(dropped):
             self.changes.forget(batch)
+
+    async def _merge_saved_changes(self, incoming: Release) -> None:
+        saved = await asyncio.to_thread(saved_changes, self._repository, incoming.manifest)
         async for batch in in_turns(saved):
             self._merge(batch)
 
-    async def _swap(self, incoming: Release) -> None:
-        """Bring a release up to date while the current one goes on serving and learning, and then serve it."""
+    async def _bring_up_to_date(self, incoming: Release) -> None:
+        """While the open releases go on serving and learning. Add it to them before the next `await`."""
         self._backlog = []
         try:
             await self._apply(incoming, self.changes.of_items(), self.changes.confirmations.values())
@@ -174,7 +219,6 @@ class Reloader:
             async with self._learning:
                 confirmations = [change for change in self._backlog if change.field == CONFIRMED]
                 await self._apply(incoming, self._backlog, confirmations)
-                self.current = incoming
         finally:
             self._backlog = None
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from endcap.config import DEFAULT_DIR, tested_releases
+from endcap.config import DEFAULT_DIR
 from endcap.errors import InputError, printable
+from endcap.live.pruning import prune_releases
 from endcap.manifest import Manifest, Seen
 from endcap.release.repository import open_repository
 from endcap.stores import check_store
@@ -113,8 +114,7 @@ def train(
                 accept_unlisted=accept_unlisted,
             )
     if keep:
-        with repository.locked():
-            repository.prune(keep, tested_releases())
+        prune_releases(repository, keep, store)
     if manifest.held_back and not progress:
         log.warning("Release %s is held back. %s", manifest.id, manifest.held_back)
     return Training(manifest)

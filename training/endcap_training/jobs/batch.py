@@ -13,8 +13,11 @@ from anyio.from_thread import start_blocking_portal
 from endcap.errors import EndcapError, InputError, StoreError
 from endcap.events.event import user_actor
 from endcap.live.recommender import Recommender
+from endcap.live.rules import RuleBook
+from endcap.pipeline.parameters import Scenarios
 from endcap.pipeline.replies import ListItem
 from endcap.pipeline.request import Query
+from endcap.pipeline.shelves import Rules
 from endcap.release.repository import ReleaseRepository
 from endcap.stores import check_store, open_store
 
@@ -62,6 +65,10 @@ class Lister:
             stack.callback(self._portal.call, store.close)
             self.recommender = Recommender(repository, store, STORE_TIMEOUT)
             self.close = stack.pop_all().close
+
+    def scenarios(self, configured: Scenarios) -> Scenarios:
+        """Those of endcap.toml, with the store's on top."""
+        return self._portal.call(RuleBook(self.recommender, Rules(configured, {})).refresh).scenarios
 
     def attribute_types(self, fields: Sequence[str]) -> dict[str, str]:
         """Attributes that only the store knows are included."""

@@ -13,6 +13,8 @@ from endcap.catalogue.confirmations import Confirmation
 from endcap.catalogue.dates import Date
 from endcap.catalogue.values import as_type, column_type, fits, type_of
 from endcap.events.changes import DECLARED, ERASED, Change, Changes, is_in_future
+from endcap.events.revisions import recent_rows
+from endcap.live.pruning import merge_stored_changes
 from endcap.manifest import AttributeType, Manifest
 from endcap.release.repository import ReleaseRepository
 from endcap.release.saved_changes import ConfirmedValues, saved_changes
@@ -37,10 +39,7 @@ async def known_changes(repository: ReleaseRepository, store: Store) -> Changes:
     previous = repository.current_manifest()
     changes = Changes()
     changes.merge(saved_changes(repository, previous))
-    version = 0
-    while page := await store.changes(version):
-        changes.merge(page)
-        version = page[-1].version
+    await merge_stored_changes(store, changes)
     changes.merge(list(_corrected_times(changes, previous)))
     return changes
 
@@ -74,6 +73,7 @@ def apply_changes(
 
     kept = Changes()
     kept.merge(changes.tombstones.values())
+    kept.merge(recent_rows(changes.rules.values()))
     settled: dict[str, set[str]] = defaultdict(set)  # by field, the items whose latest change has been seen
     values = ConfirmedValues(repository, changes.confirmations.values())
     for row in sorted(changes.confirmations.values(), key=attrgetter("version"), reverse=True):
