@@ -55,6 +55,10 @@ def serve(
         list[str] | None,
         Option(metavar="NETWORK", envvar="ENDCAP_TRUSTED_PROXY", help="A proxy whose X-Forwarded-For is believed."),
     ] = None,
+    segment_revenue: Annotated[
+        bool,
+        Option("--segment-revenue", envvar="ENDCAP_SEGMENT_REVENUE", help="Count Segment's purchases as revenue."),
+    ] = False,
     access_log: Annotated[bool, Option("--access-log", envvar="ENDCAP_ACCESS_LOG", help="Log every request.")] = False,
     listen_without_keys: ListenWithoutKeys = False,
 ) -> None:
@@ -74,6 +78,8 @@ def serve(
             cursor_seconds=options.seconds(cursor_life, "--cursor-life"),
             cors_origins=cors_origin or [],
             access_log=access_log,
+            segment_revenue=segment_revenue,
+            read=config_table("read"),
             scenarios=config_table("scenarios"),
             experiments=config_table("experiments"),
         )

@@ -33,6 +33,7 @@ from endcap_service.routes import (
     script,
     search,
     users,
+    webhooks,
 )
 from endcap_service.service import Service
 from endcap_service.settings import Settings
@@ -69,6 +70,7 @@ def _create_app(service: Service, public: PublicSettings) -> ASGIApp:
     # The gateway tries the routes in this order, so the busiest come first.
     for routes in (lists, item_sets, events, items, search, users, experiments, rules, releases, monitoring):
         api.include_router(routes.create_router(service))
+    api.include_router(webhooks.create_router(service, os.environ))
     api.include_router(console.router)
     api.include_router(docs.router)
     api.include_router(script.router)

@@ -10,6 +10,7 @@ from endcap.pipeline.arms import Arms, Name
 from endcap.pipeline.parameters import Scenario
 from endcap.pipeline.shelves import Rules
 from endcap.stores.base import SESSION_SECONDS, STORE_TIMEOUT
+from endcap_service.webhooks.declarations import Declarations
 
 
 class Settings(BaseModel, frozen=True, extra="forbid"):
@@ -20,6 +21,8 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     cursor_seconds: PositiveFloat = 15 * 60
     cors_origins: list[str] = []
     access_log: bool = False
+    segment_revenue: bool = False
+    read: Declarations = Declarations()
     scenarios: dict[str, Scenario] = {}
     experiments: dict[Name, Arms] = {}
 

@@ -11,13 +11,16 @@ import re
 import tomllib
 from functools import cache
 from importlib.resources import files
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, model_validator
 
 ANYTHING = "*"
 COMPARISON = re.compile(r"(<=|>=|<|>) ?(-?\d+(?:\.\d+)?)")
 TEMPLATE_CELL = re.compile(r"\{([^{}]+)\}")
+MISSING_MARKS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "\\N", "<NA>")
+# Exports put an apostrophe before what a spreadsheet would take for a formula or a number.
+SPREADSHEET_GUARD = r"^'([-+=@]|[\d.-]+$)"
 
 
 def _as_list(value: object) -> object:
@@ -97,12 +100,29 @@ class Layout(BaseModel, frozen=True, extra="forbid"):
     packed: tuple[PackedEvents, ...] = ()
 
     unavailable: Rules = ()
+    labels: dict[str, dict[str, Rules]] = {}  # an attribute -> its values, each with the rules for it
     lists: dict[str, str] = {}  # a column -> what separates its values
     html: Texts = ()  # attributes that hold HTML, besides descriptions
     named_attributes: dict[str, str] = {}  # the columns of names -> the columns of their values
     packed_attributes: Packed | None = None  # its pattern has two groups: a name and a value
     flags: dict[str, Texts] = {}  # a list attribute -> its values, each a column of 0 or 1
     ignored: Texts = ()  # globs of the columns that aren't attributes
+
+    @model_validator(mode="before")
+    @classmethod
+    def _inherit(cls, fields: Any) -> Any:
+        """With `based_on`, a built-in layout supplies the keys, and the entries of tables, that aren't given."""
+        if not isinstance(fields, dict) or "based_on" not in fields:
+            return fields
+        base = known_layouts().get(str(fields["based_on"]))
+        if base is None:
+            raise ValueError(f"based_on must be one of {', '.join(known_layouts())}")
+        merged = base.model_dump(exclude_unset=True)
+        for key, value in fields.items():
+            is_table = isinstance(value, dict) and isinstance(merged.get(key), dict)
+            merged[key] = merged[key] | value if is_table else value
+        del merged["based_on"]
+        return merged
 
 
 @cache

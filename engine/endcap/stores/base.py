@@ -19,6 +19,7 @@ from endcap.stores.compaction import MAX_OLDER, RECENT, surplus_events
 FORMAT = 2
 STORE_TIMEOUT = 0.25  # seconds that a list waits for its histories
 SESSION_SECONDS = 24 * 3600
+BUYER_SECONDS = 90 * 24 * 3600
 MAX_PROMPT_SECONDS = 0.02  # an event that is older when it arrives may have been overtaken
 PAGE = 2000  # rows in one statement or script
 CHANGES_PAGE = 500  # few, because a worker parses a page without a pause
@@ -224,6 +225,13 @@ class Store(ABC):
             await self.drop([(actor, event) for event in surplus_events(history)])
             size = len(history)
 
+    async def remember_buyer(self, order_id: str, user_id: str) -> None:
+        """For a refund that names only its order."""
+        await self.set_value(f"buyer:{order_id}", user_id.encode(), BUYER_SECONDS)
+
+    async def buyer_of(self, order_id: str) -> str | None:
+        return (await self.get_value(f"buyer:{order_id}") or b"").decode() or None
+
     async def export(self, user_id: str) -> list[Event]:
         """Every stored event of a user, and of their running sessions as a guest.
 
@@ -237,6 +245,9 @@ class Store(ABC):
         """The user goes last, so that a retry after a failure still finds their sessions."""
         user = user_actor(user_id)
         events = await self._stored(user) + await self._copies_in_sessions(user_id)
+        for order_id in {e.details["order_id"] for e in events if e.details and e.details.get("order_id")}:
+            if await self.buyer_of(order_id) == user_id:
+                await self.set_value(f"buyer:{order_id}", b"", 1)
         await self.erase_actors([*_sessions_of(events), user], after)
 
     async def erase_actors(self, actors: Sequence[str], after: int = 0) -> None:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from endcap.layouts.layout import ANYTHING, COMPARISON, TEMPLATE_CELL, Layout, Packed, Rule, plain
+from endcap.layouts.layout import ANYTHING, COMPARISON, SPREADSHEET_GUARD, TEMPLATE_CELL, Layout, Packed, Rule, plain
 from endcap.layouts.paths import Step, leaves, look_up, parse_path
 from endcap_training.reading.columns import index_names
 from endcap_training.reading.recognition import column_names, with_other_names
@@ -15,8 +15,6 @@ from endcap_training.reading.tables import Table
 MAX_NESTED_PATHS = 500
 PARENT = "^"
 NUMBERED = "#"
-# Exports put an apostrophe before what a spreadsheet would take for a formula or a number.
-SPREADSHEET_GUARD = r"^'([-+=@]|[\d.-]+$)"
 OTHER_NEGATIVE = r"^(?:−(.+)|\((.+)\)|(.+)-)$"  # how spreadsheets may write a negative number
 
 

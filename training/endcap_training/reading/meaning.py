@@ -1,6 +1,6 @@
 """What a row says about interest: its type, its weight, and whether the goods came back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,11 +13,11 @@ from endcap.events.weights import (
     PURCHASE,
     REMOVE_FROM_CART,
     RETURN,
-    event_type_of,
     event_weight,
     implied_event_type,
 )
-from endcap.layouts.layout import Layout, plain
+from endcap.layouts.event_names import EventNames
+from endcap.layouts.layout import plain
 from endcap_training.reading.categorical import Categorical
 from endcap_training.reading.columns import auxiliary
 from endcap_training.reading.numbers import read_numbers
@@ -31,24 +31,10 @@ QUANTITY_SIGNS = (None, 1, -1)
 
 
 def stated_types(rows: Rows, spelled: Categorical) -> Categorical:
-    """The types that the rows' event names stand for.
-
-    The user's names come first, then the files' layouts', then Endcap's own, then those of the other layouts.
-    """
-    declared = _event_names(match.layout for match in rows.matches)
-    declared |= {plain(name): event_type for name, event_type in rows.options.event_names.items()}
-    elsewhere = _event_names(rows.options.all_layouts().values())
-    types = []
-    for name in spelled.values:
-        event_type = event_type_of(declared.get(plain(name), name))
-        if event_type not in EVENT_WEIGHTS:
-            event_type = event_type_of(elsewhere.get(plain(name), name))
-        types.append(event_type)
-    return spelled.replaced(types)
-
-
-def _event_names(layouts: Iterable[Layout]) -> dict[str, str]:
-    return {plain(name): event_type for layout in layouts for name, event_type in layout.event_names.items()}
+    """The types that the rows' event names stand for."""
+    layouts = [match.layout for match in rows.matches]
+    names = EventNames(rows.options.event_names, layouts, rows.options.all_layouts().values())
+    return spelled.replaced(list(map(names.type_of, spelled.values)))
 
 
 def needs_no_item(spelled: Categorical, stated: Categorical, has_item: Bools) -> Bools:

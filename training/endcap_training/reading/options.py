@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field, FiniteFloat, field_validator, model_validator
 
 from endcap.events.weights import EVENT_WEIGHTS, event_type_of
-from endcap.layouts.layout import Layout, known_layouts
+from endcap.layouts.layout import MISSING_MARKS, Layout, known_layouts
 from endcap_training.reading.columns import EVENTS, SETTABLE
 
 NO_LAYOUT = "none"
@@ -31,7 +31,7 @@ class ReadOptions(BaseModel, frozen=True, extra="forbid"):
     encoding: str | None = None
     date_format: str | None = None  # day-first, month-first, or a strptime pattern
     decimal: Literal["point", "comma"] | None = None
-    missing: tuple[str, ...] = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "\\N", "<NA>")
+    missing: tuple[str, ...] = MISSING_MARKS
     liked_from: FiniteFloat | None = None
     zero_is_unrated: bool | None = None
     non_products: tuple[str, ...] | None = None

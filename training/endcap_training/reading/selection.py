@@ -64,10 +64,12 @@ def select(db: Database, match: Match) -> Selection:
         named = [selection.values.get(column, "NULL") for column in ("item_id", auxiliary("item_name"))]
         selection.condition = f"list_index = 1 OR coalesce({', '.join(named)}) IS NOT NULL"
     _add_label(selection, SKIPPED, match.layout.skip)
-    _add_label(selection, ORDER_STATE, {REFUNDED: match.layout.refunded, CANCELLED: match.layout.cancelled})
+    _add_label(selection, ORDER_STATE, {CANCELLED: match.layout.cancelled, REFUNDED: match.layout.refunded})
     if match.role is ITEMS:
         _add_group(selection)
         _add_availability(selection)
+        for attribute, labels in match.layout.labels.items():
+            _add_label(selection, attribute, labels)
         _add_named_attributes(db, selection)
         _add_other_attributes(selection)
     return selection

@@ -9,7 +9,7 @@ import numpy as np
 from endcap.arrays import Bools, Ints, pair_key, split_pair
 from endcap.catalogue.columns import as_type, column_type
 from endcap.events.signals import rating_threshold
-from endcap.events.weights import event_weight
+from endcap.events.weights import CANCEL, PURCHASE, RETURN, event_weight
 from endcap_training.data.dataset import Dataset, Events, order_keys
 from endcap_training.reading import meaning
 from endcap_training.reading.categorical import Categorical
@@ -24,6 +24,9 @@ CATEGORICAL = {
     "event_type": "event_type",
     "order": "order_id",
 }
+# Whether the event's line of its order was cancelled, or came back with as many units as were bought live.
+UNITS = "sum(abs(coalesce(quantity, 1))) FILTER (event_type = '{}') OVER (PARTITION BY actor, order_id, item_id)"
+IS_WHOLE = f"event_type = '{CANCEL}' OR coalesce({UNITS.format(RETURN)} >= {UNITS.format(PURCHASE)}, false)"
 
 
 def with_live_events(dataset: Dataset, archive: Archive) -> Dataset:
@@ -58,6 +61,7 @@ def with_live_events(dataset: Dataset, archive: Archive) -> Dataset:
         key=live["key"],
     )
     events = _join_once(old, new, len(user_ids), all_order_keys)
+    events = _without_undone_purchases(events, new[live["is_whole"]], old, len(user_ids), event_types, all_order_keys)
     counts = {
         "events": len(events),
         "users": len(user_ids),
@@ -89,6 +93,7 @@ def _read_archive(archive: Archive) -> tuple[dict[str, np.ndarray], dict[str, li
             names[name] = [text for (text,) in values.fetchall()]
             codes.append(f'if(({sql}) IS NULL, 0, dense_rank() OVER (ORDER BY {sql})) - 1 AS "{name}"')
         others = "timestamp, coalesce(rating, 'NaN') AS rating, ('0x' || key)::UBIGINT AS key"
+        others += f", {IS_WHOLE} AS is_whole"
         columns = db.sql(f"SELECT {', '.join(codes)}, {others} FROM live").fetchnumpy()
     return {name: np.asarray(column) for name, column in columns.items()}, names
 
@@ -204,6 +209,34 @@ def _join_once(old: Events, new: Events, users: int, keys_of_orders: Ints) -> Ev
     new = new[~is_known]
     events = Events(*(np.concatenate([getattr(old, each.name), getattr(new, each.name)]) for each in fields(Events)))
     return events[np.lexsort((events.item, events.order, events.time, events.actor))]
+
+
+def _without_undone_purchases(
+    events: Events, live_whole: Events, old: Events, users: int, event_types: list[str], keys_of_orders: Ints
+) -> Events:
+    """With no weight on the purchases whose line of their order was cancelled, or came back in full.
+
+    Live events say so, or an export does that has the line as a cancellation or a return and not as a purchase.
+    """
+    purchase, *undoing = (event_types.index(name) if name in event_types else -1 for name in (PURCHASE, CANCEL, RETURN))
+    padded_keys = np.append(keys_of_orders, np.uint64(0))  # for the order -1
+
+    def order_of(events: Events) -> Ints:
+        return padded_keys[events.order]
+
+    def as_purchases(events: Events) -> Events:
+        chosen = events[np.isin(events.event_type, undoing)]
+        return replace(chosen, event_type=np.full(len(chosen), purchase))
+
+    exported = as_purchases(old)
+    exported = exported[~_matches(exported, old, order_of)]
+    is_undone = np.zeros(len(events), bool)
+    for lines in (as_purchases(live_whole), exported):
+        if len(lines):
+            is_undone |= _matches(events, lines, order_of)
+            # A guest has one actor live and another in an export.
+            is_undone |= (events.actor >= users) & _matches(events, lines, order_of, same_actor=False)
+    return replace(events, weight=np.where(is_undone, 0, events.weight)) if is_undone.any() else events
 
 
 def _matches(these: Events, those: Events, value_of: Callable[[Events], Ints], same_actor: bool = True) -> Bools:
