@@ -6,7 +6,7 @@ from functools import cache, lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
-from lark import Lark, Token, Transformer, UnexpectedInput, v_args
+from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_args
 
 from endcap.arrays import Bools
 from endcap.catalogue.conditions import Columns, Condition, PivotValue
@@ -26,6 +26,7 @@ LITERAL = re.compile(rf"(?:{NUMBER}|{STRING}|true\b|false\b)", re.IGNORECASE)
 QUOTED = re.compile(f"{STRING}|{QUOTED_NAME}")
 PIVOT = re.compile(r"\bpivot\.", re.IGNORECASE)
 BOUND = "\0"  # in a filter that is bound to a pivot, between the filter and the pivot's id
+WORD = re.compile(r"[^\W\d]\w*")
 JOINER = re.compile(r"\b(?:and|or)\b", re.IGNORECASE)
 
 # The values after IN are one token, since the parser spends ten microseconds on each token.
@@ -65,7 +66,7 @@ _NULL.2: /null\b/i
 LITERAL.2: /{LITERAL.pattern}/i
 LITERALS: /{LITERAL.pattern}(?:\s*,\s*{LITERAL.pattern})*/i
 COMPARISON: /<=|>=|<(?!>)|>/
-NAME: /[^\W\d]\w*/
+NAME: /{WORD.pattern}/
 QUOTED_NAME: /{QUOTED_NAME}/
 %ignore /\s+/
 """
@@ -230,8 +231,17 @@ def _parse(text: str) -> Filter:
     try:
         return _parser().parse(text)  # type: ignore[return-value]  # lark returns what the transformer made
     except UnexpectedInput as error:
-        ended = getattr(getattr(error, "token", None), "type", "") == "$END"
-        position = error.pos_in_stream or 0
-        excerpt = text[position : position + 20]
-        fault = "ends too soon" if ended else f"can't be read at character {position + 1}, {excerpt!r}"
-        raise InputError(f"The filter {fault}. One reads: price < 20 AND brand IN ('OPI', 'Essie').") from None
+        raise InputError(_explain(text, error)) from None
+
+
+def _explain(text: str, error: UnexpectedInput) -> str:
+    example = "One reads: price < 20 AND brand IN ('OPI', 'Essie')."
+    if isinstance(error, UnexpectedToken) and error.token.type == "$END":
+        return f"The filter ends too soon. {example}"
+    position = error.pos_in_stream or 0
+    fault = f"The filter can't be read at character {position + 1}, {text[position : position + 20]!r}."
+    word = WORD.match(text, position)
+    expected = error.expected if isinstance(error, UnexpectedToken) else set()
+    if word and "NAME" not in expected and expected & {"LITERAL", "LITERALS"}:
+        return f"{fault} Put text in quotes: '{word[0][:40]}'."
+    return f"{fault} {example}"
