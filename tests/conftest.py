@@ -1,3 +1,5 @@
+import fcntl
+import os
 import secrets
 import shutil
 from pathlib import Path
@@ -48,9 +50,13 @@ def store_url(request):
 @pytest.fixture(scope="session")
 def shop_release(request, tmp_path_factory):
     """The shop with every model, trained once. Don't serve or change it: `data_dir` is a copy."""
-    folder = request.config.getoption("--shop") or tmp_path_factory.mktemp("shop")
-    if not (folder / "current").exists():
-        shop.trained(folder, shop.events(), shop.items())
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    folder = request.config.getoption("--shop") or shared / "shop"
+    with (shared / "shop.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # one process trains it for all
+        if not (folder / "current").exists():
+            shop.trained(folder, shop.events(), shop.items())
     return folder
 
 
