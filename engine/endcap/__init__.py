@@ -13,7 +13,7 @@ from endcap.extras import naming_extras
 if TYPE_CHECKING:
     from endcap.api.client import Client
     from endcap.api.recommender import Recommender, load
-    from endcap.api.results import ItemList, ItemSets, Recommendations
+    from endcap.api.results import ItemList, ItemSets, Page, Recommendations
     from endcap_training.api import check, evaluate, train
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "ItemList",
     "ItemSets",
     "NotFoundError",
+    "Page",
     "Recommendations",
     "Recommender",
     "ReleaseError",
@@ -40,6 +41,7 @@ _MODULES = {
     "load": "endcap.api.recommender",
     "ItemList": "endcap.api.results",
     "ItemSets": "endcap.api.results",
+    "Page": "endcap.api.results",
     "Recommendations": "endcap.api.results",
     "check": "endcap_training.api",
     "evaluate": "endcap_training.api",

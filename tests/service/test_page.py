@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+import endcap
 import shop
 from endcap.events.request_ids import Origin, origin_of
 from harness import serving
@@ -37,9 +38,14 @@ lost.only = { model = "gone" }
 
 
 @pytest.fixture(scope="module")
-def client(shop_release, tmp_path_factory):
+def data_dir(shop_release, tmp_path_factory):
     data_dir = shutil.copytree(shop_release, tmp_path_factory.mktemp("page") / "home")
     (data_dir / "endcap.toml").write_text(CONFIG)
+    return data_dir
+
+
+@pytest.fixture(scope="module")
+def client(data_dir):
     with serving(data_dir) as client:
         yield client
 
@@ -69,6 +75,19 @@ def test_each_shelf_is_its_routes_list_without_what_the_page_shows_already(clien
         shown += ids(shelf)
     assert len(set(shown)) == 3 + 4 + 5 + 5 + 4 + 3 + 3
     assert "price" in shelves[2]["items"][0]["attributes"]
+
+
+def test_python_and_the_client_give_the_same_page(client, data_dir, monkeypatch):
+    monkeypatch.chdir(data_dir)
+    names = ["alike", "more ideas", "basket", "broken"]
+    context = {"user_id": "music4", "item_id": "music-9", "cart": ["music-11"]}
+    expected = [(shelf["name"], item_id) for shelf in page(client, *names, **context) for item_id in ids(shelf)]
+    with endcap.load(data_dir) as loaded, endcap.Client(str(client.base_url)) as remote:
+        for recommender in (loaded, remote):
+            table = recommender.page(names, **context).to_pandas()
+            assert list(zip(table["shelf"], table["item_id"], strict=True)) == expected
+            assert table["price"].notna().tolist() == [name == "more ideas" for name, _ in expected]
+        assert len(loaded.page("tested", **context).shelves[0]["items"]) == 10
 
 
 def test_a_shelf_that_cannot_be_filled_leaves_the_others_alone(client):

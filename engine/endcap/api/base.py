@@ -19,6 +19,7 @@ from endcap.api.keywords import (
     RecommendKeywords,
     Rows,
     SimilarKeywords,
+    Texts,
     TrendingKeywords,
     id_text,
     id_texts,
@@ -27,10 +28,11 @@ from endcap.api.keywords import (
     plain_item_changes,
     plain_parameters,
 )
-from endcap.api.results import ItemList, ItemSets, Recommendations, known_fields
+from endcap.api.results import ItemList, ItemSets, Page, Recommendations, known_fields
 from endcap.catalogue.item_changes import Changed, Item, ItemChange
 from endcap.errors import InputError, invalid
 from endcap.events.event import MAX_ID, NewEvent, Recorded
+from endcap.pipeline.page import PageRequest
 from endcap.pipeline.parameters import (
     BoughtTogether,
     Explain,
@@ -99,6 +101,26 @@ class BaseRecommender(ABC):
         reply = self._reply(_parameters(Explain, {"pivot": pivot, **keywords}), {})
         return ItemSets(**known_fields(ItemSets, reply | {"pivot": id_text(pivot)}))
 
+    def page(
+        self,
+        shelves: Texts,
+        user_id: Id | None = None,
+        *,
+        session_id: Id | None = None,
+        item_id: Id | None = None,
+        cart: Id | Ids = (),
+    ) -> Page:
+        """A list for each of these scenarios, with no item twice. `item_id` is the item that the page shows."""
+        ids = {"user_id": user_id, "session_id": session_id, "item_id": item_id}
+        given: dict[str, object] = {name: id_text(value) for name, value in ids.items() if value is not None}
+        given["cart"] = id_texts(cart)
+        given["shelves"] = [shelves] if isinstance(shelves, str) else shelves
+        try:
+            request = PageRequest.model_validate(given)
+        except ValidationError as error:
+            raise invalid(error) from None
+        return Page(**known_fields(Page, self._page(request)))
+
     def record(self, events: Rows) -> Recorded:
         """Store events, each with the fields of `POST /events`. The next list reflects them."""
         return self._record(_validated(EVENTS, "events", plain_events(events)))
@@ -147,6 +169,9 @@ class BaseRecommender(ABC):
 
     @abstractmethod
     def _many(self, parameters: FilterParams, key: str, ids: list[str]) -> Recommendations: ...
+
+    @abstractmethod
+    def _page(self, request: PageRequest) -> Mapping[str, Any]: ...
 
     @abstractmethod
     def _record(self, events: list[NewEvent]) -> Recorded: ...

@@ -13,6 +13,7 @@ from endcap.api.results import Recommendations
 from endcap.catalogue.item_changes import Changed, Item, ItemChange
 from endcap.errors import EndcapError, InputError, NotFoundError, ServiceError, StoreError
 from endcap.events.event import MAX_BATCH, NewEvent, Recorded, parse_events
+from endcap.pipeline.page import PageRequest
 from endcap.pipeline.parameters import FilterParams, NextItem, Rank, Recommend, Similar
 from endcap.pipeline.tasks import TASKS
 
@@ -79,6 +80,9 @@ class Client(BaseRecommender):
 
     def _many(self, parameters: FilterParams, key: str, ids: list[str]) -> Recommendations:
         return Recommendations.from_replies(key, ids, [self._reply(parameters, {key: each}) for each in ids])
+
+    def _page(self, request: PageRequest) -> dict[str, Any]:
+        return self._send("POST", "/page", request.model_dump(mode="json", exclude_unset=True))
 
     def _record(self, events: list[NewEvent]) -> Recorded:
         parse_events(events)  # so that a mistake in a later batch is found before any is sent

@@ -20,6 +20,8 @@ ONE_ID = ("user_id", "session_id", "item_id", "event_id", "order_id", "request_i
 
 class FilterKeywords(TypedDict, total=False):
     scenario: str | None
+    session_id: Id | None
+    experiment: str | None
     filter: str | None
     exclude: Id | Ids
     fields: Texts
@@ -37,12 +39,11 @@ class PageKeywords(TypedDict, total=False):
     cursor: str | None
 
 
-class SessionKeywords(TypedDict, total=False):
-    session_id: Id | None
-    experiment: str | None
+class ShopperKeywords(TypedDict, total=False):
+    user_id: Id | None
 
 
-class ModelKeywords(SessionKeywords, total=False):
+class ModelKeywords(TypedDict, total=False):
     model: str | None
     reasons: bool
     conformity: float | None
@@ -64,7 +65,7 @@ class NextItemKeywords(RecommendKeywords, total=False):
     item_id: Id | Ids
 
 
-class TrendingKeywords(SeenKeywords, RerankKeywords, SessionKeywords, PageKeywords):
+class TrendingKeywords(SeenKeywords, RerankKeywords, PageKeywords):
     pass
 
 
@@ -72,15 +73,15 @@ class RankKeywords(RerankKeywords, ModelKeywords):
     pass
 
 
-class SimilarKeywords(RerankKeywords, PageKeywords, total=False):
+class SimilarKeywords(ShopperKeywords, RerankKeywords, PageKeywords, total=False):
     model: str | None
 
 
-class BoughtTogetherKeywords(RerankKeywords, PageKeywords):
+class BoughtTogetherKeywords(ShopperKeywords, RerankKeywords, PageKeywords):
     pass
 
 
-class ExplainKeywords(FilterKeywords, total=False):
+class ExplainKeywords(ShopperKeywords, FilterKeywords, total=False):
     groups: int
     size: int
     overlap: int

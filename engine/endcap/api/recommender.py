@@ -27,9 +27,12 @@ from endcap.live import items as live_items
 from endcap.live import recommender as live
 from endcap.live.user_export import export_user
 from endcap.manifest import Manifest
+from endcap.pipeline.page import PageRequest, page_reply, resolve_page
 from endcap.pipeline.parameters import FilterParams, Scenarios, read_scenarios
+from endcap.pipeline.replies import Page
 from endcap.pipeline.request import Query
 from endcap.pipeline.results import Ranking
+from endcap.pipeline.shelves import Rules
 from endcap.private_loop import PrivateLoop
 from endcap.release.repository import ReleaseRepository, open_repository
 from endcap.stores import check_store, open_store
@@ -108,6 +111,17 @@ class Recommender(BaseRecommender):
             entries = _entries(rankings, self._live.release.catalogue, query.options.fields)
             reply = _reply_fields(rankings[0].model, self.manifest.id)
         return Recommendations(key, ids, entries, [reply] * len(ids))
+
+    def _page(self, request: PageRequest) -> Page:
+        """As in the other methods, no one is in an A/B test: only a service counts their outcomes."""
+        with self._up_to_date():
+            scenarios = {name: each.model_copy(update={"experiment": None}) for name, each in self._scenarios.items()}
+            shelves = resolve_page(request, Rules(scenarios, {}))
+            (results,) = self._loop.run(self._live.answer_pages([[shelf.query for shelf in shelves]]))
+        reply = page_reply(shelves, results)
+        if reply["degraded"]:
+            raise StoreError("The store is not answering.")
+        return reply
 
     def _record(self, events: list[NewEvent]) -> Recorded:
         parsed = parse_events(events)

@@ -9,12 +9,12 @@ import numpy as np
 
 from endcap.api.frames import Categorical, Column, Tabular
 from endcap.arrays import Floats, Ints, offsets_of
-from endcap.pipeline.replies import Group, ListItem, Reason
+from endcap.pipeline.replies import Group, ListItem, PageShelf, Reason
 
 # An attribute with one of these names is called `attributes.NAME`.
 OWN_COLUMNS = (
     *("user_id", "pivot", "rank", "item_id", "score", "source", "reason"),
-    *("group", "attribute", "headline", "value"),
+    *("group", "attribute", "headline", "value", "shelf"),
 )
 
 
@@ -31,14 +31,16 @@ class Entries(NamedTuple):
     @classmethod
     def of(cls, lists: Sequence[Sequence[ListItem]]) -> Self:
         items = list(chain.from_iterable(lists))
-        names = items[0].get("attributes", {}) if items else {}
+        names = dict.fromkeys(name for item in items for name in item.get("attributes", ()))
         reasons = [item.get("reason") for item in items]
         return cls(
             offsets=offsets_of([len(each) for each in lists]),
             item_ids=Categorical.of([item["item_id"] for item in items]),
             scores=np.array([item["score"] for item in items], np.float64),
             sources=Categorical.of([item["source"] for item in items]),
-            attributes={name: Categorical.of([item["attributes"][name] for item in items]) for name in names},
+            attributes={
+                name: Categorical.of([item.get("attributes", {}).get(name) for item in items]) for name in names
+            },
             reasons=reasons if any(reasons) else None,
         )
 
@@ -168,6 +170,18 @@ class ItemSets(Tabular):
         }
 
 
-def known_fields(result: type[ItemList | ItemSets], reply: Mapping[str, Any]) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Page(Tabular):
+    """The reply of `/page`. Each of `shelves` is a dict with `name`, `items` and `request_id`."""
+
+    shelves: list[PageShelf]
+    degraded: bool
+
+    def _columns(self) -> dict[str, Column]:
+        entries = Entries.of([shelf["items"] for shelf in self.shelves])
+        return {"shelf": entries.spread([shelf["name"] for shelf in self.shelves]), **entries.columns()}
+
+
+def known_fields(result: type[ItemList | ItemSets | Page], reply: Mapping[str, Any]) -> dict[str, Any]:
     """A newer service may send more."""
     return {each.name: reply[each.name] for each in fields(result) if each.name in reply}
