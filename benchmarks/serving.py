@@ -1,20 +1,22 @@
 """What one worker's requests cost, and how it bears heavy calls, faults and overload. Prints Markdown.
 
-    python benchmarks/serving.py DIR [routes] [heavy] [filters] [strain]
+    python benchmarks/serving.py DIR [routes] [heavy] [filters] [page] [strain]
 
 DIR is any trained folder, and is left as it is. Each part takes under 90 s. Needs Linux, two cores and redis-server.
 """
 
 import argparse
 import asyncio
+import json
 import resource
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import numpy as np
 import uvloop
 
-from load import LoadResult, Requests, get, load, send
+from load import HOST, LoadResult, Requests, get, load, send
 from worker import Shop, Worker
 
 CONNECTIONS = 64
@@ -125,6 +127,29 @@ def filters(shop: Shop) -> Iterator[str]:
     yield f"- With {changes.rate:,.0f} stock changes a second, one a call: {share:.0%} of the filtered reads"
 
 
+def page(shop: Shop) -> Iterator[str]:
+    """A product page's three shelves, as one call and as three."""
+    routes = ("similar", "bought-together", "recommend")
+
+    def whole(number: int) -> bytes:
+        return send("POST", "/page", {"user_id": shop.user(number), "item_id": shop.item(number), "shelves": routes})
+
+    calls: list[Requests] = [
+        lambda n: get(f"/similar/{shop.item(n)}", scenario="similar", user_id=shop.user(n)),
+        lambda n: get("/bought-together", scenario="bought-together", item_id=shop.item(n), user_id=shop.user(n)),
+        shop.recommend(scenario="recommend"),
+    ]
+    yield "| Connections | CPU µs, three calls | CPU µs, one page |\n|---|---|---|"
+    with Worker(shop) as worker:
+        for route in routes:
+            body = json.dumps({"route": route}).encode()
+            urlopen(Request(f"http://{HOST}:{worker.port}/scenarios/{route}", body, method="PUT")).close()
+        for connections in (1, CONNECTIONS):
+            rounds = [[worker.cost(requests, 1, connections)[0] for requests in (*calls, whole)] for _ in range(3)]
+            *apart, together = np.median(rounds, axis=0)
+            yield f"| {connections} | {sum(apart):,.0f} | {together:,.0f} |"
+
+
 def strain(shop: Shop) -> Iterator[str]:
     reads = shop.recommend()
     with Worker(shop) as worker:
@@ -147,7 +172,7 @@ def strain(shop: Shop) -> Iterator[str]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (routes, heavy, filters, strain)}
+    parts = {part.__name__: part for part in (routes, heavy, filters, page, strain)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("dir", type=Path)
     parser.add_argument("parts", nargs="+", choices=parts)

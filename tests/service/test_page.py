@@ -1,5 +1,6 @@
 """POST /page, dated rules, boosts by a number, and A/B tests of every route."""
 
+import asyncio
 import shutil
 
 import pytest
@@ -7,6 +8,10 @@ import pytest
 import endcap
 import shop
 from endcap.events.request_ids import Origin, origin_of
+from endcap.live.recommender import Recommender
+from endcap.pipeline.request import Options, Query
+from endcap.release.repository import LocalRepository
+from endcap.stores import open_store
 from harness import serving
 
 CONFIG = """
@@ -88,6 +93,31 @@ def test_python_and_the_client_give_the_same_page(client, data_dir, monkeypatch)
             assert list(zip(table["shelf"], table["item_id"], strict=True)) == expected
             assert table["price"].notna().tolist() == [name == "more ideas" for name, _ in expected]
         assert len(loaded.page("tested", **context).shelves[0]["items"]) == 10
+        client.ok("PUT", "/scenarios/stored", {"k": 2})
+        assert (
+            loaded.page("stored", "music4").shelves[0]["items"] == loaded.recommend("music4", scenario="stored").items
+        )
+        assert len(loaded.recommend("music4", scenario="stored")) == 2
+
+
+def test_pages_cost_one_read_of_the_store(data_dir, store_url, tmp_path, monkeypatch):
+    pages = [[Query(k=3, user_id=user), Query(Options("trending"), 3, user), Query(k=3, user_id=user)] for user in "ab"]
+    reads = []
+
+    async def answered():
+        store = open_store(store_url, tmp_path)
+        recommender = Recommender(LocalRepository(data_dir), store, timeout=60)
+        await recommender.check_store()
+        read = store.read
+        monkeypatch.setattr(store, "read", lambda actors: reads.append(actors) or read(actors))
+        try:
+            return await recommender.answer_pages([pages[0], pages[1][:2]])
+        finally:
+            await store.close()
+
+    results = asyncio.run(answered())
+    assert reads == [["ua", "ub"]]
+    assert [len({entry["item_id"] for result in each for entry in result.items}) for each in results] == [9, 6]
 
 
 def test_a_shelf_that_cannot_be_filled_leaves_the_others_alone(client):

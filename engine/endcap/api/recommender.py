@@ -25,6 +25,7 @@ from endcap.events.event import MAX_BATCH, NewEvent, Recorded, parse_events, rec
 from endcap.extras import naming_extras
 from endcap.live import items as live_items
 from endcap.live import recommender as live
+from endcap.live.rules import RuleBook
 from endcap.live.user_export import export_user
 from endcap.manifest import Manifest
 from endcap.pipeline.page import PageRequest, page_reply, resolve_page
@@ -53,16 +54,17 @@ def load(
 ) -> "Recommender":
     """Open the current release in a folder or under an s3:// prefix.
 
-    `store` is a Redis URL; the default is the SQLite file in the folder. `scenarios` add to those of `endcap.toml`.
+    `store` is a Redis URL; the default is the SQLite file in the folder. `scenarios` win over the shop's own.
     """
-    parsed = read_scenarios({**config_table("scenarios"), **(scenarios or {})})
+    configured = read_scenarios(config_table("scenarios"))
+    given = read_scenarios(scenarios or {})
     with imports_contained(), naming_extras(), errors_in_keywords(KEYWORDS):
         location = os.fspath(dir)
         # So that it outlasts a change of the working folder.
         repository = open_repository(location if "://" in location else Path(location).absolute())
         repository.require_current()
         check_store(store, repository.store_folder)
-        return Recommender(repository, store, parsed)
+        return Recommender(repository, store, configured, given)
 
 
 class Recommender(BaseRecommender):
@@ -71,8 +73,10 @@ class Recommender(BaseRecommender):
     Where the service would degrade, it raises `StoreError`. Threads may share it, and take turns.
     """
 
-    def __init__(self, repository: ReleaseRepository, store_url: str | None, scenarios: Scenarios) -> None:
-        self._scenarios = scenarios
+    def __init__(
+        self, repository: ReleaseRepository, store_url: str | None, configured: Scenarios, given: Scenarios
+    ) -> None:
+        self._given_scenarios = given
         self._lock = threading.Lock()
         self._process = os.getpid()
         with ExitStack() as stack:
@@ -80,6 +84,7 @@ class Recommender(BaseRecommender):
             store = open_store(store_url, repository.store_folder)
             stack.callback(lambda: loop.run(store.close()))
             self._live = live.Recommender(repository, store, STORE_TIMEOUT)
+            self._rule_book = RuleBook(self._live, Rules(configured, {}))
             self._close = weakref.finalize(self, _close_unless_forked, stack.pop_all(), self._process)
         self._close.atexit = False  # every write is on disk once it is acknowledged
 
@@ -101,9 +106,9 @@ class Recommender(BaseRecommender):
         return reply
 
     def _many(self, parameters: FilterParams, key: str, ids: list[str]) -> Recommendations:
-        query = self._query(parameters, {key: "any"})
-        batches = (_queries(query, key, batch) for batch in batched(ids, QUERIES_A_BATCH))
         with self._up_to_date():
+            query = self._query(parameters, {key: "any"})
+            batches = (_queries(query, key, batch) for batch in batched(ids, QUERIES_A_BATCH))
             if query.options.reasons or not ids:
                 replies = [reply for batch in batches for reply in self._replies(batch)]
                 return Recommendations.from_replies(key, ids, replies)
@@ -115,7 +120,7 @@ class Recommender(BaseRecommender):
     def _page(self, request: PageRequest) -> Page:
         """As in the other methods, no one is in an A/B test: only a service counts their outcomes."""
         with self._up_to_date():
-            scenarios = {name: each.model_copy(update={"experiment": None}) for name, each in self._scenarios.items()}
+            scenarios = {name: each.model_copy(update={"experiment": None}) for name, each in self._scenarios().items()}
             shelves = resolve_page(request, Rules(scenarios, {}))
             (results,) = self._loop.run(self._live.answer_pages([[shelf.query for shelf in shelves]]))
         reply = page_reply(shelves, results)
@@ -146,7 +151,13 @@ class Recommender(BaseRecommender):
         unusable = parameters.model_fields_set & SERVICE_ONLY
         if unusable:
             raise InputError(f"`{min(unusable)}` needs a running service. Call one with endcap.Client.")
-        return parameters.to_query(self._scenarios, user_id=subject.get("user_id"), pivot=subject.get("pivot"))
+        scenarios = self._scenarios() if parameters.scenario else {}
+        return parameters.to_query(scenarios, user_id=subject.get("user_id"), pivot=subject.get("pivot"))
+
+    def _scenarios(self) -> Scenarios:
+        """Those of endcap.toml, then the store's, then those given to `load`."""
+        rules = self._loop.run(self._rule_book.refresh())
+        return {**rules.scenarios, **self._given_scenarios}
 
     def _replies(self, queries: list[Query]) -> list[dict[str, Any]]:
         replies = []
