@@ -33,6 +33,12 @@ def serve(
     store_timeout: Annotated[
         str, Option(envvar="ENDCAP_STORE_TIMEOUT", help="How long a list waits for the store before it goes without.")
     ] = "0.25s",
+    credit_window: Annotated[
+        str, Option(envvar="ENDCAP_CREDIT_WINDOW", help="How long after a click a purchase is credited to its shelf.")
+    ] = "7d",
+    public_events_per_hour: Annotated[
+        int, Option(min=0, envvar="ENDCAP_PUBLIC_EVENTS_PER_HOUR", help="The most that all browsers together may send.")
+    ] = 100_000,
     session_life: Annotated[
         str, Option(envvar="ENDCAP_SESSION_LIFE", help="How long a session lasts after its last event.")
     ] = "24h",
@@ -75,6 +81,8 @@ def serve(
             store=store,
             store_timeout=options.seconds(store_timeout, "--store-timeout"),
             session_seconds=options.seconds(session_life, "--session-life"),
+            credit_seconds=options.seconds(credit_window, "--credit-window"),
+            public_events_per_hour=public_events_per_hour,
             cursor_seconds=options.seconds(cursor_life, "--cursor-life"),
             cors_origins=cors_origin or [],
             access_log=access_log,

@@ -23,12 +23,12 @@ from endcap_service.routes import (
     console,
     docs,
     events,
-    experiments,
     item_sets,
     items,
     lists,
     monitoring,
     releases,
+    results,
     rules,
     script,
     search,
@@ -68,7 +68,7 @@ def _create_app(service: Service, public: PublicSettings) -> ASGIApp:
     settings = service.settings
     api = API(title="Endcap", version=version("endcap"))
     # The gateway tries the routes in this order, so the busiest come first.
-    for routes in (lists, item_sets, events, items, search, users, experiments, rules, releases, monitoring):
+    for routes in (lists, item_sets, events, items, search, users, results, rules, releases, monitoring):
         api.include_router(routes.create_router(service))
     api.include_router(webhooks.create_router(service, os.environ))
     api.include_router(console.router)

@@ -1,9 +1,10 @@
 """What the routes of one worker share."""
 
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from endcap.errors import EndcapError
+from endcap.errors import EndcapError, StoreError
 from endcap.events.event import Event
 from endcap.live.recommender import Recommender
 from endcap.live.rules import RuleBook, arm_releases
@@ -16,7 +17,6 @@ from endcap.stores import open_store
 from endcap_service import metrics
 from endcap_service.batching import Batcher
 from endcap_service.config_check import ConfigCheck
-from endcap_service.experiments import Experiments
 from endcap_service.queues import Queues
 from endcap_service.settings import Settings
 
@@ -41,7 +41,8 @@ class Service:
         )
         self.rule_book = RuleBook(self.recommender, settings.rules)
         self.recommender.releases.wanted_ids = lambda: arm_releases(self.rules.experiments)
-        self.experiments = Experiments(settings.experiments, self.store)
+        self.recommender.attribution.window = settings.credit_seconds
+        self.recommender.attribution.rules = lambda: self.rules
         self.config_check = ConfigCheck(self.rule_book, self.recommender)
         self.reads = Queues(self._answer, lambda: self.recommender.release.catalogue.size, self._answer_pages)
         self.writes = Batcher[Arrival, list[bool]]("events", self._record, WRITES_A_BATCH)
@@ -50,9 +51,16 @@ class Service:
     def rules(self) -> Rules:
         return self.rule_book.current
 
+    @property
+    def takes_public_writes(self) -> bool:
+        """Sessions cost nothing to make, so only a limit on all of them together bounds the store's size."""
+        return self.recommender.attribution.public_writes < self.settings.public_events_per_hour
+
     async def save_counts(self) -> None:
         metrics.flush()
-        await self.experiments.save()
+        if self.recommender.store_is_up:
+            with suppress(StoreError):
+                await self.recommender.save_counts()
         await self.config_check.log_problems()
 
     async def _answer(self, queries: list[Query]) -> list[Result | EndcapError]:
@@ -68,6 +76,4 @@ class Service:
     async def _record(self, calls: list[Arrival]) -> list[list[bool]]:
         events = [event for call in calls for event in call.events]
         were_new = iter(await self.recommender.record(events, calls[0].time))
-        if self.experiments.configured:
-            await self.experiments.count(events, self.recommender.release.manifest.liked_from)
         return [list(islice(were_new, len(call.events))) for call in calls]

@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field, PositiveFloat, model_validator
 
+from endcap.live.attribution.totals import CREDIT_SECONDS
 from endcap.live.rules import arm_releases, mistakes
 from endcap.pipeline.arms import Arms, Name
 from endcap.pipeline.parameters import Scenario
@@ -19,6 +20,8 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     store_timeout: PositiveFloat = STORE_TIMEOUT
     session_seconds: PositiveFloat = SESSION_SECONDS
     cursor_seconds: PositiveFloat = 15 * 60
+    credit_seconds: PositiveFloat = CREDIT_SECONDS
+    public_events_per_hour: int = Field(100_000, ge=0)
     cors_origins: list[str] = []
     access_log: bool = False
     segment_revenue: bool = False

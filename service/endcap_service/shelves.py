@@ -11,6 +11,7 @@ from endcap.pipeline.replies import ItemList, ListFacts, Page
 from endcap.pipeline.results import Result
 from endcap.pipeline.shelves import Rules, Shelf, resolve_shelf
 from endcap_service.cursors import START, load_shown, save_shown
+from endcap_service.queues import PUBLIC_CALL
 from endcap_service.service import Service
 
 Value = TypeVar("Value")
@@ -116,5 +117,13 @@ async def _under_latest_rules(service: Service, serve: Callable[[Rules], Awaitab
 
 
 def count_shown(service: Service, shelf: Shelf) -> None:
-    if shelf.assignment:
-        service.experiments.count_shown(shelf.assignment)
+    attribution = service.recommender.attribution
+    attribution.count_list(shelf.name)
+    if shelf.assignment is None:
+        return
+    is_public = PUBLIC_CALL.get()
+    if is_public and not service.takes_public_writes:
+        return
+    is_written = attribution.count_exposure(shelf.assignment, shelf.query.user_id, shelf.query.session_id)
+    if is_public and is_written:
+        attribution.count_public_writes(1)

@@ -3,8 +3,8 @@ from collections import Counter
 import pytest
 
 import shop
+from endcap.live.attribution.results import wilson
 from endcap.release.repository import LocalRepository
-from endcap_service.experiments import wilson
 from harness import endcap, eventually, serving
 
 CONFIG = """

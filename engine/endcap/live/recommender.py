@@ -13,6 +13,7 @@ from endcap.errors import EndcapError, InputError, StoreError
 from endcap.events.event import Event, merged, session_actor, user_actor
 from endcap.events.logins import part_of
 from endcap.histories import LiveHistory
+from endcap.live.attribution.attribution import Attribution
 from endcap.live.deadline import within
 from endcap.live.folder_id import folder_id
 from endcap.live.reloader import Reloader
@@ -60,6 +61,7 @@ class Recommender:
         self.store_is_up = True
         self.releases = Reloader(repository, releases)
         self.changes = self.releases.changes
+        self.attribution = Attribution(store, self.changes, self._shows_interest)
         self._repository = repository
         self._timeout = timeout
         self._on_store_error = on_store_error
@@ -133,12 +135,24 @@ class Recommender:
     async def record(self, events: Sequence[Event], received: float = math.inf) -> list[bool]:
         """Store events from `parse_events`, and say of each whether it was new. None came before `received`."""
         self.require_store()
-        return await self.store.record(events, received)
+        were_new = await self.store.record(events, received)
+        await self.attribution.record(events, were_new)
+        return were_new
+
+    async def save_counts(self) -> None:
+        """Store what was counted of the lists that were served."""
+        if self.attribution.has_unsaved_exposures:
+            await self.read([])  # so that someone who was just erased isn't written again
+        await self.attribution.save()
 
     async def erase(self, user_id: str) -> None:
         """Erase a user and their sessions. No release serves from their past again, and no training learns from it."""
         self.require_store()
-        await self.store.erase(user_id, after=self.changes.version)
+        ledger = await self.attribution.ledger_of(user_id)
+        order_ids = [purchase.order_id for purchase in ledger.purchases if purchase.order_id]
+        actors = await self.store.erase(user_id, self.changes.version, ledger.sessions, order_ids)
+        await self.attribution.erase_from_format_1(actors)
+        await self.read([])
 
     async def catalogue(self) -> Catalogue:
         """With every acknowledged change."""
@@ -213,6 +227,9 @@ class Recommender:
                 for release in self.releases.all():
                     await self._trends.setdefault(release, LiveTrend()).update(release, self.store)
         return {actor: events for actor, events in zip(actors, histories, strict=True) if events}
+
+    def _shows_interest(self, event: Event) -> bool:
+        return self.release.trained.weight_of(event.event_type, event.rating) > 0
 
     def _lose_store(self, cause: str) -> None:
         """Reads stop trying it, so that few batches wait for a frozen store. `watch` finds it again."""

@@ -62,12 +62,16 @@ class LiveTrend:
                 release.trending.count_live(item, count, as_of)
 
     def _count(self, events: Iterable[Event], release: Release) -> None:
-        """One person counts once a day for an item and type, so that no one can make a trend alone."""
+        """One person counts once a day for an item and type, so that no one can make a trend alone.
+
+        Anyone can make up guests with the public key, so those from one network count as one person.
+        """
         now = time.time()
         since = release.trending.serving.since
         for event in events:
             day = event.time // DAY
-            people = filter(None, (event.actor, event.session_id))
+            network = None if event.user_id else event.network
+            people = filter(None, (event.actor, event.session_id, network))
             marks = {hash((person, event.item_id, event.event_type, day)) for person in people}
             item = release.catalogue.find(event.item_id)
             if item >= 0 and event.time > since and self._counted.keys().isdisjoint(marks):

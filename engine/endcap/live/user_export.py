@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from endcap.events.event import Event, user_actor
+from endcap.live.attribution.ledger import Ledger
 from endcap.live.recommender import Recommender
 from endcap.release.release import Release
 
@@ -23,6 +24,7 @@ class UserEvent(BaseModel, extra="allow"):
 class User(BaseModel):
     user_id: str
     events: list[UserEvent]
+    results: Ledger | None = Field(default=None, description="The clicks, purchases and A/B arms kept for `/results`.")
 
 
 class Erased(BaseModel):

@@ -4,7 +4,7 @@ import math
 import random
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -27,6 +27,7 @@ PARTITIONS = 64
 MAX_READ = 4000  # events of one history; compaction keeps a history well below it
 SIZE_CHECK_CHANCE = 4 / RECENT  # for each event that is written
 
+Amounts = Mapping[tuple[str, str], float]  # to add to sums, by table and field
 Offsets = dict[int, int]  # a position in each partition of the log
 
 # An event on its way into one history: the actor, the event's identity, its JSON, its key, and whether it is logged.
@@ -40,6 +41,13 @@ class UnusableStoreError(StoreError):
 class Version(NamedTuple):
     store_id: str  # random, so that an emptied store is told from the old one
     changes: int  # the version of the newest change
+
+
+class LedgerSwap(NamedTuple):
+    actor: str
+    old: str
+    new: str  # empty to delete it
+    seconds: float  # for which the new one is kept
 
 
 class LogEnd(NamedTuple):
@@ -98,7 +106,7 @@ class Store(ABC):
 
     @abstractmethod
     async def purge(self, actors: Sequence[str]) -> None:
-        """Delete the actors' histories and their events in the log, in the order given."""
+        """Delete the actors' histories, ledgers and events in the log, in the order given."""
 
     # The log
 
@@ -149,14 +157,30 @@ class Store(ABC):
     async def drop_changes(self, changes: Sequence[Change]) -> None:
         """Delete those of the changes that no later one has replaced."""
 
-    # Sets and values
+    # What the lists earn
 
     @abstractmethod
-    async def add_to_set(self, members: Sequence[tuple[str, str]]) -> None:
-        """Add members to sets, each given as the set's name and the member."""
+    async def read_ledgers(self, actors: Sequence[str]) -> list[str]:
+        """Each actor's ledger, which is text to the store; empty if there is none."""
+
+    @abstractmethod
+    async def swap_ledgers(self, swaps: Sequence[LedgerSwap], amounts: Amounts, seconds: float) -> bool:
+        """Replace the ledgers and add to the sums, whose tables then last for `seconds`.
+
+        If any ledger is no longer as it was read, nothing is done and the answer is false.
+        """
+
+    @abstractmethod
+    async def read_sums(self, tables: Sequence[str]) -> list[dict[str, float]]: ...
+
+    @abstractmethod
+    async def remove_from_sets(self, members: Sequence[tuple[str, str]]) -> None:
+        """Each is given as the set's name and the member. Only format 1 added any."""
 
     @abstractmethod
     async def set_size(self, name: str) -> int: ...
+
+    # Values
 
     @abstractmethod
     async def set_value(self, name: str, value: bytes, seconds: float) -> None:
@@ -164,6 +188,9 @@ class Store(ABC):
 
     @abstractmethod
     async def get_value(self, name: str) -> bytes | None: ...
+
+    @abstractmethod
+    async def delete_value(self, name: str) -> None: ...
 
     @abstractmethod
     async def close(self) -> None: ...
@@ -241,14 +268,22 @@ class Store(ABC):
         _, visits = await self.read(_sessions_of(own))
         return merged(*(part_of(user_id, visit) for visit in visits), own)
 
-    async def erase(self, user_id: str, after: int = 0) -> None:
-        """The user goes last, so that a retry after a failure still finds their sessions."""
+    async def erase(
+        self, user_id: str, after: int = 0, session_ids: Iterable[str] = (), order_ids: Iterable[str] = ()
+    ) -> list[str]:
+        """Erase a user, with the sessions and orders that their events name or that are given. Returns the actors.
+
+        The user goes last, so that a retry after a failure still finds their sessions.
+        """
         user = user_actor(user_id)
         events = await self._stored(user) + await self._copies_in_sessions(user_id)
-        for order_id in {e.details["order_id"] for e in events if e.details and e.details.get("order_id")}:
-            if await self.buyer_of(order_id) == user_id:
-                await self.set_value(f"buyer:{order_id}", b"", 1)
-        await self.erase_actors([*_sessions_of(events), user], after)
+        named_orders = {event.details.get("order_id") for event in events if event.details}
+        for order_id in named_orders.union(order_ids):
+            if order_id and await self.buyer_of(order_id) == user_id:
+                await self.delete_value(f"buyer:{order_id}")
+        actors = [*{*_sessions_of(events), *map(session_actor, session_ids)}, user]
+        await self.erase_actors(actors, after)
+        return actors
 
     async def erase_actors(self, actors: Sequence[str], after: int = 0) -> None:
         """Leave tombstones, with versions above `after`, and delete the actors' events."""

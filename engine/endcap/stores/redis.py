@@ -23,7 +23,9 @@ from endcap.stores.base import (
     FORMAT,
     PAGE,
     PARTITIONS,
+    Amounts,
     Entry,
+    LedgerSwap,
     LogEnd,
     Offsets,
     Store,
@@ -33,7 +35,7 @@ from endcap.stores.base import (
     partition_of,
 )
 from endcap.stores.redis_connections import Command, servers_at, store_error
-from endcap.stores.redis_scripts import CHANGES, HISTORIES, LOGS, META, SETS, VALUES, VERSIONS, WRITERS
+from endcap.stores.redis_scripts import CHANGES, HISTORIES, LEDGERS, LOGS, META, SETS, SUMS, VALUES, VERSIONS, WRITERS
 
 T = TypeVar("T")
 Column = Sequence[str | bytes | int]
@@ -147,7 +149,7 @@ class RedisStore(Store):
             entry_ids = await self._search(actor)
             if entry_ids:
                 await self._do("XDEL", LOGS[partition_of(actor)], *entry_ids)
-            await self._do("DEL", _history_key(actor))
+            await self._send([("DEL", LEDGERS + actor), ("DEL", _history_key(actor))])
 
     async def _search(self, actor: str) -> dict[str, Event]:
         """The actor's events in the log, by their ids there."""
@@ -224,8 +226,27 @@ class RedisStore(Store):
                 arguments += [orjson.dumps(change[:2]), change.version]
             await self._run(scripts.DROP_CHANGES, [CHANGES, VERSIONS], *arguments)
 
-    async def add_to_set(self, members: Sequence[tuple[str, str]]) -> None:
-        await self._send([("SADD", SETS + name, *some) for name, some in _grouped(members).items()])
+    async def read_ledgers(self, actors: Sequence[str]) -> list[str]:
+        if not actors:
+            return []
+        ledgers: list[str] = await self._run(scripts.READ_LEDGERS, [LEDGERS + actor for actor in actors])
+        return ledgers
+
+    async def swap_ledgers(self, swaps: Sequence[LedgerSwap], amounts: Amounts, seconds: float) -> bool:
+        keys = [LEDGERS + swap.actor for swap in swaps] + [SUMS + table for table, _ in amounts]
+        arguments: list[str | int] = []
+        for swap in swaps:
+            arguments += [swap.old, swap.new, math.ceil(swap.seconds)]
+        for (_, field), amount in amounts.items():
+            arguments += [field, f"{amount:.9f}", math.ceil(seconds)]
+        return not keys or bool(await self._run(scripts.SWAP_LEDGERS, keys, len(swaps), *arguments))
+
+    async def read_sums(self, tables: Sequence[str]) -> list[dict[str, float]]:
+        found: list[dict[str, float]] = await self._run(scripts.READ_SUMS, [SUMS + table for table in tables])
+        return found
+
+    async def remove_from_sets(self, members: Sequence[tuple[str, str]]) -> None:
+        await self._send([("SREM", SETS + name, *some) for name, some in _grouped(members).items()])
 
     async def set_size(self, name: str) -> int:
         return int(await self._do("SCARD", SETS + name))
@@ -236,6 +257,9 @@ class RedisStore(Store):
     async def get_value(self, name: str) -> bytes | None:
         value: bytes | None = await self._do("GET", VALUES + name)
         return value
+
+    async def delete_value(self, name: str) -> None:
+        await self._do("DEL", VALUES + name)
 
     async def close(self) -> None:
         await self._servers.close()

@@ -13,6 +13,9 @@ CHANGES = "endcap:{meta}:changes"  # each field's JSON value; then a comma and t
 VERSIONS = "endcap:{meta}:stamps"  # the fields, sorted by version
 LOGS = [f"endcap:{{{partition}}}:log" for partition in range(PARTITIONS)]
 HISTORIES = [f"endcap:{{{partition}}}:history:" for partition in range(PARTITIONS)]  # and then the actor
+# These two share a slot, so that one script can change a ledger and the sums that follow from it.
+LEDGERS = "endcap:{results}:ledger:"  # and then the actor
+SUMS = "endcap:{results}:sums:"  # a hash for each table
 SETS = "endcap:tally:"
 VALUES = "endcap:kept:"
 
@@ -159,4 +162,41 @@ for i = 1, #ARGV, 2 do
     redis.call('ZREM', KEYS[2], ARGV[i])
   end
 end
+"""
+
+READ_LEDGERS = """#!lua flags=no-writes
+local ledgers = {}
+for i, key in ipairs(KEYS) do ledgers[i] = redis.call('GET', key) or '' end
+return cjson.encode(ledgers)
+"""
+
+# Keys: ARGV[1] ledgers, then tables of sums. Each key has three more arguments: a ledger's old text, its new text and
+# its life; or a field, the amount to add and the table's life.
+SWAP_LEDGERS = """#!lua
+local ledgers = tonumber(ARGV[1])
+for i = 1, ledgers do
+  if (redis.call('GET', KEYS[i]) or '') ~= ARGV[3 * i - 1] then return 'false' end
+end
+for i, key in ipairs(KEYS) do
+  local first, second, life = ARGV[3 * i - 1], ARGV[3 * i], ARGV[3 * i + 1]
+  if i > ledgers then
+    redis.call('HINCRBYFLOAT', key, first, second)
+    redis.call('EXPIRE', key, life)
+  elseif second == '' then
+    redis.call('DEL', key)
+  elseif second ~= first then
+    redis.call('SET', key, second, 'EX', life)
+  end
+end
+return 'true'
+"""
+
+READ_SUMS = """#!lua flags=no-writes
+local tables = {}
+for i, key in ipairs(KEYS) do
+  local found, fields = redis.call('HGETALL', key), {}
+  for j = 1, #found, 2 do fields[#fields + 1] = cjson.encode(found[j]) .. ':' .. found[j + 1] end
+  tables[i] = '{' .. table.concat(fields, ',') .. '}'
+end
+return '[' .. table.concat(tables, ',') .. ']'
 """

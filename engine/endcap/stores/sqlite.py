@@ -21,7 +21,9 @@ from endcap.stores.base import (
     FORMAT,
     MAX_READ,
     PAGE,
+    Amounts,
     Entry,
+    LedgerSwap,
     LogEnd,
     Offsets,
     Store,
@@ -52,6 +54,17 @@ CREATE TABLE kept (name TEXT PRIMARY KEY, value BLOB NOT NULL, expires REAL NOT 
 CREATE INDEX kept_expiry ON kept (expires)
 """
 
+# What format 2 adds.
+RESULTS_SCHEMA = """
+CREATE TABLE IF NOT EXISTS ledgers (actor TEXT PRIMARY KEY, ledger TEXT NOT NULL, expires REAL NOT NULL);
+CREATE INDEX IF NOT EXISTS ledgers_expiry ON ledgers (expires);
+CREATE TABLE IF NOT EXISTS sums (name TEXT, field TEXT, value REAL NOT NULL, PRIMARY KEY (name, field)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS sum_tables (name TEXT PRIMARY KEY, expires REAL NOT NULL) WITHOUT ROWID;
+CREATE TRIGGER IF NOT EXISTS sums_end AFTER DELETE ON sum_tables BEGIN DELETE FROM sums WHERE name = old.name; END
+"""
+
+ADD_TO_SUM = "INSERT INTO sums VALUES (?, ?, ?) ON CONFLICT (name, field) DO UPDATE SET value = value + excluded.value"
+PROLONG_SUMS = "INSERT INTO sum_tables VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET expires = excluded.expires"
 ADD_TO_HISTORY = "INSERT OR IGNORE INTO history VALUES (?, ?, CAST(? AS TEXT))"
 ADD_TO_LOG = "INSERT INTO log VALUES (NULL, ?, ?, CAST(? AS TEXT))"
 PROLONG_SESSION = """INSERT INTO sessions VALUES (?, ?)
@@ -79,7 +92,8 @@ def _create(path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}-{secrets.token_hex(4)}")
     with closing(_connect(draft)) as db:
-        db.executescript(f"BEGIN; {SCHEMA}; PRAGMA user_version = {FORMAT}; COMMIT; PRAGMA journal_mode = WAL")
+        db.executescript(f"BEGIN; {SCHEMA}; {RESULTS_SCHEMA}; PRAGMA user_version = {FORMAT}; COMMIT")
+        db.execute("PRAGMA journal_mode = WAL")
         db.execute("INSERT INTO meta VALUES (?, 0)", [secrets.token_hex(16)])
     try:
         path.hardlink_to(draft)
@@ -94,6 +108,7 @@ def _migrate(path: Path) -> None:
     with closing(_connect(path)) as db:
         (found,) = db.execute("PRAGMA user_version").fetchone()
         check_format(found)
+        db.executescript(RESULTS_SCHEMA)
         if found < FORMAT:
             db.create_function("identity_of", 1, lambda record: as_event(orjson.loads(record)).identity)
             refile = "UPDATE OR REPLACE history SET key = identity_of(event) WHERE key != identity_of(event)"
@@ -186,6 +201,7 @@ class SQLiteStore(Store):
             for actor in actors:
                 db.execute("DELETE FROM sessions WHERE owner = ?", [actor])
                 db.execute("DELETE FROM history WHERE owner = ?", [actor])
+                db.execute("DELETE FROM ledgers WHERE actor = ?", [actor])
                 db.execute("DELETE FROM log WHERE partition = ? AND owner = ?", (partition_of(actor), actor))
 
         await self._write(work)
@@ -266,8 +282,38 @@ class SQLiteStore(Store):
         rows = [(change.version, _field_name(change)) for change in changes]
         await self._write_rows("DELETE FROM changes WHERE stamp = ? AND name = ?", rows)
 
-    async def add_to_set(self, members: Sequence[tuple[str, str]]) -> None:
-        await self._write_rows("INSERT OR IGNORE INTO tallies VALUES (?, ?)", members)
+    async def read_ledgers(self, actors: Sequence[str]) -> list[str]:
+        found: dict[str, str] = {}
+        for start in range(0, len(actors), MAX_ACTORS_A_STATEMENT):
+            some = actors[start : start + MAX_ACTORS_A_STATEMENT]
+            sql = f"SELECT actor, ledger FROM ledgers WHERE expires > ? AND actor IN ({','.join('?' * len(some))})"
+            found.update(self._select(sql, time.time(), *some))
+        return [found.get(actor, "") for actor in actors]
+
+    async def swap_ledgers(self, swaps: Sequence[LedgerSwap], amounts: Amounts, seconds: float) -> bool:
+        def work(db: sqlite3.Connection) -> bool:
+            now = time.time()
+            db.execute("DELETE FROM ledgers WHERE expires <= ?", [now])
+            db.execute("DELETE FROM sum_tables WHERE expires <= ?", [now])
+            for swap in swaps:
+                (stored,) = db.execute("SELECT ledger FROM ledgers WHERE actor = ?", [swap.actor]).fetchone() or [""]
+                if stored != swap.old:
+                    return False
+            changed = [swap for swap in swaps if swap.new != swap.old]
+            db.executemany("DELETE FROM ledgers WHERE actor = ?", [[swap.actor] for swap in changed])
+            rows = [(swap.actor, swap.new, now + swap.seconds) for swap in changed if swap.new]
+            db.executemany("INSERT INTO ledgers VALUES (?, ?, ?)", rows)
+            db.executemany(ADD_TO_SUM, [(table, field, amount) for (table, field), amount in amounts.items()])
+            db.executemany(PROLONG_SUMS, [(table, now + seconds) for table in {table for table, _ in amounts}])
+            return True
+
+        return await self._write(work)
+
+    async def read_sums(self, tables: Sequence[str]) -> list[dict[str, float]]:
+        return [dict(self._select("SELECT field, value FROM sums WHERE name = ?", table)) for table in tables]
+
+    async def remove_from_sets(self, members: Sequence[tuple[str, str]]) -> None:
+        await self._write_rows("DELETE FROM tallies WHERE name = ? AND member = ?", members)
 
     async def set_size(self, name: str) -> int:
         return int(self._select("SELECT count(*) FROM tallies WHERE name = ?", name)[0][0])
@@ -282,6 +328,9 @@ class SQLiteStore(Store):
     async def get_value(self, name: str) -> bytes | None:
         rows = self._select("SELECT value FROM kept WHERE name = ? AND expires > ?", name, time.time())
         return rows[0][0] if rows else None
+
+    async def delete_value(self, name: str) -> None:
+        await self._write_rows("DELETE FROM kept WHERE name = ?", [[name]])
 
     async def close(self) -> None:
         self._thread.shutdown()

@@ -5,8 +5,10 @@ import time
 from fastapi import APIRouter
 
 from endcap.events.event import NewEvents, Recorded, parse_events, receipt_of
+from endcap.live.attribution.attribution import HOUR
 from endcap_service.access import Role
 from endcap_service.fast_routes import FastRoute, Reply
+from endcap_service.problems import HTTPError
 from endcap_service.service import Arrival, Service
 
 
@@ -18,6 +20,11 @@ def create_router(service: Service) -> APIRouter:
         """Store events. The next request to any worker reflects them. If one is wrong, none is stored."""
         received = time.time()
         events = parse_events(body.events)
+        if events and events[0].network:
+            if not service.takes_public_writes:
+                headers = {"retry-after": str(HOUR - int(received % HOUR))}
+                raise HTTPError(429, "The service takes no more public events in this hour.", headers)
+            service.recommender.attribution.count_public_writes(len(events))
         were_new = await service.writes.submit(Arrival(received, events), len(events))
         return receipt_of(events, were_new)
 

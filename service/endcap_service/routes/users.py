@@ -15,8 +15,15 @@ def create_router(service: Service) -> APIRouter:
 
     @router.get("/users/{user_id:path}", response_model=User, response_model_exclude_unset=True)
     async def read_user(user_id: Id) -> dict[str, Any]:
-        """Every event that the current release and the store hold of a user and of their running sessions."""
-        return {"user_id": user_id, "events": await export_user(service.recommender, user_id)}
+        """Every event that the current release and the store hold of a user and of their running sessions.
+
+        With them comes what is kept to credit the user's purchases.
+        """
+        user: dict[str, Any] = {"user_id": user_id, "events": await export_user(service.recommender, user_id)}
+        ledger = await service.recommender.attribution.ledger_of(user_id)
+        if ledger.model_fields_set:
+            user["results"] = ledger
+        return user
 
     @router.delete("/users/{user_id:path}")
     async def delete_user(user_id: Id) -> Erased:

@@ -133,9 +133,11 @@ def test_a_full_redis_still_erases_and_lets_its_owner_trim(needs_redis):
     with redis_server(port), Redis(HOST, port) as admin, worker_on(f"redis://{HOST}:{port}") as worker:
         worker.histories()
         worker.write("a")
+        worker.run(worker.store.remember_buyer("o", "user0"))
         admin.config_set("maxmemory", 1)
         assert worker.write("b") is None
-        worker.run(worker.store.erase("user0"))
+        worker.run(worker.store.erase("user0", order_ids=["o"]))
+        assert worker.run(worker.store.buyer_of("o")) is None
         assert worker.histories() == {"", "a"}
         assert len(worker.run(worker.store.changes(0))) == 1
         worker.run(worker.store.set_owner("folder"))

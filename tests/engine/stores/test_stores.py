@@ -19,7 +19,7 @@ from endcap.errors import StoreError
 from endcap.events.changes import Change, Changes
 from endcap.events.event import parse_events
 from endcap.stores import base, open_store
-from endcap.stores.base import CHANGES_PAGE, MAX_READ
+from endcap.stores.base import CHANGES_PAGE, MAX_READ, LedgerSwap
 from endcap.stores.compaction import MAX_OLDER, RECENT
 from harness import require
 from servers import redis_cluster, redis_sentinel, tls_files
@@ -297,10 +297,20 @@ async def test_trimming_takes_what_was_scanned_and_leaves_the_histories(store):
 
 
 @on_a_store
-async def test_a_set_counts_each_member_once(store):
-    await store.add_to_set([("x", "ann"), ("x", "bob"), ("y", "ann")])
-    await store.add_to_set([("x", "ann")])
-    assert [await store.set_size(name) for name in "xyz"] == [2, 1, 0]
+async def test_ledgers_and_sums_change_together_or_not_at_all(store):
+    swaps = [LedgerSwap("uann", "", '{"é": "a/b"}', 60), LedgerSwap("ss", "", "1", 60)]
+    assert await store.swap_ledgers(swaps, {("day", "home revenue"): 0.1, ("other", "a b"): 1e12}, 60)
+    stale = [LedgerSwap("ss", "1", "2", 60), LedgerSwap("uann", "", "2", 60)]
+    assert not await store.swap_ledgers(stale, {("day", "home revenue"): 5}, 60)
+    assert await store.read_ledgers(["uann", "ubob", "ss"]) == ['{"é": "a/b"}', "", "1"]
+    assert await store.swap_ledgers([LedgerSwap("ss", "1", "", 0)], {("day", "home revenue"): -0.35}, 60)
+    assert await store.read_sums(["day", "never", "other"]) == [
+        {"home revenue": pytest.approx(-0.25)},
+        {},
+        {"a b": 1e12},
+    ]
+    await store.erase("ann")
+    assert await store.read_ledgers(["uann", "ss"]) == ["", ""]
 
 
 @on_a_store

@@ -25,7 +25,7 @@ from endcap.stores.base import PAGE, LogEnd, Offsets, Store
 from endcap_training.data.database import Database, open_database
 
 TEXTS = ["key", "item_id", "event_type", "user_id", "session_id", "event_id", "request_id", "order_id"]
-NUMBERS = ["timestamp", "received_at", "rating", "quantity"]
+NUMBERS = ["timestamp", "received_at", "rating", "quantity", "price", "public"]
 COLUMNS = dict.fromkeys(TEXTS, "VARCHAR") | dict.fromkeys(NUMBERS, "DOUBLE") | {"batch": "BIGINT"}
 FILE_NAME = re.compile(r"\d{20}-(?P<checksum>[0-9a-f]{16})\.parquet")
 EVICTED = "relieved"  # the file that names the last batch whose events have left the store's histories
@@ -49,8 +49,16 @@ QUALIFY row_number() OVER (
     ) = 1
     AND (user_id IS NOT NULL OR count(user_id) OVER (PARTITION BY key, item_id, event_type, session_id) = 0)"""
 
+# Anyone can make up guests with the public key, so of one network's, few count for an item on a day.
+MAX_PUBLIC_GUESTS = 3
+WITHOUT_SURPLUS_GUESTS = f"""FROM ({DISTINCT_EVENTS})
+QUALIFY public IS NULL OR user_id IS NOT NULL OR dense_rank() OVER (
+    PARTITION BY public, user_id IS NULL, item_id, floor(timestamp / 86400) ORDER BY hash(session_id)
+) <= {MAX_PUBLIC_GUESTS}"""
+
 # Format 1 had a file for each batch, named by its number alone, and no checksums.
 FROM_FORMAT_1 = r"""SELECT * EXCLUDE (known_by, filename), known_by AS received_at,
+    NULL::DOUBLE AS price, NULL::DOUBLE AS public,
     ('0' || regexp_extract(parse_filename(filename), '^\d*'))::BIGINT AS batch FROM stored"""
 
 
@@ -64,7 +72,7 @@ def last_batch_learnt(manifest: Manifest) -> int:
 
 
 def distinct_events(db: Database, after_batch: int = -1) -> duckdb.DuckDBPyRelation:
-    return db.sql(DISTINCT_EVENTS.format(after=after_batch))
+    return db.sql(WITHOUT_SURPLUS_GUESTS.format(after=after_batch))
 
 
 class Archive:

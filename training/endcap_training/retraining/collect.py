@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from endcap.errors import StoreError
 from endcap.events.changes import ERASED, Changes, tombstone
+from endcap.live.attribution.totals import clear_days
 from endcap.live.trending import save_trends
 from endcap.manifest import LogEntry
 from endcap.release.repository import ReleaseRepository
@@ -74,10 +75,11 @@ async def _apply_erasures(repository: ReleaseRepository, store: Store, archive: 
 
 
 async def forget_demo(repository: ReleaseRepository, store: Store, archive: Archive, folder_id: str) -> bool:
-    """Delete the events and catalogue changes that were tried on a demo, and say whether the store was the demo's."""
+    """Delete a demo's events, catalogue changes and results, and say whether the store was the demo's."""
     _, changes, owns_store = await collect(repository, store, archive, folder_id)
     if owns_store:
         await store.purge(archive.actors())
+        await clear_days(store, time.time())
         await store.drop_changes([change for change in changes if change.field != ERASED])
     archive.delete(archive.files())
     return owns_store

@@ -7,7 +7,7 @@ from itertools import repeat
 import numpy as np
 
 from endcap.arrays import Bools, Ints, pair_key, split_pair
-from endcap.catalogue.columns import as_type, column_type
+from endcap.catalogue.values import as_type, column_type
 from endcap.events.signals import rating_threshold
 from endcap.events.weights import CANCEL, PURCHASE, RETURN, event_weight
 from endcap_training.data.dataset import Dataset, Events, order_keys

@@ -11,11 +11,12 @@ from endcap_training.retraining.archive import Archive, distinct_events, last_ba
 
 MAX_ROWS = 5000  # pairs of an item and a type, for each release; the others are too low to trend
 
-# As a worker counts them: a person once a day for an item and type.
+# As a worker counts them: a person, or a network's public guests, once a day for an item and type.
 DECAYED_COUNTS = f"""
 SELECT item_id, event_type, rating, sum(2 ** ((least(time, $now) - $now) / $half_life)) AS count FROM (
     SELECT item_id, event_type, arg_min_null(rating, timestamp) AS rating, min(timestamp) AS time
-    FROM unlearnt WHERE timestamp > $since GROUP BY actor, item_id, event_type, floor(timestamp / {DAY})
+    FROM unlearnt WHERE timestamp > $since
+    GROUP BY coalesce(if(user_id IS NULL, public::VARCHAR, NULL), actor), item_id, event_type, floor(timestamp / {DAY})
 ) WHERE event_type != '{IMPRESSION}' GROUP BY ALL ORDER BY count DESC LIMIT {MAX_ROWS}"""
 
 

@@ -1,0 +1,1 @@
+"""What the lists earn: purchases credited to shelves, and to the arms of A/B tests."""
