@@ -11,6 +11,8 @@ from locust import FastHttpUser, constant, events, task
 from locust.exception import RescheduleTask
 
 K = 10
+# The scenarios of a product page's shelves, and their routes. They are made at the start, and left in the store.
+SHELVES = {"loadtest-similar": "similar", "loadtest-together": "bought-together", "loadtest-next": "next-item"}
 
 # Each item with a token for this spell out of stock, from when the service acknowledged it.
 sold_out: set[tuple[str, object]] = set()
@@ -56,8 +58,9 @@ class Caller(FastHttpUser):
         """The items of a route that picks them, checked for what all such routes promise."""
         sold_out_before = set(sold_out)
         reply = self.call(method, route, subject, body, **query)
-        items = [entry["item_id"] for group in reply.get("groups", [reply]) for entry in group["items"]]
-        self.expect(not reply.get("degraded"), f"{route} reaches the store")
+        lists = reply.get("groups", reply.get("shelves", [reply]))
+        items = [entry["item_id"] for each in lists for entry in each["items"]]
+        self.expect(not any(each.get("degraded") for each in (reply, *lists)), f"{route} reaches the store")
         self.expect(len(set(items)) == len(items), f"{route} shows no item twice")
         sold_out_throughout = {item for item, _ in sold_out_before & sold_out}
         self.expect(sold_out_throughout.isdisjoint(items), f"{route} shows nothing unavailable")
@@ -71,6 +74,7 @@ class Caller(FastHttpUser):
 
 class Shopper(Caller):
     visits = 0
+    has_scenarios = False
 
     def wait_time(self) -> float:
         return random.uniform(0, 2 * self.environment.parsed_options.pause)
@@ -87,7 +91,7 @@ class Shopper(Caller):
             self.send(session_id=session, item_id=viewed[-1], event_type="view")
             items = self.full_list("GET", "/next-item", session_id=session, seen="hide")
             self.expect(set(viewed).isdisjoint(items), "a view changes the next answer")
-            self.product_page(viewed[-1])
+            self.product_page(session, viewed)
         self.search(session, items)
         self.check_out(session, user, viewed)
         if self.visits % 100 == 0:
@@ -99,7 +103,15 @@ class Shopper(Caller):
     def send(self, **event: str) -> None:
         self.expect(self.call("POST", "/events", body={"events": [event]})["accepted"] == 1, "an event is accepted")
 
-    def product_page(self, item: str) -> None:
+    def product_page(self, session: str, viewed: list[str]) -> None:
+        item = viewed[-1]
+        if not Shopper.has_scenarios:
+            for name, route in SHELVES.items():
+                self.call("PUT", "/scenarios/{name}", name, body={"route": route})
+            Shopper.has_scenarios = True
+        page = {"session_id": session, "item_id": item, "cart": viewed, "shelves": list(SHELVES)}
+        shelved = self.shown("POST", "/page", body=page)
+        self.expect(len(shelved) >= K and item not in shelved, "a page has shelves, without its own item")
         self.expect(self.call("GET", "/items/{item_id}", item)["item_id"] == item, "an id comes back as it was given")
         if "/similar/{item_id}" in self.routes:
             self.expect(item not in self.shown("GET", "/similar/{item_id}", item), "an item isn't similar to itself")

@@ -16,7 +16,7 @@ from harness import ENDCAP, endcap, environment, free_port, redis_server, runnin
 
 ROOT = Path(__file__).parents[2]
 SHOPPING = re.compile(
-    r"/(recommend|next-item|explain|similar|bought-together|trending|rank|events|items|users/.user_id)\b"
+    r"/(recommend|next-item|explain|similar|bought-together|trending|rank|page|events|items|users/.user_id)\b"
 )
 
 
