@@ -42,10 +42,14 @@ class StrictRoute(APIRoute):
 
         async def parse_and_handle(request: Request) -> Response:
             request = _ParsedRequest(request.scope, request.receive)
-            request.parsed_body = parse_body(model, await request.body())  # type: ignore[arg-type]
+            request.parsed_body = await self.parse(model, await request.body())  # type: ignore[arg-type]
             return await handle(request)
 
         return parse_and_handle if model else handle
+
+    async def parse(self, model: type[BaseModel], body: bytes) -> BaseModel:
+        """A route with large bodies overrides it, to let other requests run meanwhile."""
+        return parse_body(model, body)
 
 
 async def _handle_error(_: Request, error: Exception) -> Response:

@@ -40,19 +40,22 @@ class Worker:
         self._failure: str | None = None
 
     def check(self) -> None:
-        """Read what the worker has sent, and kill it if it hangs. It may take any time to start."""
+        """Kill the worker if it hangs. It may take any time to start."""
         self._silent_checks += 1
+        self.read_messages()
+        if self.has_started and self._silent_checks > MAX_SILENT_CHECKS:
+            self._failure = "It had stopped responding."
+            self.process.kill()
+
+    def read_messages(self) -> None:
         with suppress(EOFError):
             while self._messages.poll():
-                self._silent_checks = 0
                 message = self._messages.recv_bytes()
+                self._silent_checks = 0
                 if message:
                     self._failure = message.decode()
                 else:
                     self.has_started = True
-        if self.has_started and self._silent_checks > MAX_SILENT_CHECKS:
-            self._failure = "It had stopped responding."
-            self.process.kill()
 
     def cause_of_death(self) -> str:
         if self._failure:
@@ -68,11 +71,14 @@ def supervise(job: Job, count: int) -> None:
     workers = [Worker(job) for _ in range(count)]
     try:
         while True:
-            wait([worker.process.sentinel for worker in workers], CHECK_SECONDS)
-            dead = [worker for worker in workers if not worker.process.is_alive()]
+            ended = wait([worker.process.sentinel for worker in workers], CHECK_SECONDS)
             for worker in workers:
-                worker.check()
-            for worker in dead:
+                if ended:
+                    worker.read_messages()
+                else:
+                    worker.check()
+            for worker in [worker for worker in workers if worker.process.sentinel in ended]:
+                worker.process.join()  # a sentinel closes a moment before its process is gone
                 workers.remove(worker)
                 if not worker.has_started and not any(other.has_started for other in workers):
                     raise EndcapError(worker.cause_of_death())

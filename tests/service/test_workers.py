@@ -33,12 +33,16 @@ def job(heartbeat):
         time.sleep(1.5)
     heartbeat()
     print(behaviour, flush=True)
-    while behaviour != "hang":
+    while behaviour in ("serve", "slow"):
         heartbeat()
         time.sleep(0.01)
     while not os.path.exists("go-on"):
         heartbeat()
         time.sleep(0.01)
+    if behaviour == "linger":
+        os.closerange(3, 1024)
+        time.sleep(0.5)
+        os._exit(7)
     time.sleep(600)
 
 if __name__ == "__main__":
@@ -84,20 +88,31 @@ def test_a_killed_worker_is_logged_and_replaced_and_a_killed_parent_frees_the_po
     assert "signal 9" in line["message"]
 
 
-def test_a_slow_start_is_waited_for_a_hung_worker_replaced_and_a_failed_replacement_tried_again(tmp_path):
-    (tmp_path / "supervise.py").write_text(SUPERVISE)
-    command = [sys.executable, "supervise.py", "hang", "slow", "fail", "serve"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as parent:
+def supervisors_log(folder, first_two, *later):
+    """Once the first two workers are serving, they go on to behave as their names say."""
+    (folder / "supervise.py").write_text(SUPERVISE)
+    command = [sys.executable, "supervise.py", *first_two, *later]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as parent:
         try:
-            assert {parent.stdout.readline(), parent.stdout.readline()} == {"hang\n", "slow\n"}
-            (tmp_path / "go-on").touch()
-            assert parent.stdout.readline() == "serve\n"
+            assert {parent.stdout.readline().strip() for _ in first_two} == set(first_two)
+            (folder / "go-on").touch()
+            assert parent.stdout.readline().strip() == later[-1]
         finally:
             parent.terminate()
-        hung, failed = parent.stderr.readlines()
+        lines = parent.stderr.readlines()
+    assert parent.returncode == 0
+    return lines
+
+
+def test_a_slow_start_is_waited_for_a_hung_worker_replaced_and_a_failed_replacement_tried_again(tmp_path):
+    hung, failed = supervisors_log(tmp_path, ["hang", "slow"], "fail", "serve")
     assert "stopped responding" in hung
     assert "The store is damaged." in failed
-    assert parent.returncode == 0
+
+
+def test_a_worker_that_is_slow_to_die_takes_no_other_with_it(tmp_path):
+    (line,) = supervisors_log(tmp_path, ["linger", "serve"], "serve")
+    assert "exited with status 7" in line
 
 
 @pytest.mark.parametrize("workers", [1, 2])
