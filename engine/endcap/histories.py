@@ -97,15 +97,15 @@ class Histories:
         seconds: Floats = self.now[self.rows] - self.events["time"] - self.lag * (self.events["live"] == 0)
         return np.maximum(seconds, 0) / DAY
 
-    def recent(self, window: int, weighed: bool = False) -> Ints:
+    def recent(self, window: int, weighted: bool = False) -> Ints:
         """[queries, 1 to window] the items of the last positives, as item + 1, padded on the left with 0.
 
-        `weighed` is for a model that takes them as a set, and so can see a weight only as copies of an item.
+        `weighted` is for a model that takes them as a set, and so can see a weight only as copies of an item.
         """
         rows, items, _ = self.positive
         if not len(items):
             return np.zeros((len(self), 1), np.int64)
-        if weighed and len(self.positive_live.weights) and np.ptp(self.positive_live.weights) > 0:
+        if weighted and len(self.positive_live.weights) and np.ptp(self.positive_live.weights) > 0:
             copies = self._copies()
             rows = rows.repeat(copies)
             items = items.repeat(copies)

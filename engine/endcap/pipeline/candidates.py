@@ -9,7 +9,7 @@ from endcap.arrays import Ints
 from endcap.catalogue.catalogue import Catalogue
 from endcap.errors import InputError
 from endcap.histories import Histories
-from endcap.manifest import AUTO
+from endcap.manifest import AUTO, POPULAR
 from endcap.pipeline.exclusions import Exclusions
 from endcap.pipeline.request import Options, Query
 from endcap.pipeline.results import Recommendations
@@ -29,7 +29,7 @@ def fallback_chain(release: Release, options: Options) -> list[str]:
             release.sources, chains[UNORDERED_TASK][0]
         )
     elif options.model in release.sources:
-        chain = list(dict.fromkeys([options.model, "popular"]))
+        chain = list(dict.fromkeys([options.model, POPULAR]))
     else:
         raise InputError(f"This release has no model {options.model!r}. It has: auto, {', '.join(release.sources)}.")
     for name, _ in options.component_weights:

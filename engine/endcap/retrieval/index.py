@@ -85,7 +85,7 @@ class ItemIndex:
         if self.is_narrow(selection):
             return eligible.top_k_subset(selection.items, self.scores(queries, selection.items), k)
         if self.approximate:
-            depth = 2 * max(k, USUAL_K) + eligible.most_hidden()
+            depth = 2 * max(k, USUAL_K) + eligible.max_hidden()
             if depth * INDEX_RATIO <= len(self.vectors):
                 items = self._shortlist(self.approximate, queries, k, depth, selection)
                 return eligible.top_k_per_query(items, self.scores(queries, items), k)

@@ -47,7 +47,7 @@ class BatchMask(NamedTuple):
         new_rows = queries.cumsum() - 1
         return BatchMask(self.selection, new_rows[self.rows[is_kept]], self.items[is_kept])
 
-    def most_hidden(self) -> int:
+    def max_hidden(self) -> int:
         """The highest number of items that any one query hides."""
         return int(np.bincount(self.rows, minlength=1).max())
 

@@ -175,7 +175,7 @@ class EmbeddingSource:
         if self.users:
             inputs["user"], known = self.users.look_up(histories)
         if self.serving.window:
-            inputs["history"] = histories.recent(self.serving.window, weighed=self.users is not None)
+            inputs["history"] = histories.recent(self.serving.window, weighted=self.users is not None)
             known |= inputs["history"][:, -1] > 0
         queries = _encode_in_pieces(self.encoder, inputs, len(histories)) if self.encoder else inputs["user"]
         for name, weight in component_weights.items():

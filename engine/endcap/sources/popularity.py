@@ -83,7 +83,7 @@ class SharedScores(Scores):
         top = self._top_k_within(TOP_ITEMS_PER_RANK * k, k, eligible)
         if top.scores[:, -1].min() > -np.inf:
             return top
-        return self._top_k_within(k + eligible.most_hidden(), k, eligible)
+        return self._top_k_within(k + eligible.max_hidden(), k, eligible)
 
     def score_items(self, items: Ints) -> Floats:
         copies = self.queries if items.ndim == 1 else 1

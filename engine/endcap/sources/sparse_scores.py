@@ -63,7 +63,7 @@ class SparseScores(Scores):
         items, scores = self._padded_rows(eligible)
         if not len(eligible.rows):
             return top_k_among(items, scores, k)
-        shortlist = top_k_among(items, scores, k + eligible.most_hidden())
+        shortlist = top_k_among(items, scores, k + eligible.max_hidden())
         return eligible.top_k_per_query(shortlist.items, shortlist.scores, k)
 
     def score_items(self, items: Ints) -> Floats:

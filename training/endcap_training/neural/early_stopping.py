@@ -61,7 +61,7 @@ class ValidationTensors:
         if export.users is not None:
             inputs.append(self._user_vectors(export.users, export.fold_in_vectors, rows))
         if export.window:
-            history = self._recent_items(export.window, weighed=export.users is not None)[rows]
+            history = self._recent_items(export.window, weighted=export.users is not None)[rows]
             length = max(1, int((history > 0).sum(1).max()))
             inputs.append(history[:, -length:])
         return inputs[0] if export.network is None else export.network(*inputs)
@@ -96,7 +96,7 @@ class ValidationTensors:
         )
         return vectors + sums / self._degrees[rows, None].clamp(min=1).sqrt()
 
-    def _recent_items(self, window: int, weighed: bool) -> Tensor:
+    def _recent_items(self, window: int, weighted: bool) -> Tensor:
         if (window, weighed) not in self._recent:
             self._recent[window, weighed] = self._tensor(self._histories.recent(window, weighed))
         return self._recent[window, weighed]
