@@ -82,7 +82,9 @@ def fitted(name, dataset, seed=0, budget=np.inf, **settings):
     """A network, still in torch."""
     config = SOURCES[name].configure(settings)
     tensors = Tensors(Split(dataset, seed)).restrict(config.core_items, config.core_events)
-    return fit_network(name, settings, tensors, catalogue_of(dataset), deadline=time.monotonic() + budget)
+    return fit_network(
+        name, SOURCES[name].task, settings, tensors, catalogue_of(dataset), deadline=time.monotonic() + budget
+    )
 
 
 def current_release(data_dir):

@@ -21,6 +21,7 @@ from endcap_training.neural.fit import fit_network
 from endcap_training.neural.tensors import Tensors
 from endcap_training.neural.trainer import Trainer
 from endcap_training.reading import ReadOptions, read_dataset
+from endcap_training.sources.registry import SOURCES
 from endcap_training.validation.splits import Split
 
 name, mode = sys.argv[1:]
@@ -67,5 +68,5 @@ if mode == "race":
     trainer = Trainer(model, math.inf, lambda *_: None)
     trainer.fit_with_early_stopping(validate)
 else:
-    network = fit_network(name, {}, tensors, catalogue)
+    network = fit_network(name, SOURCES[name].task, {}, tensors, catalogue)
     checkpoints.report(lambda: lists(network.final))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import torch
 from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from endcap_models.export import Export
 from endcap_models.interactions import Interactions
 
-TaskName = Literal["recommend", "next_item"]
 Rate = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -43,9 +42,7 @@ class SearchStep(NamedTuple):
 class Model(nn.Module, ABC):
     config_class: ClassVar[type[Config]]
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # published settings, by name
-    time_share: ClassVar[int] = 1  # its weight when a budget is divided; a task's usual best model has 2
     search_steps: ClassVar[Sequence[SearchStep]] = ()
-    task: ClassVar[TaskName] = "recommend"  # whose validation score decides when to stop
 
     def __init__(self, config: Config, interactions: Interactions) -> None:
         super().__init__()
@@ -54,10 +51,11 @@ class Model(nn.Module, ABC):
         self.set_data(interactions)
 
     @classmethod
-    def configure(cls, interactions: Interactions, settings: Mapping[str, Any]) -> Config:
-        """The caller's settings override their recipe's, which override the defaults for this data."""
+    def configure(cls, interactions: Interactions | None, settings: Mapping[str, Any]) -> Config:
+        """The caller's settings override their recipe's, which override the defaults for this data, if it is given."""
+        defaults = cls.defaults(interactions) if interactions else {}
         recipe = cls.recipes.get(str(settings.get("recipe")), {})
-        return cls.config_class(**{**cls.defaults(interactions), **recipe, **settings})
+        return cls.config_class(**{**defaults, **recipe, **settings})
 
     @classmethod
     @abstractmethod

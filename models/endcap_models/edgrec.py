@@ -276,7 +276,7 @@ class EDGRec(Model):
         items = triples.nodes[1] - self.interactions.users
         loss += weights.popularity * F.mse_loss(context.index_select(0, items), self.popularity[items])
         if weights.independence:
-            for nodes in triples.nodes[0], triples.nodes[1:]:
+            for nodes in (triples.nodes[0], triples.nodes[1:]):  # the users, and then the items
                 sample = shuffled_batches(torch.unique(nodes), disentangle.MAX_CORRELATION_ROWS)[0]
                 correlation = disentangle.distance_correlation(*branches.index_select(0, sample).unbind(1))
                 loss += weights.independence * correlation
@@ -288,11 +288,11 @@ class EDGRec(Model):
     def contrastive_loss(self, user: Tensor, positive: Tensor, items: Tensor) -> Tensor:
         """Rare items count most for interest. Popular ones count for conformity, against those more popular still."""
         popularity = self.popularity[items]
-        rarity = (-popularity).exp()
+        interest_weights = (-popularity).exp()
         other_item = items != items[:, None]
         more_popular = popularity > popularity[:, None]
-        interest = disentangle.contrastive_loss(user[:, 0], positive[:, 0], other_item, rarity)
-        conformity = disentangle.contrastive_loss(user[:, 1], positive[:, 1], more_popular, 1 - rarity)
+        interest = disentangle.contrastive_loss(user[:, 0], positive[:, 0], other_item, interest_weights)
+        conformity = disentangle.contrastive_loss(user[:, 1], positive[:, 1], more_popular, 1 - interest_weights)
         return interest + conformity
 
     def export(self) -> Export:

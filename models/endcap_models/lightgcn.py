@@ -37,7 +37,6 @@ class LightGCNConfig(Config, frozen=True):
 class LightGCN(Model):
     config_class = LightGCNConfig
     config: LightGCNConfig
-    time_share = 2
     search_steps = (
         SearchStep("temperature", factor=0.8, max_repeats=3),
         SearchStep("temperature", factor=1.25, max_repeats=2),
@@ -100,8 +99,8 @@ class LightGCN(Model):
         negatives = uniform_negatives(interactions, users)
         triples = torch.stack([users, interactions.users + positives, interactions.users + negatives])
         user, positive, negative = F.embedding(triples, vectors)
-        penalty = F.embedding(triples, self.nodes).square().sum() / (2 * len(users))
-        return bpr((user * positive).sum(1), (user * negative).sum(1)).mean() + self.config.l2 * penalty
+        squared_norm = F.embedding(triples, self.nodes).square().sum() / (2 * len(users))
+        return bpr((user * positive).sum(1), (user * negative).sum(1)).mean() + self.config.l2 * squared_norm
 
     def softmax_loss(self, users: Tensor, vectors: Tensor) -> Tensor:
         interactions = self.interactions

@@ -134,8 +134,6 @@ class Encoder(nn.Module):
 class SASRec(Model):
     config_class = SASRecConfig
     config: SASRecConfig
-    task = "next_item"
-    time_share = 2
 
     def __init__(self, config: SASRecConfig, interactions: Interactions) -> None:
         super().__init__(config, interactions)

@@ -8,6 +8,7 @@ from pydantic.dataclasses import dataclass
 
 from endcap.errors import InputError, invalid, wrong_settings
 from endcap.manifest import AUTO, Seen
+from endcap_models.ex3.config import EX3Config
 from endcap_training.sources.base import Device
 from endcap_training.sources.registry import ITEM_SETS, MODEL_NAMES, SOURCES
 
@@ -51,6 +52,8 @@ class TrainConfig:
             try:
                 if name in SOURCES:
                     SOURCES[name].configure(settings)
+                elif name == ITEM_SETS:
+                    EX3Config(**settings)
             except ValidationError as error:
                 raise wrong_settings(name, error) from error
         return tables

@@ -53,17 +53,17 @@ class Ranker:
         self,
         histories: Histories,
         k: int,
-        choice: int,
+        eligible_count: int,
         scores_of: Callable[[str], Scores],
         top_of: Callable[[str, int], TopK],
     ) -> tuple[TopK, Ints]:
         """Each query's best k and, for each item, the index in `origins` of the source with the highest z-score.
 
-        `choice` is how many items the filters leave. If a source would retrieve them all, none is asked to.
+        `eligible_count` is how many items the filters leave. If a source would retrieve them all, none is asked to.
         A query that no source knows anything of gets nothing, and so is left to the bestsellers.
         """
-        needs_retrieval = choice > max(k, MIN_DEPTH)
-        depths = retrieval_depths(self.spec.retrievers, k) if needs_retrieval else {POPULAR: max(1, choice)}
+        needs_retrieval = eligible_count > max(k, MIN_DEPTH)
+        depths = retrieval_depths(self.spec.retrievers, k) if needs_retrieval else {POPULAR: max(1, eligible_count)}
         tops = {name: top_of(name, depth) for name, depth in depths.items()}
         candidates = merge_candidates(tops.values())
         source_scores = [scores_of(name) for name in self.spec.sources]

@@ -75,11 +75,6 @@ class Head:
             components=interactions.components[is_head_item],
         )
 
-    def restrict_lists(self, lists: Ragged) -> Ragged:
-        """Lists of items, with only the head's, by their indices within it."""
-        rows = self.item_rows[lists.values]
-        return Ragged(rows[rows >= 0], torch.bincount(lists.rows[rows >= 0], minlength=len(lists.lengths)))
-
     def expand(self, table: Tensor) -> Tensor:
         """From a row for each head item to one for every item. It is zero for those with no neighbours."""
         means = F.embedding_bag(self.neighbours.values, table.contiguous(), self.neighbours.starts, mode="mean")
@@ -113,8 +108,8 @@ class ProxyEncoder(nn.Module):
         self.proxy_items = nn.Buffer(F.pad(proxy_items + 1, (1, 0)))
 
     def forward(self, first: Tensor, second: Tensor | None = None) -> Tensor:
-        *user, history = (first,) if second is None else (first, second)
-        queries: Tensor = self.network(*user, self.proxy_items[history])
+        inputs = [self.proxy_items[first]] if second is None else [first, self.proxy_items[second]]
+        queries: Tensor = self.network(*inputs)
         return queries
 
 

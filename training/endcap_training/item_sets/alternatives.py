@@ -95,7 +95,7 @@ def _hold_out_pivots(observed: Pairs, random: np.random.Generator) -> Ints:
     """None, if there are too few to learn from."""
     linked = random.permutation(np.flatnonzero(observed.sum(axis=1)))
     count = min(int(HELD_OUT_SHARE * len(linked)), MAX_HELD_OUT_PIVOTS)
-    return linked[: count if count >= MIN_HELD_OUT_PIVOTS else 0]
+    return linked[:count] if count >= MIN_HELD_OUT_PIVOTS else linked[:0]
 
 
 def _extract_inputs(signals: Signals) -> Floats:

@@ -1,7 +1,6 @@
 """From a dataset to the sources `ex3` and `together` of a release."""
 
 import time
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,16 +8,15 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import ValidationError
 from rich.progress import Progress
 
 from endcap.arrays import Floats, Ints
 from endcap.catalogue.content_vectors import ContentVectors
-from endcap.errors import wrong_settings
 from endcap.item_sets.schema import EXPECT_FILE, VALUE_ENCODER_FILE, VECTORS_FILE, AttributeSchema
 from endcap.item_sets.substitutes import Substitutes
 from endcap.item_sets.values import encode_characters
 from endcap.manifest import PrecomputedServing, SourceEntry
+from endcap.sources import source_folder
 from endcap.sources.precomputed import ItemLists
 from endcap_models.ex3.config import EX3Config
 from endcap_models.ex3.expect import Expect, ValueEncoder
@@ -31,7 +29,6 @@ from endcap_training.item_sets.pairs import Pairs, empty, entries, identity, to_
 from endcap_training.item_sets.signals import Signals
 from endcap_training.item_sets.trainer import EX3Trainer
 from endcap_training.neural.onnx_export import export_onnx
-from endcap_training.neural.seeding import seeded
 
 MAX_TYPE_CROSSING = 0.2  # an attribute is no product type if this share of the observed substitutes differ in it
 MIN_RELEVANCE = 0.3  # without product types or observed substitutes, low relevance marks an item of another type
@@ -44,21 +41,11 @@ HEAD_ITEMS_PER_SECOND = 300
 
 
 def write_item_sets(
-    release: Path, dataset: Dataset, settings: Mapping[str, Any], seed: int, seconds: float, progress: Progress
+    release: Path, dataset: Dataset, config: EX3Config, seed: int, seconds: float, progress: Progress
 ) -> dict[str, SourceEntry]:
     """The release has its catalogue already. There are no sources if nothing relates any two items."""
-    try:
-        config = EX3Config(**settings)
-    except ValidationError as error:
-        raise wrong_settings("ex3", error) from error
-    with seeded(seed):
-        return _fit_and_write(release, dataset, config, np.random.default_rng(seed), seconds, progress)
-
-
-def _fit_and_write(
-    release: Path, dataset: Dataset, config: EX3Config, random: np.random.Generator, seconds: float, progress: Progress
-) -> dict[str, SourceEntry]:
     start = time.monotonic()
+    random = np.random.default_rng(seed)
     trainer = EX3Trainer(config, random, start + seconds)
     bar = progress.add_task("ex3", total=4)
 
@@ -76,7 +63,7 @@ def _fit_and_write(
     table = signals.table
     progress.advance(bar)
 
-    folder = release / "sources/ex3"
+    folder = source_folder(release, "ex3")
     alternatives = find_alternatives(signals, substitutes, trainer)
     # An item heads its own list, where it is hidden, so that it is found for a new item whose proxy it is.
     _write_lists(folder, head, alternatives.relevance + identity(signals.size))
@@ -103,7 +90,7 @@ def _fit_and_write(
     # With no attributes to go by, a guess at substitutes is as likely to have found complements.
     trusted = substitutes.pairs if substitutes.observed or content_vectors.size else empty(signals.size)
     product_types = replace(full_table, type_columns=table.type_columns).product_types()
-    together = _write_together(release / "sources/together", head, signals, trusted, product_types)
+    together = _write_together(source_folder(release, "together"), head, signals, trusted, product_types)
     progress.advance(bar)
     return {"ex3": ex3, "together": together}
 
@@ -127,7 +114,8 @@ def _drop_crossed_types(table: AttributeTable, substitutes: Pairs) -> AttributeT
 
 
 def _make_schema(table: AttributeTable, observed: bool) -> AttributeSchema:
-    product_type, category = [*table.type_columns, None, None][:2]
+    product_type = table.type_columns[0] if table.type_columns else None
+    category = table.type_columns[1] if len(table.type_columns) > 1 else None
     min_relevance = 0 if table.type_columns or observed else MIN_RELEVANCE
     return AttributeSchema(table.attributes, product_type, category, min_relevance, observed)
 

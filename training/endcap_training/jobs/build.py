@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ from endcap.release.repository import new_release_id
 from endcap.release.saved_changes import KEPT, write_changes
 from endcap.sources import source_folder
 from endcap.sources.base import Source
+from endcap_models.ex3.config import EX3Config
 from endcap_training.budget import Budget
 from endcap_training.config import TrainConfig
 from endcap_training.data.dataset import Dataset
@@ -58,17 +59,17 @@ def build_release(
     counts = np.bincount(positive_matrix(dataset).indices, minlength=len(dataset.item_ids))
     attributes = write_catalogue(folder, dataset.item_ids, dataset.attributes, counts, dataset.listed_ids)
     dataset.stored_history().write(folder / HISTORY)
-    context = FitContext(split, Catalogue(folder, attributes), now, progress, config.device, search=AUTO in candidates)
-    with seeded(config.seed):
-        sources = SourceFitter(folder, context, config, budget)
-        sources.fit_all(candidates)
-        bar = progress.add_task("ranking", total=1)
-        validation = ValidationSources(split, context.catalogue, sources.validation)
-        selections = select_models(validation, candidates) if candidates else {}
-        rankers = {task: each.ranker for task, each in selections.items() if each.ranker}
-        if rankers:
-            sources.entries[AUTO] = SourceEntry(serving=save_rankers(source_folder(folder, AUTO), rankers, split))
-        progress.advance(bar)
+    context = FitContext(split, Catalogue(folder, attributes), now, config.device, search=AUTO in candidates)
+    sources = SourceFitter(folder, context, config, budget, progress)
+    sources.fit_all(candidates)
+
+    bar = progress.add_task("ranking", total=1)
+    validation = ValidationSources(split, context.catalogue, sources.validation)
+    selections = select_models(validation, candidates) if candidates else {}
+    rankers = {task: each.ranker for task, each in selections.items() if each.ranker}
+    if rankers:
+        sources.entries[AUTO] = SourceEntry(serving=save_rankers(source_folder(folder, AUTO), rankers, split))
+    progress.advance(bar)
 
     manifest = Manifest(
         id=new_release_id(),
@@ -95,71 +96,74 @@ def build_release(
     return manifest
 
 
+@dataclass
 class SourceFitter:
-    """Saves each source as soon as it is fitted, and keeps only its validation form in memory."""
+    """Saves each source as soon as it is fitted, and keeps only its validation form."""
 
-    def __init__(self, folder: Path, context: FitContext, config: TrainConfig, budget: Budget) -> None:
-        self._folder = folder
-        self._context = context
-        self._config = config
-        self._budget = budget
-        self.entries: dict[str, SourceEntry] = {}
-        self.validation: dict[str, Source] = {}
-        self.curves: dict[str, Curve] = {}
+    folder: Path
+    context: FitContext
+    config: TrainConfig
+    budget: Budget
+    progress: Progress
+    entries: dict[str, SourceEntry] = field(default_factory=dict)
+    validation: dict[str, Source] = field(default_factory=dict)
+    curves: dict[str, Curve] = field(default_factory=dict)
 
     def fit_all(self, candidates: Sequence[str]) -> None:
         """The networks come last, since they can use whatever time is left."""
-        self._fit([name for name, trainer in SOURCES.items() if trainer.always_fitted])
-        self._budget.end_preparation()
-        if ITEM_SETS in self._config.named:
-            self._fit_item_sets(alone=not candidates)
+        self._fit_in_turn([name for name, trainer in SOURCES.items() if trainer.always_fitted])
+        self.budget.end_preparation()
+        if ITEM_SETS in self.config.named:
+            self._fit_item_sets(self.budget.for_item_sets(alone=not candidates))
         costly = [name for name, trainer in SOURCES.items() if name in candidates and not trainer.always_fitted]
-        self._fit([name for name in costly if not SOURCES[name].time_share])
-        self._fit(self._affordable([name for name in costly if SOURCES[name].time_share]))
-        self._context.cache.clear()  # a large log's tensors take gigabytes
+        self._fit_in_turn([name for name in costly if not SOURCES[name].time_share])
+        self._fit_in_turn(self._affordable([name for name in costly if SOURCES[name].time_share]))
+        self.context.cache.clear()  # a large log's tensors take gigabytes
 
-    def _fit(self, names: Sequence[str]) -> None:
+    def _fit_in_turn(self, names: Sequence[str]) -> None:
         for index, name in enumerate(names):
-            trainer = SOURCES[name]
-            started = time.monotonic()
-            bar = self._context.progress.add_task(name, total=None)
-            config = trainer.configure(self._config.settings.get(name, {}))
-            fitted = trainer.fit(self._context, config, self._budget.for_next_source(names[index:]))
-            seconds = time.monotonic() - started
-            if fitted:
-                fitted.final.save(source_folder(self._folder, name))
-                self.entries[name] = SourceEntry(
-                    serving=fitted.final.serving,
-                    settings=dict(fitted.settings),
-                    seconds=seconds,
-                    epoch_seconds=_epoch_seconds(fitted.curve),
-                )
-                self.curves[name] = fitted.curve
-                if fitted.validation:
-                    self.validation[name] = fitted.validation
-            elif name in self._config.named:
-                raise InputError(f"{name} can't be trained on this data: it finds nothing to tell the items apart by.")
-            self._context.progress.remove_task(bar)
-            del fitted  # before the next one takes as much memory again
+            self._fit(name, self.budget.for_next_source(names[index:]))
 
-    def _fit_item_sets(self, alone: bool) -> None:
-        config = self._config
-        self.entries |= write_item_sets(
-            self._folder,
-            self._context.split.dataset,
-            config.settings.get(ITEM_SETS, {}),
-            config.seed,
-            self._budget.for_item_sets(alone),
-            self._context.progress,
+    def _fit(self, name: str, seconds: float) -> None:
+        trainer = SOURCES[name]
+        started = time.monotonic()
+        bar = self.progress.add_task(name, total=1, visible=not trainer.always_fitted)
+
+        def show(done: float, note: str) -> None:
+            self.progress.update(bar, completed=done, description=f"{name}: {note}")
+
+        config = trainer.configure(self.config.settings.get(name, {}))
+        fitted = trainer.fit(replace(self.context, show=show), config, seconds)
+        self.progress.update(bar, completed=1, description=name)
+        if not fitted:
+            if name in self.config.named:
+                raise InputError(f"{name} can't be trained on this data: it finds nothing to tell the items apart by.")
+            return
+        self.entries[name] = SourceEntry(
+            serving=fitted.final.serving,
+            settings=dict(fitted.settings),
+            seconds=time.monotonic() - started,
+            epoch_seconds=_epoch_seconds(fitted.curve),
         )
-        if config.models and ITEM_SETS not in self.entries:
+        fitted.final.save(source_folder(self.folder, name))
+        self.curves[name] = fitted.curve
+        if fitted.validation:
+            self.validation[name] = fitted.validation
+
+    def _fit_item_sets(self, seconds: float) -> None:
+        config = EX3Config(**self.config.settings.get(ITEM_SETS, {}))
+        with seeded(self.config.seed):
+            self.entries |= write_item_sets(
+                self.folder, self.context.split.dataset, config, self.config.seed, seconds, self.progress
+            )
+        if self.config.models and ITEM_SETS not in self.entries:
             raise InputError(
                 f"{ITEM_SETS} needs something that relates items: attributes, links, or users with several items."
             )
 
     def _affordable(self, networks: list[str]) -> list[str]:
         """Networks that were asked for by name are fitted, however short the time."""
-        kept = [name for name in networks if name in self._config.named] or self._budget.affordable(networks)
+        kept = [name for name in networks if name in self.config.named] or self.budget.affordable(networks)
         left_out = ", ".join(name for name in networks if name not in kept)
         if left_out:
             log.warning("The budget leaves no time for %s. Raise --budget, or say in --models what to fit.", left_out)

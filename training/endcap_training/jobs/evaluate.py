@@ -1,9 +1,12 @@
 """Trains a throwaway release on a holdout, and scores its models beside the baselines."""
 
+import resource
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+import torch
 from rich.progress import Progress
 
 from endcap.arrays import Ints
@@ -17,7 +20,6 @@ from endcap.scratch import scratch_folder
 from endcap_training.config import TrainConfig
 from endcap_training.data.dataset import Dataset
 from endcap_training.data.sequences import sequences_of, usual_seen
-from endcap_training.jobs import memory
 from endcap_training.jobs.build import build_release
 from endcap_training.report.evaluation import Evaluation, ModelResult
 from endcap_training.sources.registry import ITEM_SETS, SOURCES
@@ -47,7 +49,7 @@ def evaluate(holdout: Holdout, config: TrainConfig, k: int, progress: Progress |
     baselines = [name for name in TASKS[holdout.task].baselines if seen == "allow" or not SOURCES[name].only_repeats]
 
     with trial_release(train, replace(config, models=config.models or [AUTO], seen=seen), progress) as release:
-        memory_of, megabytes = memory.peak_memory()
+        memory_of, megabytes = _peak_memory()
         asked = config.models or [name for name in release.manifest.models if name not in TASKS[holdout.task].baselines]
         names = [name for name in dict.fromkeys([*asked, *baselines]) if name == AUTO or name in release.sources]
         lists = {
@@ -92,6 +94,14 @@ def measure(queries: EvalQueries, lists: Ints, counts: Ints) -> dict[str, Estima
         "average_popularity": metrics.average_popularity(lists, counts),
         "personalization": metrics.personalization(lists),
     }
+
+
+def _peak_memory() -> tuple[str, float]:
+    """Whose peak it is, and its megabytes. CRRU asks for the GPU's; without one, the process's is used."""
+    if torch.cuda.is_initialized() and torch.cuda.max_memory_allocated():
+        return "gpu", torch.cuda.max_memory_allocated() / 2**20
+    unit = 1 if sys.platform == "darwin" else 1024  # bytes
+    return "process", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20
 
 
 def _crru(scores: dict[str, Estimate], counts: Ints, megabytes: float, epoch_seconds: float) -> Estimate:

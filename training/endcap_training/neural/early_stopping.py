@@ -3,6 +3,8 @@
 It does in torch, on the training's device, what the engine's `EmbeddingSource` does. A test holds the two together.
 """
 
+from functools import cache, partial
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -14,11 +16,11 @@ from endcap.sources.embedding import distinct_positives
 from endcap_models.common.head_items import Head
 from endcap_models.export import Export
 from endcap_models.interactions import Ragged
+from endcap_training.neural.tensors import to_tensor
 from endcap_training.validation import metrics
 from endcap_training.validation.queries import EvalQueries
+from endcap_training.validation.scoring import SEARCH_DEPTH, SEARCH_QUERIES
 
-DEPTH = 50  # NDCG this deep is steadier than NDCG@10
-MAX_QUERIES = 5000  # enough to tell two checkpoints apart
 MAX_SCORES = 2**23  # in memory at once
 
 
@@ -28,12 +30,13 @@ class ValidationTensors:
     def __init__(
         self, queries: EvalQueries, catalogue: Catalogue, device: torch.device, head: Head | None = None
     ) -> None:
-        self._device = device
-        self._count = min(MAX_QUERIES, int(np.count_nonzero(~queries.is_simulated_session)))
+        self._tensor = partial(to_tensor, device=device)
+        self._count = min(SEARCH_QUERIES, int(np.count_nonzero(~queries.is_simulated_session)))
         item_rows = head.item_rows.cpu().numpy() if head else np.arange(catalogue.released)
         histories = queries.histories(catalogue, np.arange(self._count), item_rows)
-        self._histories = histories
-        self._recent: dict[tuple[int, bool], Tensor] = {}
+        self._recent_items = cache(histories.recent)
+        # Histories of like length are scored together, so that little is padded.
+        self._by_length = self._tensor(np.bincount(histories.positive.rows, minlength=self._count)).argsort(stable=True)
 
         users = self._tensor(histories.users)
         self._users = torch.where(users >= 0, head.user_rows[users], -1) if head else users
@@ -61,20 +64,19 @@ class ValidationTensors:
         if export.users is not None:
             inputs.append(self._user_vectors(export.users, export.fold_in_vectors, rows))
         if export.window:
-            history = self._recent_items(export.window, weighted=export.users is not None)[rows]
+            recent = self._recent_items(export.window, weighted=export.users is not None)
+            history = self._tensor(recent[rows.cpu().numpy()])
             length = max(1, int((history > 0).sum(1).max()))
             inputs.append(history[:, -length:])
         return inputs[0] if export.network is None else export.network(*inputs)
 
     @torch.no_grad()
-    def ndcg(self, export: Export, k: int = DEPTH) -> float:
+    def ndcg(self, export: Export, k: int = SEARCH_DEPTH) -> float:
         """The mean NDCG@k, ranking the whole catalogue."""
         items = len(export.items)
-        lists = torch.empty(self._count, min(k, items), dtype=torch.long, device=self._device)
+        lists = self._by_length.new_empty(self._count, min(k, items))
         batch_size = min(max(MAX_SCORES // items, 16), 256)
-        # Histories of like length go together, so that little is padded.
-        lengths = self._tensor(np.bincount(self._histories.positive.rows, minlength=self._count))
-        for rows in lengths.argsort(stable=True).split(batch_size):
+        for rows in self._by_length.split(batch_size):
             scores = self.query_vectors(export, rows) @ export.items.T
             scores[self._hidden.take(rows)] = -torch.inf
             lists[rows] = scores.topk(lists.shape[1]).indices
@@ -95,15 +97,6 @@ class ValidationTensors:
             per_sample_weights=self._fold_in_weights[entries],
         )
         return vectors + sums / self._degrees[rows, None].clamp(min=1).sqrt()
-
-    def _recent_items(self, window: int, weighted: bool) -> Tensor:
-        if (window, weighed) not in self._recent:
-            self._recent[window, weighed] = self._tensor(self._histories.recent(window, weighed))
-        return self._recent[window, weighed]
-
-    def _tensor(self, values: np.ndarray) -> Tensor:
-        dtype = torch.float if values.dtype.kind == "f" else torch.long
-        return torch.tensor(values, dtype=dtype, device=self._device)
 
     def _ragged(self, rows: Ints, items: Ints) -> Ragged:
         """`items` are in the order of their rows."""

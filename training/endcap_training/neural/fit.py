@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
-from rich.progress import Progress
 
 from endcap.catalogue.catalogue import Catalogue
 from endcap.errors import wrong_settings
@@ -37,21 +36,24 @@ class FittedNetwork:
 
 def fit_network(
     name: str,
+    task: str,
     settings: Mapping[str, Any],
     tensors: Tensors,
     catalogue: Catalogue,
     *,
     deadline: float = math.inf,
-    progress: Progress | None = None,
+    show: Callable[[float, str], None] = lambda done, note: None,
     search: bool = False,
 ) -> FittedNetwork:
-    """With `search`, a model that is quick to fit tries other values of what `settings` leaves open."""
+    """The score on the queries of `task` decides when to stop.
+
+    With `search`, a model that is quick to fit tries other values of what `settings` leaves open.
+    """
     model_class = MODELS[name]
     try:
         config = model_class.configure(tensors.full, settings)
     except ValidationError as error:
         raise wrong_settings(name, error) from error
-    show = _progress_bar(name, progress or Progress(disable=True))
     queries = tensors.split.queries
 
     def new_trainer(config: Config, interactions: Interactions) -> Trainer:
@@ -65,7 +67,7 @@ def fit_network(
     validation = None
     with seeded(tensors.split.seed, tensors.device):
         if config.early_stopping and queries:
-            held_out = ValidationTensors(queries[model_class.task], catalogue, tensors.device, tensors.train_head)
+            held_out = ValidationTensors(queries[task], catalogue, tensors.device, tensors.train_head)
             may_search = search and "recipe" not in settings
             steps = [step for step in model_class.search_steps if may_search and step.setting not in settings]
             trainer = hill_climb(fit_with_early_stopping, config, steps, deadline)
@@ -74,14 +76,8 @@ def fit_network(
         else:
             trainer = new_trainer(config, tensors.full)
             trainer.run(_unvalidated_steps(trainer), decay=config.early_stopping)
-    show(1, "")
     final = trainer.export().for_serving(tensors.full_head)
     return FittedNetwork(final, validation, trainer.model.config.model_dump(mode="json"), trainer.curve)
-
-
-def _progress_bar(name: str, progress: Progress) -> Callable[[float, str], None]:
-    bar = progress.add_task(name, total=1)
-    return lambda done, note: progress.update(bar, completed=done, description=f"{name}: {note}" if note else name)
 
 
 def _refit_steps(trainer: Trainer, tensors: Tensors) -> int:

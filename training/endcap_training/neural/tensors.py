@@ -1,13 +1,13 @@
 """From a split to the tensors that networks learn from."""
 
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from endcap.arrays import Bools, Floats, Ints
+from endcap.arrays import Bools, Floats
 from endcap.catalogue.content_vectors import PROSE, tokens_of
 from endcap_models.common.head_items import Head
 from endcap_models.interactions import TOP_RATING, Interactions
@@ -61,23 +61,25 @@ class Tensors:
         positives = sequences[sequences.positive]
         low_rated = sequences.events[~sequences.positive & ~np.isnan(ratings)]
         disliked, first_rows = np.unique(low_rated.actor * np.int64(items) + low_rated.item, return_index=True)
+        tensor = partial(to_tensor, device=self.device)
         return Interactions(
             users=dataset.actors,
             items=items,
             ordered=sequences.ordered,
-            user=self._tensor(positives.events.actor),
-            item=self._tensor(positives.events.item),
-            basket=self._tensor(positives.basket),
-            rating=self._tensor(positives.events.rating * rating_scale),
-            disliked=self._tensor(disliked),
-            disliked_rating=self._tensor(low_rated.rating[first_rows] * rating_scale),
-            freshness=self._tensor(item_freshness(sequences, dataset)),
+            user=tensor(positives.events.actor),
+            item=tensor(positives.events.item),
+            basket=tensor(positives.basket),
+            rating=tensor(positives.events.rating * rating_scale),
+            disliked=tensor(disliked),
+            disliked_rating=tensor(low_rated.rating[first_rows] * rating_scale),
+            freshness=tensor(item_freshness(sequences, dataset)),
             components=torch.as_tensor(self._components, device=self.device),
         )
 
-    def _tensor(self, values: Ints | Floats) -> Tensor:
-        dtype = torch.float if values.dtype.kind == "f" else torch.long
-        return torch.as_tensor(values, dtype=dtype, device=self.device)
+
+def to_tensor(values: np.ndarray, device: torch.device) -> Tensor:
+    dtype = torch.float if values.dtype.kind == "f" else torch.long
+    return torch.as_tensor(values, dtype=dtype, device=device)
 
 
 def attribute_components(dataset: Dataset) -> Bools:

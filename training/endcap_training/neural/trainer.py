@@ -60,8 +60,10 @@ class Trainer:
         interval = min(max(self.epoch_steps, MIN_STEPS_PER_VALIDATION), MAX_STEPS_PER_VALIDATION)
         average = _clone(self._weights)
         best_weights = average
-        best_score = last_gain_score = -1.0
-        best_step = last_gain_step = 0
+        best_score = -1.0
+        best_step = 0
+        last_gain_score = -1.0
+        last_gain_step = 0
         progress = 0.0
         note = "starting"
         while progress < 1:

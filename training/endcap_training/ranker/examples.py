@@ -34,12 +34,12 @@ def build_examples(validation: ValidationSources, queries: EvalQueries, spec: Ra
     max_width = sum(depths.values())
     candidate_batches = []
     feature_batches = []
-    for batch in queries.batches(validation.catalogue, numbers):
-        scores = {name: validation.sources[name].score_batch(batch.histories, {}) for name in {*spec.sources, *depths}}
-        candidates = merge_candidates(scores[name].top_k(depth, batch.eligible) for name, depth in depths.items())
+    for histories, eligible in queries.batches(validation.catalogue, numbers):
+        scores = {name: validation.sources[name].score_batch(histories, {}) for name in {*spec.sources, *depths}}
+        candidates = merge_candidates(scores[name].top_k(depth, eligible) for name, depth in depths.items())
         candidates = np.pad(candidates, ((0, 0), (0, max_width - candidates.shape[1])), constant_values=-1)
         source_scores = [scores[name] for name in spec.sources]
-        inputs = FeatureInputs(batch.histories, candidates, source_scores, validation.item_features)
+        inputs = FeatureInputs(histories, candidates, source_scores, validation.item_features)
         candidate_batches.append(candidates)
         feature_batches.append(compute_features(spec.features, inputs))
     candidates = np.concatenate(candidate_batches)

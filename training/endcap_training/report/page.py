@@ -85,7 +85,7 @@ def _charts(selection: ModelSelection, counts: Ints) -> dict[str, Chart]:
             charts[f"{title}: share found"] = {name: _share_found(selection, name, group) for name in names}
     lists = {name: selection.lists[name][is_real] for name in names}
     charts["Share of the catalogue shown"] = {name: coverage(lists[name], len(counts)) for name in names}
-    charts["Popularity: people who liked the average item shown"] = {
+    charts["Popularity: people who showed interest in the average item shown"] = {
         name: average_popularity(lists[name], counts) for name in names
     }
     return charts

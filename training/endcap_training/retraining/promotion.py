@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -11,19 +11,21 @@ from endcap.arrays import Floats
 from endcap.events.changes import Changes
 from endcap.events.event import Event
 from endcap.histories import LiveHistory
-from endcap.manifest import Manifest
+from endcap.manifest import POPULAR, Manifest
 from endcap.pipeline.rank import rank_batch
 from endcap.pipeline.request import Query
-from endcap.pipeline.tasks import TASKS
+from endcap.pipeline.tasks import BASELINES, TASKS
 from endcap.release.release import Release
 from endcap.stores.base import Offsets, Store
 from endcap_training.validation.metrics import Estimate, ndcg
 
-MAX_LOST_SHARE = 1 / 3  # of the current release's users, items or events
+COUNTED: Final = ("users", "items", "events")
+MAX_LOST_SHARE = 1 / 3  # of any of these in the current release
 MIN_LOST = 10  # so that a tiny shop may lose a few
 MIN_PEOPLE = 100  # for a comparison on the newest events
 MAX_PEOPLE = 5000
-BATCH = 64
+MAX_EVENTS = 100_000
+BATCH_SIZE = 64
 K = 10
 
 
@@ -38,10 +40,11 @@ class FreshQuery(NamedTuple):
 async def fresh_queries(store: Store, after: Offsets, release: Release) -> list[FreshQuery]:
     """From the events that came while the training ran, which neither release has seen.
 
+    They hold ids, where `EvalQueries` hold one dataset's numbers: the two releases number their items differently.
     Events with a `request_id` are no test: the current release put those items in front of the user.
     """
     fresh: dict[str, list[Event]] = defaultdict(list)
-    for event in await store.tail(dict(after), 20 * MAX_PEOPLE):
+    for event in await store.tail(dict(after), MAX_EVENTS):
         fresh[event.actor].append(event)
     actors = list(fresh)[:MAX_PEOPLE]
     _, histories = await store.read(actors)
@@ -58,7 +61,7 @@ async def fresh_queries(store: Store, after: Offsets, release: Release) -> list[
 
 def rejection_reason(new: Release, current: Release, queries: Sequence[FreshQuery], changes: Changes) -> str | None:
     """Why the new release should be held back, if it should."""
-    reason = _loss_of_data(new.manifest, current.manifest) or _loss_to_buy_again(new.manifest, current.manifest)
+    reason = _loss_of_data(new.manifest, current.manifest) or _loss_to_baseline(new.manifest, current.manifest)
     if reason:
         return reason
     if len(queries) >= MIN_PEOPLE:
@@ -69,9 +72,9 @@ def rejection_reason(new: Release, current: Release, queries: Sequence[FreshQuer
 def _loss_of_data(new: Manifest, current: Manifest) -> str | None:
     """A truncated export gives a release that scores well on its own held-out events."""
     losses = []
-    current_counts = _counts(current)
-    for name, now in _counts(new).items():
-        before = current_counts[name]
+    for name in COUNTED:
+        now = new.summary[name]
+        before = current.summary[name]
         if before - now >= MIN_LOST and before - now > MAX_LOST_SHARE * before:
             losses.append(f"{now:,} {name} against {before:,}")
     if not losses:
@@ -79,20 +82,17 @@ def _loss_of_data(new: Manifest, current: Manifest) -> str | None:
     return f"It has far less data than the current release: {', '.join(losses)}. Check that the export is whole."
 
 
-def _counts(manifest: Manifest) -> dict[str, int]:
-    summary = manifest.summary
-    return {"users": summary["users"], "items": summary["items"], "events": summary["events"]}
-
-
-def _loss_to_buy_again(new: Manifest, current: Manifest) -> str | None:
-    for name, task in TASKS.items():
-        gain = new.gains.get(name, {}).get("repeat")
-        current_gain = current.gains.get(name, {}).get("repeat")
-        if gain and current_gain and gain.mean + gain.margin < 0 < current_gain.mean:
-            return (
-                f"On its held-out events {task.path} has an NDCG@{K} of {gain.baseline + gain.mean:.4f}, clearly "
-                f"below buy-again's {gain.baseline:.4f}. The current release beat buy-again."
-            )
+def _loss_to_baseline(new: Manifest, current: Manifest) -> str | None:
+    """Bestsellers have a rule of their own, which gives way to the newest events."""
+    for task in TASKS:
+        for baseline, gain in new.gains.get(task, {}).items():
+            current_gain = current.gains.get(task, {}).get(baseline)
+            if baseline != POPULAR and current_gain and gain.mean + gain.margin < 0 < current_gain.mean:
+                name = BASELINES[baseline]
+                return (
+                    f"On its held-out events {TASKS[task].path} has an NDCG@{K} of {gain.baseline + gain.mean:.4f}, "
+                    f"clearly below {name}'s {gain.baseline:.4f}. The current release beat {name}."
+                )
     return None
 
 
@@ -106,7 +106,7 @@ def _loss_to_bestsellers(new: Manifest, current: Manifest) -> str | None:
 
 
 def _loses_to_bestsellers(manifest: Manifest) -> bool:
-    gains = [each["popular"].mean for each in manifest.gains.values() if "popular" in each]
+    gains = [each[POPULAR].mean for each in manifest.gains.values() if POPULAR in each]
     return bool(gains) and max(gains) <= 0
 
 
@@ -128,8 +128,8 @@ def _ndcg(release: Release, fresh: Sequence[FreshQuery], changes: Changes) -> Fl
     catalogue = release.catalogue
     catalogue.apply(changes.of_items())
     lists = []
-    for start in range(0, len(fresh), BATCH):
-        queries, live_histories, _ = zip(*fresh[start : start + BATCH], strict=True)
+    for start in range(0, len(fresh), BATCH_SIZE):
+        queries, live_histories, _ = zip(*fresh[start : start + BATCH_SIZE], strict=True)
         lists.append(rank_batch(release, queries, live_histories).lists.items)
     # A target that the release doesn't know still counts against it, under a number that no list has.
     unknown = count(catalogue.size)

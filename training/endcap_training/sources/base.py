@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel
-from rich.progress import Progress
 
 from endcap.catalogue.catalogue import Catalogue
+from endcap.pipeline.tasks import TaskName
 from endcap.sources.base import Source
 from endcap_training.data.dataset import Dataset
 from endcap_training.validation.splits import Part, Split
@@ -29,9 +29,9 @@ class FitContext:
     split: Split
     catalogue: Catalogue
     now: float = 0  # when the release is made
-    progress: Progress = field(default_factory=lambda: Progress(disable=True))
     device: Device | None = None
     search: bool = False  # whether a network may spend its spare time on trying other settings
+    show: Callable[[float, str], None] = lambda done, note: None  # takes the share that is done, and a few words
     cache: dict[Hashable, Any] = field(default_factory=dict)  # work that one source leaves for the next
 
 
@@ -49,7 +49,7 @@ class SourceTrainer(ABC, Generic[Config]):
     always_fitted: bool = False  # it costs next to nothing, so every release has it
     is_personalised: bool = True
     only_repeats: bool = False  # it lists only what the user has had, so it is of no use where that is hidden
-    task: str | None = None  # the one that it is made for
+    task: TaskName | None = None  # the one that it is made for
     budget_share: float = 0  # a closed form's share of the whole budget
     time_share: int = 0  # a network's weight, when the networks divide what is left of the budget
 
@@ -66,7 +66,7 @@ class SourceTrainer(ABC, Generic[Config]):
 
 
 def missing_positives(dataset: Dataset) -> str | None:
-    return None if dataset.events.weight.any() else "needs liked events"
+    return None if dataset.events.weight.any() else "needs events that show interest"
 
 
 def fit_both_parts(split: Split, fit: Callable[[Part], Source], config: BaseModel) -> FittedSource:

@@ -5,7 +5,7 @@ from pydantic import Field, PositiveInt
 from endcap.manifest import ContentServing
 from endcap.sources.content import Content
 from endcap_training.data.dataset import Dataset
-from endcap_training.sources.base import FitContext, FittedSource, SourceConfig, SourceTrainer, fit_both_parts
+from endcap_training.sources.base import FitContext, FittedSource, SourceConfig, SourceTrainer
 
 
 class ContentConfig(SourceConfig):
@@ -29,4 +29,4 @@ class ContentTrainer(SourceTrainer[ContentConfig]):
         if context.catalogue.content_vectors is None:
             return None
         source = Content(ContentServing(window=config.max_history, decay=config.decay))
-        return fit_both_parts(context.split, lambda _: source, config)
+        return FittedSource(source, source, config.model_dump())

@@ -74,14 +74,12 @@ class EASETrainer(SourceTrainer[EASEConfig]):
         validation: dict[str, ItemWeights] = {}
         settings = {}
         for task, space in spaces.items():
-            regularizations = space.regularizations[: 1 if cost > MAX_SEARCH_OVERRUN * seconds else None]
-            regularization = regularizations[0]
+            if cost > MAX_SEARCH_OVERRUN * seconds:
+                space = space._replace(regularizations=space.regularizations[:1])
+            regularization = space.regularizations[0]
             decay = space.decays[0]
             if split.queries:
-                matrices = solve(space.regression(split.train.sequences), regularizations)
-                solutions = dict(zip(regularizations, map(ItemWeights.from_matrix, matrices), strict=True))
-                regularization, decay = _search(context, task, space, solutions)
-                validation[task] = solutions[regularization]
+                regularization, decay, validation[task] = _search(context, task, space, solve)
             (matrix,) = solve(space.regression(split.full.sequences), [regularization])
             final[task] = ItemWeights.from_matrix(matrix)
             weightings[task] = HistoryWeighting(decay=decay, power=space.power)
@@ -114,20 +112,23 @@ def _search_space(task: TaskName, config: EASEConfig, items: int, ordered: bool)
 
 
 def _search(
-    context: FitContext, task: TaskName, space: SearchSpace, solutions: dict[float, ItemWeights]
-) -> tuple[float, float]:
-    """The best regularization and decay. The decay is chosen first, since it needs no new solution."""
+    context: FitContext, task: TaskName, space: SearchSpace, solve: Callable[..., list[sparse.csr_array]]
+) -> tuple[float, float, ItemWeights]:
+    """The best regularization and decay, and their weights. The decay comes first, since it needs no new solution."""
+    matrices = solve(space.regression(context.split.train.sequences), space.regularizations)
+    solutions = dict(zip(space.regularizations, matrices, strict=True))
 
     def source(regularization: float, decay: float) -> ItemItemSource:
         serving = ItemItemServing(tasks={task: HistoryWeighting(decay=decay, power=space.power)})
-        return ItemItemSource(serving, {task: solutions[regularization]})
+        return ItemItemSource(serving, {task: ItemWeights.from_matrix(solutions[regularization])})
 
     def best(values: Sequence[float], source_for: Callable[[float], ItemItemSource]) -> float:
         queries = context.split.queries[task]
         return best_setting(values, source_for, queries, context.catalogue, SEARCH_DEPTH, SEARCH_QUERIES)
 
     decay = best(space.decays, partial(source, space.regularizations[0]))
-    return best(list(solutions), partial(source, decay=decay)), decay
+    regularization = best(space.regularizations, partial(source, decay=decay))
+    return regularization, decay, ItemWeights.from_matrix(solutions[regularization])
 
 
 def cooccurrence(sequences: Sequences, items: int) -> Regression:

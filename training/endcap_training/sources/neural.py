@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,59 +9,48 @@ import numpy as np
 from endcap.arrays import Floats
 from endcap.catalogue.catalogue import Catalogue
 from endcap.manifest import EmbeddingServing
+from endcap.pipeline.tasks import UNORDERED_TASK, TaskName
 from endcap.retrieval.index import ItemIndex
 from endcap.sources.embedding import EmbeddingSource
 from endcap_training.data.dataset import Dataset
 from endcap_training.data.sequences import has_sequences
 from endcap_training.sources.base import FitContext, FittedSource, SourceTrainer, missing_positives
 from endcap_training.sources.embedding import user_vectors, with_approximate_index
+from endcap_training.validation.cuts import NEXT_BASKET_TASK
 from endcap_training.validation.splits import Part
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from endcap_models.base import Config, Model
+    from endcap_models.base import Config
     from endcap_models.export import Export
 
 
 class NeuralTrainer(SourceTrainer["Config"]):
-    def __init__(self, name: str, serving_cost: float, max_items: int = 0, needs_sequences: bool = False) -> None:
+    def __init__(
+        self, name: str, serving_cost: float, time_share: int = 1, max_items: int = 0, is_sequential: bool = False
+    ) -> None:
+        """A task's usual best model has a `time_share` of 2."""
         self.name = name
         self.serving_cost = serving_cost
+        self.time_share = time_share
+        self.task: TaskName = NEXT_BASKET_TASK if is_sequential else UNORDERED_TASK
         self._max_items = max_items
-        self._needs_sequences = needs_sequences
-
-    @property
-    def _model(self) -> type["Model"]:
-        from endcap_models.registry import MODELS
-
-        return MODELS[self.name]
-
-    @cached_property
-    def config_class(self) -> type["Config"]:  # type: ignore[override]
-        return self._model.config_class
-
-    @cached_property
-    def task(self) -> str:  # type: ignore[override]
-        return self._model.task
-
-    @cached_property
-    def time_share(self) -> int:  # type: ignore[override]
-        return self._model.time_share
 
     def missing_data(self, dataset: Dataset) -> str | None:
         if self._max_items and len(dataset.item_ids) > self._max_items:
             return f"needs at most {self._max_items:,} items"
-        if not self._needs_sequences:
+        if self.task == UNORDERED_TASK:
             return missing_positives(dataset)
         if dataset.ordering == "none":
             return "needs a timestamp or a position"
-        return None if has_sequences(dataset.events) else "needs people with liked events at two different times"
+        return None if has_sequences(dataset.events) else "needs people who showed interest at two different times"
 
     def configure(self, settings: Mapping[str, Any]) -> "Config":
         """What neither the settings nor their recipe give is left unset, and suited to the data when it is fitted."""
-        recipe = self._model.recipes.get(str(settings.get("recipe")), {})
-        return self.config_class(**{**recipe, **settings})
+        from endcap_models.registry import MODELS
+
+        return MODELS[self.name].configure(None, settings)
 
     def fit(self, context: FitContext, config: "Config", seconds: float) -> FittedSource:
         from endcap_training.neural.device import choose_device
@@ -76,11 +64,12 @@ class NeuralTrainer(SourceTrainer["Config"]):
             context.cache[Tensors, head_size] = Tensors(split, choose_device(context.device)).restrict(*head_size)
         network = fit_network(
             self.name,
+            self.task,
             config.model_dump(exclude_unset=True),
             context.cache[Tensors, head_size],
             context.catalogue,
             deadline=deadline,
-            progress=context.progress,
+            show=context.show,
             search=context.search,
         )
         final = source_of(network.final, split.full, context.catalogue)

@@ -21,11 +21,11 @@ SOURCES: dict[str, SourceTrainer[Any]] = {
     "repeat": RepeatTrainer(),
     "neighbours": EASETrainer(),
     "spectral": SpectralTrainer(),
-    "lightgcn": NeuralTrainer("lightgcn", serving_cost=0.0005),
+    "lightgcn": NeuralTrainer("lightgcn", serving_cost=0.0005, time_share=2),
     "autoencoder": NeuralTrainer("autoencoder", serving_cost=0.0015, max_items=10_000),  # each step scores every item
     "edgrec": NeuralTrainer("edgrec", serving_cost=0.002),
     "acf": NeuralTrainer("acf", serving_cost=0.004),
-    "sasrec": NeuralTrainer("sasrec", serving_cost=0.003, needs_sequences=True),
+    "sasrec": NeuralTrainer("sasrec", serving_cost=0.003, time_share=2, is_sequential=True),
 }
 
 # The model of `endcap_training.item_sets`. It relates items to items, and held-out events can't score it.

@@ -5,7 +5,7 @@ from pydantic import PositiveFloat
 from endcap.manifest import RepeatServing
 from endcap.sources.repeat import Repeat
 from endcap_training.data.dataset import Dataset
-from endcap_training.sources.base import FitContext, FittedSource, SourceConfig, SourceTrainer, fit_both_parts
+from endcap_training.sources.base import FitContext, FittedSource, SourceConfig, SourceTrainer
 
 
 class RepeatConfig(SourceConfig):
@@ -26,4 +26,4 @@ class RepeatTrainer(SourceTrainer[RepeatConfig]):
             serving = RepeatServing(half_life=config.half_life_days, unit="days")
         else:
             serving = RepeatServing(half_life=config.half_life_baskets, unit="baskets")
-        return fit_both_parts(context.split, lambda _: Repeat(serving), config)
+        return FittedSource(Repeat(serving), Repeat(serving), config.model_dump())

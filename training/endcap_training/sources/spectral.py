@@ -27,9 +27,8 @@ MAX_ROWS = 250_000  # a few singular vectors tell little about more users or ite
 class SpectralConfig(SourceConfig):
     cutoff_rank: PositiveInt | None = None  # the singular vector that is let through by half; None searches
     max_rank: PositiveInt = 256
-    degree_exponent: float = Field(
-        default=0.25, ge=0, le=1
-    )  # users and items are divided by their counts to this power
+    # Users and items are divided by their counts to this power.
+    degree_exponent: float = Field(default=0.25, ge=0, le=1)
 
 
 class SpectralTrainer(SourceTrainer[SpectralConfig]):

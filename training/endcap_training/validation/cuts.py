@@ -5,10 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from endcap.arrays import Bools, Ints
-from endcap.pipeline.tasks import TASKS, TaskName
+from endcap.pipeline.tasks import TASKS, TRAINED_TASKS, TaskName
 from endcap_training.data.sequences import Sequences, rows_after, run_starts
 from endcap_training.validation.queries import Cuts
 
+NEXT_BASKET_TASK = next(task for task in TRAINED_TASKS if TASKS[task].targets == "next_basket")
 MAX_BASKETS_PER_ACTOR = 10  # that are asked about
 # This share of the queries is asked again as a guest who has only their last few events, so that the ranker sees some.
 SIMULATED_SESSION_SHARE = 0.25
@@ -30,7 +31,8 @@ def sample_cuts(sequences: Sequences, held_out: Bools, task: TaskName, max_queri
     session_lengths = random.integers(1, MAX_SIMULATED_EVENTS + 1, len(simulated))
     session_begin = np.maximum(begin[simulated], cut[simulated] - session_lengths)
     both = np.append(real, simulated)
-    return Cuts(np.append(begin[real], session_begin), cut[both], end[both], np.arange(len(both)) >= len(real))
+    is_simulated = np.arange(len(both)) >= len(real)
+    return Cuts(np.append(begin[real], session_begin), cut[both], end[both], is_simulated)
 
 
 def _before_all_later(sequences: Sequences, held_out: Bools, random: np.random.Generator) -> tuple[Ints, Ints]:

@@ -29,12 +29,6 @@ class Cuts(NamedTuple):
     is_simulated_session: Bools  # it is asked as a guest, though the models may know its actor
 
 
-class Batch(NamedTuple):
-    numbers: Ints  # of its queries
-    histories: Histories
-    eligible: BatchMask
-
-
 class EvalQueries:
     """The targets of a query are the distinct items of the positives after its cut that serving could show it.
 
@@ -115,13 +109,14 @@ class EvalQueries:
             records = records[records["item"] >= 0]
         return Histories(catalogue, self.task, self.users[numbers], self._times[numbers], rows, records)
 
-    def batches(self, catalogue: Catalogue, numbers: Ints) -> Iterator[Batch]:
+    def batches(self, catalogue: Catalogue, numbers: Ints) -> Iterator[tuple[Histories, BatchMask]]:
+        """These queries a few at a time, with the items that their lists may hold."""
         every_item = ItemMask(np.ones(catalogue.released, bool), catalogue.released)
         for batch in np.array_split(numbers, 1 + len(numbers) // BATCH_SIZE):
             histories = self.histories(catalogue, batch)
             is_hidden = self.hides(histories.rows, histories.events)
             eligible = BatchMask(every_item, histories.rows[is_hidden], histories.events["item"][is_hidden])
-            yield Batch(batch, histories, eligible)
+            yield histories, eligible
 
     def are_targets(self, numbers: Ints, items: Ints) -> Bools:
         """For `items` [numbers, n]."""

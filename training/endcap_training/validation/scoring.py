@@ -18,7 +18,7 @@ from endcap_training.data.dataset import Dataset, Events
 from endcap_training.validation.queries import EvalQueries
 
 SEARCH_DEPTH = 50  # NDCG this deep is steadier than NDCG@10
-SEARCH_QUERIES = 5000  # enough to tell two settings apart
+SEARCH_QUERIES = 5000  # enough to tell two settings or two checkpoints apart
 BATCH_SIZE = 256
 
 Setting = TypeVar("Setting")
@@ -27,7 +27,7 @@ Setting = TypeVar("Setting")
 def source_lists(source: Source, queries: EvalQueries, catalogue: Catalogue, k: int, numbers: Ints) -> Ints:
     """[numbers, k], padded with -1."""
     batches = queries.batches(catalogue, numbers)
-    tops = [source.score_batch(batch.histories, {}).top_k(k, batch.eligible) for batch in batches]
+    tops = [source.score_batch(histories, {}).top_k(k, eligible) for histories, eligible in batches]
     return np.vstack([np.where(scores > -np.inf, items, -1) for items, scores in tops])
 
 
@@ -62,12 +62,10 @@ def release_lists(
     options = options._replace(task=queries.task, seen=queries.seen)
     lists = []
     for numbers in np.array_split(np.arange(len(queries)), 1 + len(queries) // BATCH_SIZE):
-        requests = [
-            Query(
-                options, k, dataset.user_ids[user] if user >= 0 else None, exclude=_item_ids(dataset, excluded, actor)
-            )
-            for user, actor in zip(queries.users[numbers], queries.actors[numbers], strict=True)
-        ]
+        requests = []
+        for user, actor in zip(queries.users[numbers], queries.actors[numbers], strict=True):
+            user_id = dataset.user_ids[user] if user >= 0 else None
+            requests.append(Query(options, k, user_id, exclude=_item_ids(dataset, excluded, actor)))
         lists.append(rank_batch(release, requests, _live_histories(queries, numbers)).lists.items)
     return np.vstack(lists)
 

@@ -17,13 +17,13 @@ from endcap.arrays import Bools, Floats, Ints
 from endcap.errors import InputError
 from endcap.events.event import session_actor, user_actor
 from endcap.manifest import Seen
-from endcap.pipeline.tasks import TASKS, TRAINED_TASKS, UNORDERED_TASK, TaskName
+from endcap.pipeline.tasks import TRAINED_TASKS, UNORDERED_TASK, TaskName
 from endcap_training.data.dataset import Dataset, Events
 from endcap_training.data.local_file import LocalFile
 from endcap_training.data.matrices import positive_matrix
 from endcap_training.data.sequences import Sequences, run_starts, sequences_of, usual_seen
 from endcap_training.reading import ReadOptions, read_dataset
-from endcap_training.validation.cuts import sample_cuts
+from endcap_training.validation.cuts import NEXT_BASKET_TASK, sample_cuts
 from endcap_training.validation.queries import Cuts, EvalQueries
 
 MAX_QUERIES = 16_000  # for a task; more made the ranker no better
@@ -140,9 +140,10 @@ class Holdout:
     def queries(self, seen: Seen) -> EvalQueries:
         """One for each actor, for all of their test events."""
         train = self.train
-        parts = [train.events, *([self.live] if self.live else []), self.test]
+        parts = [each for each in (train.events, self.live, self.test) if each is not None]
         part = np.repeat(np.arange(len(parts)), [len(each) for each in parts])
-        events = Events(*(np.concatenate([getattr(each, column.name) for each in parts]) for column in fields(Events)))
+        columns = (np.concatenate([getattr(each, column.name) for each in parts]) for column in fields(Events))
+        events = Events(*columns)
         order = np.argsort(events.actor, kind="stable")
         events = events[order]
         part = part[order]
@@ -157,8 +158,9 @@ class Holdout:
         queries = EvalQueries(train, self.task, seen, events, part == 0, cuts, ineligible)
         if not len(queries):
             raise InputError(
-                f"Nothing can be scored. Of {np.count_nonzero(self.test.weight):,} liked held-out events, none is "
-                "of an item that could be shown to someone with earlier events. Try another --split, or --seen allow."
+                f"Nothing can be scored. Of {np.count_nonzero(self.test.weight):,} held-out events that show interest, "
+                "none is of an item that could be shown to someone with earlier events. "
+                "Try another --split, or --seen allow."
             )
         return queries
 
@@ -175,10 +177,8 @@ def hold_out(dataset: Dataset, name: str | None = None, share: float = 0.2, seed
     times = np.random.default_rng(seed).random(len(events)) if is_random else events.time
     times = _one_time_per_order(events, times)
     if name == "leave-one-out":
-        next_basket_task = next(task for task in TRAINED_TASKS if TASKS[task].targets == "next_basket")
-        return hold_out_rows(
-            dataset, name, _last_basket(events, times), UNORDERED_TASK if is_random else next_basket_task
-        )
+        task = UNORDERED_TASK if is_random else NEXT_BASKET_TASK
+        return hold_out_rows(dataset, name, _last_basket(events, times), task)
     if name == "time" and dataset.ordering == "timestamp":
         return hold_out_rows(dataset, name, times >= np.quantile(times, 1 - share, method="higher"))
     return hold_out_rows(dataset, name, _last_share(events.actor, times, share))
