@@ -100,7 +100,6 @@ class Event(NamedTuple):
 # From a sequence of the fields. `Event._make` is a Python call, and a request may bring thousands.
 as_event = partial(tuple.__new__, Event)
 _time_then_arrival = itemgetter(1, 0)
-_key_item_and_type = itemgetter(2, 3, 4)
 
 
 class Clock:
@@ -197,4 +196,4 @@ def in_order(events: Iterable[Event]) -> list[Event]:
 
 def merged(*histories: list[Event]) -> list[Event]:
     """Oldest first. An event that is in several of the histories comes once."""
-    return in_order({_key_item_and_type(event): event for history in histories for event in history}.values())
+    return in_order({event.identity: event for history in histories for event in history}.values())

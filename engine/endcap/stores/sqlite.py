@@ -1,6 +1,7 @@
 """The embedded store: one SQLite file that every worker on a machine shares."""
 
 import asyncio
+import math
 import secrets
 import sqlite3
 import time
@@ -62,6 +63,9 @@ CREATE TABLE IF NOT EXISTS sums (name TEXT, field TEXT, value REAL NOT NULL, PRI
 CREATE TABLE IF NOT EXISTS sum_tables (name TEXT PRIMARY KEY, expires REAL NOT NULL) WITHOUT ROWID;
 CREATE TRIGGER IF NOT EXISTS sums_end AFTER DELETE ON sum_tables BEGIN DELETE FROM sums WHERE name = old.name; END
 """
+
+OWNER = "owner"  # a value: the id of the folder that was named as the owner
+WRITERS = "writers"  # a set: the ids of the folders whose services have written to the store
 
 ADD_TO_SUM = "INSERT INTO sums VALUES (?, ?, ?) ON CONFLICT (name, field) DO UPDATE SET value = value + excluded.value"
 PROLONG_SUMS = "INSERT INTO sum_tables VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET expires = excluded.expires"
@@ -132,6 +136,8 @@ class SQLiteStore(Store):
             self._writer = _connect(path)
         except (sqlite3.Error, OSError) as error:
             raise StoreError(f"Can't open {path}: {error}") from error
+        self._path = path
+        self._registered: str | None = None  # the folder that the store knows as a writer
         self._thread = ThreadPoolExecutor(1)
 
     def _select(self, sql: str, *values: object) -> list[Any]:
@@ -171,6 +177,7 @@ class SQLiteStore(Store):
         return Version(*meta), histories
 
     async def _append(self, entries: Sequence[Entry]) -> list[bool]:
+        await self._register_writer()
         now = time.time()
         earliest_end = now + self.session_seconds
         latest_end = now + self.session_seconds * SESSION_SLACK
@@ -249,11 +256,22 @@ class SQLiteStore(Store):
             await asyncio.sleep(0.01)  # let the workers' writes in
 
     async def is_owned_by(self, folder_id: str) -> bool:
-        """The file is in the folder, so a copy of the folder has a store of its own."""
-        return True
+        """A copy of the folder has a store of its own, unless the file is a link. Then the rule is Redis's."""
+        if not self._path.is_symlink() and self._path.stat().st_nlink == 1:
+            return True
+        owner = await self.get_value(OWNER)
+        if owner:
+            return owner == folder_id.encode()
+        return self._select("SELECT member FROM tallies WHERE name = ?", WRITERS) == [(folder_id,)]
 
     async def set_owner(self, folder_id: str) -> None:
-        """See `is_owned_by`."""
+        await self.set_value(OWNER, folder_id.encode(), math.inf)
+
+    async def _register_writer(self) -> None:
+        folder_id = self.folder_id
+        if folder_id and folder_id != self._registered:
+            await self._write_rows("INSERT OR IGNORE INTO tallies VALUES (?, ?)", [(WRITERS, folder_id)])
+            self._registered = folder_id
 
     async def change(self, changes: Sequence[Change], replace: bool = True, after: int = 0) -> None:
         def work(db: sqlite3.Connection) -> None:
@@ -268,6 +286,7 @@ class SQLiteStore(Store):
             db.executemany(f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO changes VALUES (?, ?, ?)", rows)
             db.execute("UPDATE meta SET stamp = ?", [last + len(rows)])
 
+        await self._register_writer()
         await self._write(work)
 
     async def changes(self, after: int) -> list[Change]:

@@ -80,32 +80,38 @@ def test_a_store_that_format_1_served_has_no_owner_until_one_is_named(tiny, redi
     assert worker.logged() == 0
 
 
-def test_other_data_inherits_nothing_from_a_demo(store_url, start_worker, retrain, tmp_path):
+def test_a_copy_that_shares_a_linked_sqlite_file_takes_nothing(tiny, start_worker, retrain, tmp_path):
+    (tiny / "store.sqlite").rename(tmp_path / "elsewhere.sqlite")
+    (tiny / "store.sqlite").symlink_to(tmp_path / "elsewhere.sqlite")
+    production = start_worker(tiny)
+    production.record(*views(5))
+    retrain(shutil.copytree(tiny, tmp_path / "copy", symlinks=True))
+    assert retrain(tiny).summary["events"] == 20
+    assert production.logged() == 0
+
+
+def test_other_data_inherits_nothing_of_a_demo_and_keeps_its_own_events(store_url, start_worker, retrain, tmp_path):
     weekly = [
         {"user_id": f"u{n}", "item_id": f"milk{n % 3}", "timestamp": shop.START + week * 604800}
         for n in range(20)
         for week in range(5)
     ]
-    demo_file = write_csv(tmp_path / "demo.csv", weekly)
-    assert retrain(tmp_path, store_url, demo_file, demo=True).seen == "allow"
+    assert retrain(tmp_path, store_url, write_csv(tmp_path / "demo.csv", weekly), demo=True).seen == "allow"
     worker = start_worker(tmp_path, store_url)
-    worker.record({"user_id": "u1", "item_id": "milk2"})
-    worker.run(worker.store.change([Change("tried", "price", 3)]))
-    again = retrain(tmp_path, store_url, demo_file)
-    assert (again.demo, again.summary["events"]) == (True, 101)
+    worker.record({"user_id": "u1", "item_id": "milk2"}, *({"user_id": "u2", "item_id": f"book{n}"} for n in range(4)))
+    worker.run(worker.store.change([Change("milk1", "price", 3), Change("book0", "available", False)]))
+    again = retrain(tmp_path, store_url)
+    assert (again.demo, again.summary["events"]) == (True, 105)
     worker.record({"user_id": "u1", "session_id": "s", "item_id": "milk0"})
+    worker.trending()
 
-    books = [{"user_id": "u1", "item_id": f"book{n}", "timestamp": shop.START + n} for n in range(3)]
+    books = [{"user_id": "u3", "item_id": f"book{n}", "timestamp": shop.START + n} for n in range(3)]
     for files in ([write_csv(tmp_path / "own.csv", books)], []):
         own = retrain(tmp_path, store_url, *files, force=False)
         assert (own.held_back, own.demo, own.seen) == (None, False, "hide")
-        assert (own.summary["events"], own.summary["items"]) == (3, 3)
+        assert (own.summary["events"], own.summary["items"]) == (7, 4)
     assert not any(each.demo for each in LocalRepository(tmp_path).releases())
-    assert worker.run(worker.store.read(["uu1", "ss"]))[1] == [[], []]
     for each in (worker, start_worker(tmp_path, store_url)):
-        assert set(each.trending()) == {"book0", "book1", "book2"}
-        assert each.recommender.release.catalogue.find("tried") < 0
-
-    each.record({"user_id": "u1", "item_id": "book0"})
-    assert retrain(tmp_path, store_url).summary["events"] == 4
-    assert each.logged() == 0
+        assert set(each.trending()) == {"book1", "book2", "book3"}
+        assert each.recommender.release.catalogue.find("milk1") < 0
+        assert each.export("u1") == []

@@ -13,6 +13,7 @@ from endcap.arrays import Bools, Floats, Ints, offsets_of, pair_key
 from endcap.events.changes import Value
 from endcap.events.event import MAX_SECONDS_AHEAD, order_key
 from endcap.events.signals import find_overrides, signals_of
+from endcap.events.weights import event_weight
 from endcap.histories import RECORD
 from endcap.release.interactions import StoredHistory
 
@@ -120,13 +121,29 @@ class Dataset:
 
     def with_latest_signals(self) -> Self:
         """With no weight on the events that a later one overrides, such as a purchase before a dislike."""
+        overridden = self._overridden()
+        if not overridden.any():
+            return self
+        return replace(self, events=replace(self.events, weight=np.where(overridden, 0, self.events.weight)))
+
+    def without_latest_signals(self) -> Self:
+        """With the overridden events' own weights again, since a new event may take back a dislike."""
+        events = self.events
+        rows = np.flatnonzero(self._overridden())
+        if not len(rows):
+            return self
+        type_weights = np.array([event_weight(name, None, None) for name in self.event_types])
+        if self.liked_from is not None:
+            rows = rows[~(events.rating[rows] < np.float32(self.liked_from))]
+        weight = events.weight.copy()
+        weight[rows] = type_weights[events.event_type[rows]]
+        return replace(self, events=replace(events, weight=weight))
+
+    def _overridden(self) -> Bools:
         events = self.events
         type_indices = {name: index for index, name in enumerate(self.event_types)}
         signals = signals_of(events.event_type, type_indices, events.rating, self.liked_from)
-        overridden = find_overrides(pair_key(events.actor, events.item), events.time, signals).overridden
-        if not overridden.any():
-            return self
-        return replace(self, events=replace(events, weight=np.where(overridden, 0, events.weight)))
+        return find_overrides(pair_key(events.actor, events.item), events.time, signals).overridden
 
     def stored_history(self) -> StoredHistory:
         events = self.events

@@ -9,7 +9,6 @@ from pathlib import Path
 from rich.progress import Progress
 
 from endcap.errors import ReleaseError, StoreError
-from endcap.events.changes import Changes
 from endcap.live.folder_id import folder_id
 from endcap.manifest import Manifest
 from endcap.private_loop import PrivateLoop
@@ -24,9 +23,10 @@ from endcap_training.data.dataset import Dataset
 from endcap_training.data.local_file import LocalFile
 from endcap_training.jobs.build import build_release
 from endcap_training.reading import ReadOptions, read_dataset
-from endcap_training.retraining.apply_changes import apply_changes, known_changes
+from endcap_training.retraining.apply_changes import apply_changes
 from endcap_training.retraining.archive import Archive
-from endcap_training.retraining.collect import Collected, collect, forget_demo
+from endcap_training.retraining.collect import Collected, collect
+from endcap_training.retraining.demo import drop_changes, drop_events, read_demo_items, replaced_items, write_demo_items
 from endcap_training.retraining.erasure import without_erased
 from endcap_training.retraining.listing import require_listed_events
 from endcap_training.retraining.merge_events import with_events_of, with_liked_from, with_live_events
@@ -47,11 +47,14 @@ def read_inputs(
     if previous and not previous.demo:
         options = options.model_copy(update={"remembered_columns": previous.columns})
     if events or previous is None:
-        return read_dataset(events, items, related, options), saved
+        dataset = read_dataset(events, items, related, options)
+        # Kept apart from the totals, in which live events would hide that an export was cut short.
+        own_counts = {"file_events": dataset.summary["events"], "file_users": dataset.summary["users"]}
+        return replace(dataset, summary=dataset.summary | own_counts), saved
     catalogue = read_dataset([], items, related, options) if items or related else None
-    if catalogue and _replaces_demo(repository, previous, catalogue):
+    if catalogue and replaced_items(read_demo_items(repository, previous), catalogue):
         return catalogue, saved
-    dataset = released_dataset(repository)
+    dataset = released_dataset(repository).without_latest_signals()
     if options.liked_from is not None:
         dataset = with_liked_from(dataset, options.liked_from)
     if catalogue is None:
@@ -84,48 +87,45 @@ def train(
     demo's, from which other data inherits nothing. `accept_unlisted` allows an items file that lacks the items of
     most recent events.
     """
-
-    def build(dataset: Dataset, config: TrainConfig, changes: Changes, items_saved: float) -> Manifest:
-        if not accept_unlisted:
-            require_listed_events(dataset)
-        return build_release(draft, dataset, config, progress or Progress(disable=True), changes, items_saved)
-
+    progress = progress or Progress(disable=True)
     with repository.locked(), repository.drafting() as draft, _connected(repository, store_url) as (store, loop):
         archive = Archive(repository)
         previous = repository.current_manifest()
         lineage = _lineage(repository, previous)
         our_id = folder_id(repository, lineage)
-
-        if previous and _replaces_demo(repository, previous, dataset):
-            tombstones = Changes()
-            tombstones.merge(loop.run(known_changes(repository, store)).tombstones.values())
-            dataset = without_erased(dataset, tombstones.erasures).with_latest_signals()
-            manifest = build(dataset, config, tombstones, items_saved).model_copy(update={"lineage": _new_lineage()})
-            # `own_store` counts only afterwards, so that a store that wasn't the demo's is never cleared.
-            if loop.run(forget_demo(repository, store, archive, our_id)) or own_store:
-                loop.run(store.set_owner(folder_id(repository, manifest.lineage)))
-            repository.publish(draft, manifest)
-            repository.prune(1)
-            return manifest
-
         if own_store:
             loop.run(store.set_owner(our_id))
+        collected = loop.run(collect(repository, store, archive, our_id))
+
+        demo_items = frozenset(dataset.item_ids) if demo and not previous else read_demo_items(repository, previous)
+        replaced = replaced_items(demo_items, dataset)
+        if replaced:
+            previous = None  # so that the demo settles no default, and holds nothing back
+            loop.run(drop_events(replaced, archive, store if collected.owns_store else None))
+        elif demo_items:
+            write_demo_items(draft, demo_items)
+
         # Callers come to rely on what `seen` defaults to, so the first training that has events settles it.
         if config.seen is None and previous and previous.summary["events"]:
             config = replace(config, seen=previous.seen)
-        collected = loop.run(collect(repository, store, archive, our_id))
         dataset = without_erased(dataset, collected.changes.erasures)
         dataset = with_live_events(dataset, archive).with_latest_signals()
         dataset, items_saved, kept, obsolete = apply_changes(repository, dataset, collected.changes, items_saved)
+        obsolete += drop_changes(replaced, kept)
+        if not accept_unlisted:
+            require_listed_events(dataset)
         write_changes(draft / OBSOLETE, obsolete)
-        manifest = build(dataset, config, kept, items_saved)
-        is_demo = previous.demo if previous else demo
+        manifest = build_release(draft, dataset, config, progress, kept, items_saved)
+        is_demo = bool(demo_items) and not replaced
         manifest = manifest.model_copy(update={"log": collected.log, "lineage": lineage, "demo": is_demo})
         if previous and not force:
             manifest = write_checksums(draft, manifest)
             held_back = loop.run(_rejection_reason(Release(draft), repository, store, collected))
             manifest = manifest.model_copy(update={"held_back": held_back})
+
         repository.publish(draft, manifest)
+        if replaced:
+            repository.prune(1)
         if collected.owns_store and not manifest.held_back:
             with suppress(StoreError):  # the next training drops them instead
                 loop.run(store.drop_changes(obsolete))
@@ -143,23 +143,10 @@ def _connected(repository: ReleaseRepository, store_url: str | None) -> Iterator
             loop.run(store.close())
 
 
-def _new_lineage() -> str:
-    return secrets.token_hex(8)
-
-
 def _lineage(repository: ReleaseRepository, previous: Manifest | None) -> str:
     """It outlasts a damaged current release, or the folder would no longer own its store."""
     known = [previous] if previous else repository.releases()
-    return known[-1].lineage if known else _new_lineage()
-
-
-def _replaces_demo(repository: ReleaseRepository, previous: Manifest, dataset: Dataset) -> bool:
-    """Whether the current release is a demo's, and most of the dataset's items are not."""
-    if not previous.demo:
-        return False
-    catalogue = Release(repository.folder(previous.id)).catalogue
-    shared = sum(catalogue.find(item_id) >= 0 for item_id in dataset.item_ids)
-    return shared < len(dataset.item_ids) / 2
+    return known[-1].lineage if known else secrets.token_hex(8)
 
 
 async def _rejection_reason(

@@ -7,7 +7,7 @@ after the last batch in it. An event can be there twice, as when a training died
 import hashlib
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -180,17 +180,23 @@ class Archive:
             (scratch / EVICTED).write_text(str(through_batch))
             self._repository.put(scratch / EVICTED, f"archive/{EVICTED}")
 
-    def actors(self) -> list[str]:
-        """Every user and session."""
+    async def delete_items(self, item_ids: Collection[str], store: Store | None) -> int:
+        """Delete these items' events, from the store's histories too if one is given, and say how many there were."""
         if not self.files():
-            return []
+            return 0
         with self.opened() as db:
-            sessions = f"SELECT '{SESSION_PREFIX}' || session_id FROM events WHERE session_id IS NOT NULL"
-            return [actor for (actor,) in db.sql(f"SELECT actor FROM events UNION {sessions}").fetchall()]
+            db.execute("CREATE TABLE deleted AS SELECT unnest(?::VARCHAR[]) AS item_id", [list(item_ids)])
+            if store:
+                await _drop_from_histories(store, db, "events SEMI JOIN deleted USING (item_id)")
+            count = len(db.sql("FROM stored SEMI JOIN deleted USING (item_id)").fetchall())
+            self._replace(self.files(), db.sql("FROM stored ANTI JOIN deleted USING (item_id)"))
+        return count
 
-    def delete(self, files: Sequence[Path]) -> None:
-        for path in files:
-            self._repository.delete(f"archive/{path.name}")
+    def is_empty(self) -> bool:
+        if not self.files():
+            return True
+        with self.opened() as db:
+            return not db.sql("FROM stored LIMIT 1").fetchall()
 
     @contextmanager
     def _opened(self, files: Sequence[Path], filename: bool = False) -> Iterator[Database]:
@@ -210,7 +216,9 @@ class Archive:
     def _replace(self, files: Sequence[Path], rows: duckdb.DuckDBPyRelation) -> None:
         """The new file comes first, so that a crash leaves events twice rather than never."""
         name = self._write(rows, max(batch_of(path.name) for path in files))
-        self.delete([path for path in files if path.name != name])
+        for path in files:
+            if path.name != name:
+                self._repository.delete(f"archive/{path.name}")
 
     def _write(self, rows: duckdb.DuckDBPyRelation, batch: int) -> str:
         with scratch_folder(self._repository.path) as scratch:

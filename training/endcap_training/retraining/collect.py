@@ -6,8 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from endcap.errors import StoreError
-from endcap.events.changes import ERASED, Changes, tombstone
-from endcap.live.attribution.totals import clear_days
+from endcap.events.changes import Changes, tombstone
 from endcap.live.trending import save_trends
 from endcap.manifest import LogEntry
 from endcap.release.repository import ReleaseRepository
@@ -72,14 +71,3 @@ async def _apply_erasures(repository: ReleaseRepository, store: Store, archive: 
         changes.merge(tombstone(session, key)._replace(time=time.time()) for session in sessions)
     await archive.erase_and_compact(changes.erasures, store if owns_store else None)
     return changes
-
-
-async def forget_demo(repository: ReleaseRepository, store: Store, archive: Archive, folder_id: str) -> bool:
-    """Delete a demo's events, catalogue changes and results, and say whether the store was the demo's."""
-    _, changes, owns_store = await collect(repository, store, archive, folder_id)
-    if owns_store:
-        await store.purge(archive.actors())
-        await clear_days(store, time.time())
-        await store.drop_changes([change for change in changes if change.field != ERASED])
-    archive.delete(archive.files())
-    return owns_store

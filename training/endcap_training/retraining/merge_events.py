@@ -20,6 +20,7 @@ from endcap_training.retraining.archive import Archive, distinct_events
 CATEGORICAL = {
     "user": "user_id",
     "session": "CASE WHEN user_id IS NULL THEN session_id END",
+    "login_session": "CASE WHEN user_id IS NOT NULL THEN session_id END",
     "item": "item_id",
     "event_type": "event_type",
     "order": "order_id",
@@ -60,7 +61,12 @@ def with_live_events(dataset: Dataset, archive: Archive) -> Dataset:
         weight=weights[live["event_type"]],
         key=live["key"],
     )
-    events = _join_once(old, new, len(user_ids), all_order_keys)
+    # An earlier training may have learnt as a guest's what a login has since joined to a user.
+    guests = {session_id: len(user_ids) + index for index, session_id in enumerate(session_ids)}
+    guest = np.array([*(guests.get(session_id, -1) for session_id in names["login_session"]), -1])
+    as_guests = replace(new, actor=guest[live["login_session"]])
+    without_joined = old[~_matches(old, as_guests[as_guests.actor >= 0], _key_of)]
+    events = _join_once(without_joined, new, len(user_ids), all_order_keys)
     events = _without_undone_purchases(events, new[live["is_whole"]], old, len(user_ids), event_types, all_order_keys)
     counts = {
         "events": len(events),
@@ -181,15 +187,13 @@ def _united(old: Sequence[str], new: Sequence[str]) -> tuple[list[str], Ints, In
 def _join_once(old: Events, new: Events, users: int, keys_of_orders: Ints) -> Events:
     """The events of both, sorted. Two with the same item and type are one event in these cases:
 
-    - They have the same key or order, and one is a guest's and the other a user's, who keeps it.
     - They have the same actor and key.
-    - The old one is from a file, and they have the same actor and the same order or time; or both are guests' and
-      they have the same order. Events that came live were told apart by the store.
+    - The old one is from a file, and they have the same actor and the same order or time. Events that came live
+      were told apart by the store.
+    - The old one is from a file, and one is a guest's, who is known by another id there. Then the same order is
+      enough, or the same key as a user's, unless others share it too. A user keeps the event.
     """
     padded_keys = np.append(keys_of_orders, np.uint64(0))  # for the order -1
-
-    def key_of(events: Events) -> Ints:
-        return events.key
 
     def order_of(events: Events) -> Ints:
         return padded_keys[events.order]
@@ -197,16 +201,15 @@ def _join_once(old: Events, new: Events, users: int, keys_of_orders: Ints) -> Ev
     def time_of(events: Events) -> Ints:
         return (events.time.astype(np.float64) + 1).view(np.uint64)  # never 0, which stands for none
 
-    for value_of in (key_of, order_of):
-        new_of_users = new[new.actor < users]
-        old = old[(old.actor < users) | ~_matches(old, new_of_users, value_of, same_actor=False)]
-        is_users = _matches(new, old[old.actor < users], value_of, same_actor=False)
-        is_users |= _matches(new, new_of_users, value_of, same_actor=False)
-        new = new[(new.actor < users) | ~is_users]
-    filed = old[~_matches(old, new, key_of)]
-    is_known = _matches(new, old, key_of) | _matches(new, filed, order_of) | _matches(new, filed, time_of)
-    is_known |= (new.actor >= users) & _matches(new, filed, order_of, same_actor=False)
-    new = new[~is_known]
+    is_filed = ~_matches(old, new, _key_of)
+    filed = old[is_filed]
+    new = new[~(_matches(new, old, _key_of) | _matches(new, filed, order_of) | _matches(new, filed, time_of))]
+
+    is_guests = _matches_alone(new, filed[filed.actor < users], _key_of) | _matches_alone(new, filed, order_of)
+    new = new[(new.actor < users) | ~is_guests]
+    of_users = new[new.actor < users]
+    is_users = _matches_alone(old, of_users, _key_of) | _matches_alone(old, of_users, order_of)
+    old = old[(old.actor < users) | ~(is_filed & is_users)]
     events = Events(*(np.concatenate([getattr(old, each.name), getattr(new, each.name)]) for each in fields(Events)))
     return events[np.lexsort((events.item, events.order, events.time, events.actor))]
 
@@ -237,6 +240,25 @@ def _without_undone_purchases(
             # A guest has one actor live and another in an export.
             is_undone |= (events.actor >= users) & _matches(events, lines, order_of, same_actor=False)
     return replace(events, weight=np.where(is_undone, 0, events.weight)) if is_undone.any() else events
+
+
+def _key_of(events: Events) -> Ints:
+    return events.key
+
+
+def _matches_alone(these: Events, those: Events, value_of: Callable[[Events], Ints]) -> Bools:
+    """As `_matches` whatever the actor, but not where several of these actors share the match.
+
+    Ids and order numbers may start again for each person, and then say nothing across people.
+    """
+    is_matched = _matches(these, those, value_of, same_actor=False)
+    rows = np.flatnonzero(is_matched)
+    matched = these[rows]
+    columns = [value_of(matched), matched.item, matched.event_type]
+    _, groups = np.unique(np.column_stack([each.astype(np.uint64) for each in columns]), axis=0, return_inverse=True)
+    groups_by_actor, _ = split_pair(np.unique(pair_key(groups, matched.actor)))
+    is_matched[rows] = np.bincount(groups_by_actor)[groups] == 1
+    return is_matched
 
 
 def _matches(these: Events, those: Events, value_of: Callable[[Events], Ints], same_actor: bool = True) -> Bools:
