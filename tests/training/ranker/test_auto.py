@@ -91,6 +91,16 @@ def test_a_task_is_never_answered_by_less_than_its_best_source(shop_release):
         assert scores[made.fallback_chains[task][0]] == max(scores.values())
 
 
+def test_a_release_that_is_older_than_a_task_answers_it_and_is_still_summarised(shop_release):
+    release = current_release(shop_release)
+    chains = {task: chain for task, chain in release.manifest.fallback_chains.items() if task != "next_item"}
+    release.manifest = release.manifest.model_copy(update={"fallback_chains": chains})
+    release.rankers.pop("next_item", None)
+    (result,) = answer(release, [Query(Options("next_item"), 5, "garden9")], [LiveHistory()])
+    assert (result.model, len(result.items)) == (chains["recommend"][0], 5)
+    assert [line.split()[0] for line in summary(release.manifest)] == ["/recommend", "Lists"]
+
+
 def test_a_tiny_log_falls_back_without_fuss(tmp_path):
     made = manifest(shop.trained(tmp_path, shop.events()[:60], models=["auto", "lightgcn"]))
     assert made.fallback_chains["recommend"] == ["lightgcn", "popular"]

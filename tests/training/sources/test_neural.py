@@ -4,6 +4,7 @@ import math
 import time
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
@@ -20,7 +21,9 @@ from endcap_training.neural.early_stopping import ValidationTensors
 from endcap_training.neural.seeding import CPU
 from endcap_training.neural.tensors import Tensors
 from endcap_training.neural.trainer import Trainer
+from endcap_training.sources import base
 from endcap_training.sources.registry import missing_data
+from endcap_training.validation.scoring import source_lists
 from endcap_training.validation.splits import Split
 from logs import catalogue_of, context_of, dataset_of, fitted, fitted_source, log_of, model_of, tastes, user_vectors
 
@@ -133,6 +136,20 @@ def test_a_network_keeps_to_its_time(monkeypatch, early_stopping):
     assert clock.now == 12
 
 
+@pytest.mark.parametrize(("name", "settings"), [("lightgcn", {"epochs": 2, "core_items": 48}), ("neighbours", {})])
+def test_a_large_validation_source_is_mapped_from_a_file_and_gives_the_same_lists(monkeypatch, name, settings):
+    context = context_of(dataset_of(tastes()))
+    in_memory = fitted_source(name, context, **settings).validation
+    monkeypatch.setattr(base, "MAX_BYTES_IN_MEMORY", 0)
+    mapped = fitted_source(name, context, **settings).validation
+    tables = mapped.weights["recommend"] if name == "neighbours" else [mapped.index.vectors, mapped.users.fold_in[0]]
+    assert all(isinstance(table.base, np.memmap) for table in tables)
+    queries = context.split.queries["recommend"]
+    numbers = np.arange(len(queries))
+    expected = source_lists(in_memory, queries, context.catalogue, 10, numbers)
+    np.testing.assert_array_equal(source_lists(mapped, queries, context.catalogue, 10, numbers), expected)
+
+
 def test_a_budget_that_has_run_out_still_gives_a_scored_model():
     assert fitted("lightgcn", dataset_of(tastes()), budget=0).curve[0]["score"] > 0
 
@@ -165,6 +182,7 @@ def test_a_wrong_setting_is_named(name, settings, words):
         ({"settings": {"auto": {"decay": 1}}}, "auto has no settings"),
         ({"settings": {"acf": 3}}, "a table"),
         ({"settings": {"neighbours": {"decay": 2}}}, "settings of neighbours.*decay"),
+        ({"settings": {"ex3": {"epochs": 0}}}, "settings of ex3.*epochs"),
         ({"models": ["bert"]}, "no model 'bert'"),
         ({"seed": -1}, "seed"),
         ({"device": "tpu"}, "device"),

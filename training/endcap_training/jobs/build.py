@@ -118,7 +118,7 @@ class SourceFitter:
         costly = [name for name, trainer in SOURCES.items() if name in candidates and not trainer.always_fitted]
         self._fit_in_turn([name for name in costly if not SOURCES[name].time_share])
         self._fit_in_turn(self._affordable([name for name in costly if SOURCES[name].time_share]))
-        self.context.cache.clear()  # a large log's tensors take gigabytes
+        self.context.tensors.clear()  # a large log's take gigabytes
 
     def _fit_in_turn(self, names: Sequence[str]) -> None:
         for index, name in enumerate(names):

@@ -23,6 +23,8 @@ def score_table(manifest: Manifest) -> Iterator[str]:
 
 def summary(manifest: Manifest) -> Iterator[str]:
     for task in TRAINED_TASKS:
+        if task not in manifest.fallback_chains:  # the release is older than the task
+            continue
         model = manifest.fallback_chains[task][0]
         if model == AUTO:
             model += f" ({', '.join(manifest.rankers[task].sources)})"

@@ -1,10 +1,12 @@
 """What a training asks of a source."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar
 
+import numpy as np
 from pydantic import BaseModel
 
 from endcap.catalogue.catalogue import Catalogue
@@ -13,9 +15,14 @@ from endcap.sources.base import Source
 from endcap_training.data.dataset import Dataset
 from endcap_training.validation.splits import Part, Split
 
+if TYPE_CHECKING:
+    from endcap_training.neural.tensors import Tensors
+
 Config = TypeVar("Config", bound=BaseModel)
 Device = Literal["cpu", "cuda"]
 Curve = Sequence[Mapping[str, float]]  # epoch, seconds and loss as training went on, and the score where there was one
+
+MAX_BYTES_IN_MEMORY = 2**25  # of one table of a validation source
 
 
 class SourceConfig(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -32,12 +39,12 @@ class FitContext:
     device: Device | None = None
     search: bool = False  # whether a network may spend its spare time on trying other settings
     show: Callable[[float, str], None] = lambda done, note: None  # takes the share that is done, and a few words
-    cache: dict[Hashable, Any] = field(default_factory=dict)  # work that one source leaves for the next
+    tensors: dict[tuple[int, int], "Tensors"] = field(default_factory=dict)  # the last network's, by its head's size
 
 
 class FittedSource(NamedTuple):
     final: Source  # fitted on every event; it is saved in the release
-    validation: Source | None  # fitted without the held-out events, if there are any; it stays in memory
+    validation: Source | None  # fitted without the held-out events, if there are any; it is kept until the ranking
     settings: Mapping[str, Any]  # those that it ended up with
     curve: Curve = ()
 
@@ -67,6 +74,15 @@ class SourceTrainer(ABC, Generic[Config]):
 
 def missing_positives(dataset: Dataset) -> str | None:
     return None if dataset.events.weight.any() else "needs events that show interest"
+
+
+def spill(table: np.ndarray) -> np.ndarray:
+    """Move a large table to a mapped file without a name, so that it takes no memory while later sources are fitted."""
+    if table.nbytes <= MAX_BYTES_IN_MEMORY:
+        return table
+    with TemporaryFile() as file:
+        table.tofile(file)
+        return np.asarray(np.memmap(file, table.dtype, "r", shape=table.shape))
 
 
 def fit_both_parts(split: Split, fit: Callable[[Part], Source], config: BaseModel) -> FittedSource:

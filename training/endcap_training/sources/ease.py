@@ -20,7 +20,7 @@ from endcap.sources.item_item import MIN_WEIGHT, ItemItemSource, ItemWeights
 from endcap_training.data import ridge
 from endcap_training.data.ridge import Regression
 from endcap_training.data.sequences import Sequences, run_starts
-from endcap_training.sources.base import FitContext, FittedSource, SourceConfig, SourceTrainer
+from endcap_training.sources.base import FitContext, FittedSource, SourceConfig, SourceTrainer, spill
 from endcap_training.validation.scoring import best_setting
 
 REGULARIZATION_FACTORS = (1, 0.25, 4)  # of the usual regularization, that are tried
@@ -128,7 +128,8 @@ def _search(
 
     decay = best(space.decays, partial(source, space.regularizations[0]))
     regularization = best(space.regularizations, partial(source, decay=decay))
-    return regularization, decay, ItemWeights.from_matrix(solutions[regularization])
+    weights = ItemWeights.from_matrix(solutions[regularization])
+    return regularization, decay, ItemWeights(*map(spill, weights))
 
 
 def cooccurrence(sequences: Sequences, items: int) -> Regression:

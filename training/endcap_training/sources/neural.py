@@ -14,7 +14,7 @@ from endcap.retrieval.index import ItemIndex
 from endcap.sources.embedding import EmbeddingSource
 from endcap_training.data.dataset import Dataset
 from endcap_training.data.sequences import has_sequences
-from endcap_training.sources.base import FitContext, FittedSource, SourceTrainer, missing_positives
+from endcap_training.sources.base import FitContext, FittedSource, SourceTrainer, missing_positives, spill
 from endcap_training.sources.embedding import user_vectors, with_approximate_index
 from endcap_training.validation.cuts import NEXT_BASKET_TASK
 from endcap_training.validation.splits import Part
@@ -60,31 +60,35 @@ class NeuralTrainer(SourceTrainer["Config"]):
         deadline = time.monotonic() + seconds
         split = context.split
         head_size = (config.core_items, config.core_events)
-        if (Tensors, head_size) not in context.cache:
-            context.cache[Tensors, head_size] = Tensors(split, choose_device(context.device)).restrict(*head_size)
+        if head_size not in context.tensors:
+            context.tensors.clear()  # a large log's take gigabytes
+            context.tensors[head_size] = Tensors(split, choose_device(context.device)).restrict(*head_size)
         network = fit_network(
             self.name,
             self.task,
             config.model_dump(exclude_unset=True),
-            context.cache[Tensors, head_size],
+            context.tensors[head_size],
             context.catalogue,
             deadline=deadline,
             show=context.show,
             search=context.search,
         )
+        validation = None
+        if network.validation:
+            validation = source_of(network.validation, split.train, context.catalogue, is_validation=True)
         final = source_of(network.final, split.full, context.catalogue)
-        validation = source_of(network.validation, split.train, context.catalogue) if network.validation else None
         return FittedSource(final, validation, network.settings, network.curve)
 
 
-def source_of(export: "Export", part: Part, catalogue: Catalogue) -> EmbeddingSource:
+def source_of(export: "Export", part: Part, catalogue: Catalogue, is_validation: bool = False) -> EmbeddingSource:
     """The engine's form of a model that was trained on this part of the log."""
     from endcap_training.neural.encoder import TorchEncoder
 
     head = export.head
 
     def for_every_item(table: "Tensor") -> Floats:
-        return np.ascontiguousarray((head.expand(table) if head else table).numpy(), np.float32)
+        vectors = np.ascontiguousarray((head.expand(table) if head else table).numpy(), np.float32)
+        return spill(vectors) if is_validation else vectors
 
     users = None
     if export.users is not None:

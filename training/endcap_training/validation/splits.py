@@ -45,12 +45,12 @@ class Part:
 
     @cached_property
     def user_items(self) -> sparse.csr_array:
-        """[users + 1, items] 1 for each user's positives. The last row is empty, for an unknown user."""
+        """[users + 1, items] true for each user's positives. The last row is empty, for an unknown user."""
         users = len(self.dataset.user_ids)
         matrix = positive_matrix(self.dataset)
         offsets = np.append(matrix.indptr[: users + 1], matrix.indptr[users])
         items = matrix.indices[: offsets[-1]]
-        return sparse.csr_array((np.ones(len(items), np.float32), items, offsets), (users + 1, matrix.shape[1]))
+        return sparse.csr_array((np.ones(len(items), bool), items, offsets), (users + 1, matrix.shape[1]))
 
 
 class Split:
