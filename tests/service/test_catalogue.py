@@ -121,6 +121,16 @@ def test_changes_win_over_an_older_items_file_and_sold_out_over_any(tmp_path, st
         assert sorted(with_an_empty_store.items("/recommend/u")) == ["i1", "i2", "new"]
 
 
+def test_a_large_call_is_as_strict_as_a_small_one(data_dir):
+    items = [{"item_id": f"big{n}", "attributes": {"note": "x" * 300, "price": n, "new": True}} for n in range(1000)]
+    with serving(data_dir) as client:
+        wrong = {"items": [*items[:-1], {"item_id": "hit-0", "available": "false"}]}
+        assert client.refusal(422, "PATCH", "/items", wrong).startswith("items.999.available: ")
+        assert client.refusal(422, "PATCH", "/items", {"items": items, "item": 1}) == "item: Unknown parameter."
+        assert client.change(*items) == {"added": 1000, "changed": 0}
+        assert client.ok("GET", "/items/big999")["attributes"] == items[-1]["attributes"]
+
+
 def test_markup_in_a_title_stays_data(client):
     client.change({"item_id": "hit-0", "attributes": {"title": "<script>alert(1)</script>"}})
     response = client.get("/items/hit-0")
@@ -171,9 +181,10 @@ def test_a_file_that_lists_few_of_the_recent_events_stops_the_training(tmp_path)
     def bought(item_id, day, count):
         return [{"user_id": f"u{n}", "item_id": item_id, "timestamp": shop.START + day * 86400} for n in range(count)]
 
-    events = bought("last-year", 0, 500) + bought("mug", 400, 70) + bought("cup", 400, 50)
+    events = bought("last-year", 0, 500) + bought("mug", 400, 80) + bought("cup", 400, 50)
+    events += [{**events[-1], "user_id": "crawler", "item_id": f"x{n}"} for n in range(1000)]
     shop.trained(tmp_path, events, [{"item_id": "mug"}], ["popular"])
-    with pytest.raises(InputError, match=r"only 50 of the 120 recent events.*lacks 'mug'.*--accept-unlisted"):
+    with pytest.raises(InputError, match=r"only 33% of the recent events.*lacks 'mug'.*--accept-unlisted"):
         shop.trained(tmp_path, items=[{"item_id": "cup"}, {"item_id": "last-year"}], models=["popular"])
     with pytest.raises(InputError, match=r"--column items\.item_id"):
         shop.trained(tmp_path, items=[{"item_id": "SKU-1"}], models=["popular"])

@@ -1,13 +1,17 @@
 """Reading and changing items in the live catalogue."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+import orjson
+
 from endcap.catalogue.catalogue import Catalogue
 from endcap.catalogue.confirmations import Confirmation
-from endcap.catalogue.item_changes import Changed, Item, ItemChange, check_change
+from endcap.catalogue.item_changes import Changed, Item, ItemChange, ItemChanges, check_change
 from endcap.errors import InputError, NotFoundError
 from endcap.events.changes import DECLARED, Change, Value
+from endcap.events.event import MAX_BATCH
 from endcap.live.recommender import Recommender
 from endcap.manifest import AttributeType
 from endcap.turns import in_turns
@@ -28,6 +32,18 @@ async def read_item(recommender: Recommender, item_id: str) -> Item:
     if item < 0:
         raise NotFoundError(f"There is no item {item_id!r}.")
     return describe_item(catalogue, item)
+
+
+async def parse_in_turns(body: bytes) -> ItemChanges:
+    """As strict as `ItemChanges.model_validate_json`. Any mistake raises a `ValueError`."""
+    match orjson.loads(body):
+        case {"items": list(given), **others} if not others and len(given) <= MAX_BATCH:
+            items = []
+            await asyncio.sleep(0)
+            async for batch in in_turns(given, ITEMS_PER_TURN):
+                items += [ItemChange.model_validate(item, strict=True) for item in batch]
+            return ItemChanges(items=items)
+    raise ValueError("The body isn't an object with a list of items.")
 
 
 async def change_items(recommender: Recommender, items: Sequence[ItemChange]) -> Changed:

@@ -1,8 +1,10 @@
 """The live catalogue."""
 
+from contextlib import suppress
 from functools import partial
 
 from fastapi import APIRouter
+from pydantic import BaseModel
 
 from endcap.catalogue.item_changes import Changed, Item, ItemChange, ItemChanges
 from endcap.events.event import Id
@@ -12,9 +14,20 @@ from endcap_service.api import StrictRoute
 from endcap_service.batching import Batcher
 from endcap_service.service import WRITES_A_BATCH, Service
 
+MAX_BYTES_AT_ONCE = 200_000
+
+
+class ItemsRoute(StrictRoute):
+    async def parse(self, model: type[BaseModel], body: bytes) -> BaseModel:
+        """Validating the largest legal body at once would hold up other requests for 80 ms."""
+        if len(body) > MAX_BYTES_AT_ONCE:
+            with suppress(ValueError):  # the whole body's validation words the mistake
+                return await items.parse_in_turns(body)
+        return await super().parse(model, body)
+
 
 def create_router(service: Service) -> APIRouter:
-    router = APIRouter(route_class=StrictRoute)
+    router = APIRouter(route_class=ItemsRoute)
     change_together = partial(items.change_items_together, service.recommender)
     batcher = Batcher[list[ItemChange], Changed]("items", change_together, WRITES_A_BATCH)
 
