@@ -8,7 +8,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from endcap.catalogue.catalogue import Catalogue, write_catalogue
+from endcap.catalogue.catalogue import Catalogue
+from endcap.catalogue.files import write_catalogue
 from endcap.release.release import Release
 from endcap.release.repository import LocalRepository
 from endcap_models.registry import MODELS

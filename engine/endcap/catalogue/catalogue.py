@@ -12,7 +12,6 @@ from endcap.arrays import Bools, Floats, Ints
 from endcap.catalogue.columns import Column, NumberColumn, open_column
 from endcap.catalogue.content_vectors import ContentVectors
 from endcap.catalogue.files import SavedCatalogue
-from endcap.catalogue.files import write_catalogue as write_catalogue  # TEMPORARY
 from endcap.catalogue.filters import parse_filter
 from endcap.catalogue.new_items import NewItems
 from endcap.catalogue.products import GROUP, Products

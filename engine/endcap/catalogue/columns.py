@@ -17,12 +17,9 @@ from endcap.catalogue.dates import Date, complete_date, is_local_date, parse_dat
 from endcap.catalogue.live_texts import LiveTexts
 from endcap.catalogue.substrings import SCANNED_LETTERS, contain
 from endcap.catalogue.values import as_number, as_seconds, as_texts, column_type
-from endcap.catalogue.values import as_type as as_type  # TEMPORARY
 from endcap.events.changes import Value
 from endcap.manifest import AttributeType
 from endcap.vocabulary import Vocabulary
-
-__all__ = ["as_texts", "column_type"]  # TEMPORARY
 
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt,

@@ -47,7 +47,7 @@ class Changed(BaseModel):
 class Item(BaseModel):
     item_id: str
     available: bool
-    attributes: dict[str, Value]
+    attributes: dict[str, int | Value]
 
 
 def _given_type(name: str, value: Value, held: AttributeType | None) -> AttributeType:

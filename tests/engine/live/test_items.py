@@ -11,6 +11,7 @@ import shop
 from endcap.catalogue.item_changes import ItemChange
 from endcap.errors import InputError
 from endcap.events.changes import CONFIRMED
+from endcap.events.event import NewEvent, parse_events
 from endcap.live.items import change_items, read_item
 from endcap.live.recommender import Recommender
 from endcap.release.repository import LocalRepository
@@ -150,6 +151,16 @@ def test_an_unchanged_value_outlives_the_release_that_it_was_compared_with(open_
     assert live.shown("price") == {"a": 3, "c": 3}
 
 
+def test_without_a_new_file_events_of_unlisted_items_only_bring_a_warning(open_shop, caplog):
+    live = open_shop()
+    live.train(priced(a=1))
+    events = parse_events([NewEvent(user_id=f"u{n}", item_id="b") for n in range(5)])
+    live.run(live.worker.record(events))
+    live.train()
+    assert "Only 0% of the recent events" in caplog.text
+    assert live.shown("price") == {"a": 1}
+
+
 def test_a_change_wins_over_a_column_that_only_the_last_release_has(open_shop):
     live = open_shop()
     live.train([{"item_id": "a", "price": 1, "stock": 3}])
@@ -224,10 +235,11 @@ def test_a_change_from_when_a_date_was_text_is_read_as_a_date(open_shop):
     live.train(priced(a=1, b=1))
     before_the_change = time.time()
     live.patch("a", expires="11/20/2025")
+    live.patch("new", expires="12/25/2025")
     with pytest.raises(InputError, match="doesn't sort by date"):
         live.run(live.worker.catalogue()).matching("expires > '2025-09-30'")
     live.train([{"item_id": item_id, "expires": "10/15/2025"} for item_id in "ab"], before_the_change)
-    assert live.shown("expires") == {"a": "2025-11-20", "b": "2025-10-15"}
+    assert live.shown("expires") == {"a": "2025-11-20", "b": "2025-10-15", "new": "2025-12-25"}
 
 
 def test_many_new_items_get_their_proxy_items_after_the_changes_are_in(open_shop):
@@ -235,7 +247,9 @@ def test_many_new_items_get_their_proxy_items_after_the_changes_are_in(open_shop
     live.train([{"item_id": name, "title": name} for name in ("mug", "tent")])
     feed = [ItemChange(item_id=f"new{n}", attributes={"title": ("mug", "tent")[n % 2]}) for n in range(100)]
     live.run(change_items(live.worker, feed))
-    assert live.run(read_item(live.worker, "new99")).available
+    live.patch("new99", price=6)
+    described = live.run(read_item(live.worker, "new99")).model_dump_json()
+    assert described == '{"item_id":"new99","available":true,"attributes":{"title":"tent","price":6}}'
     live.run(live.worker.releases.follow())
     assert live.worker.release.catalogue.new_items.proxy_items.tolist() == [0, 1] * 50
 

@@ -1,6 +1,7 @@
 """Brings the live catalogue's changes into a training, and sorts out those that are no longer needed."""
 
 import logging
+import math
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -116,7 +117,8 @@ def _with_iso_dates(changes: Collection[Change], types: Mapping[str, AttributeTy
             log.warning("%s now holds dates, so changes like %r are dropped. Send them as 2025-09-30.", name, texts[0])
     for change in changes:
         date = dates.get((change.field, change.value)) if isinstance(change.value, str) else None
-        yield change._replace(value=date) if date else change
+        # The earlier time marks it as a correction, which workers take in place of the text that they have.
+        yield change._replace(value=date, time=math.nextafter(change.time, 0)) if date else change
 
 
 def _confirmation_in_new_release(row: Change, fields_by_item: dict[str, list[str]]) -> Change:

@@ -1,12 +1,15 @@
 """Guards against an items file that would hide what people are buying."""
 
 import heapq
+import logging
 
 import numpy as np
 
 from endcap.arrays import Floats
 from endcap.errors import InputError
 from endcap_training.data.dataset import Dataset
+
+log = logging.getLogger("endcap")
 
 MIN_LISTED_SHARE = 0.5
 RECENT_SECONDS = 30 * 24 * 3600
@@ -35,7 +38,10 @@ def _recent_counts(dataset: Dataset) -> Floats:
 
 
 def require_listed_events(dataset: Dataset) -> None:
-    """Only listed items are shown, so a cut-off file or one with other ids would leave little to recommend."""
+    """Only listed items are shown, so a cut-off file or one with other ids would leave little to recommend.
+
+    A list of items that is carried over from the last release was accepted then, and only gets a warning.
+    """
     listed_ids = dataset.listed_ids
     if listed_ids is None or not len(dataset.events):
         return
@@ -43,6 +49,9 @@ def require_listed_events(dataset: Dataset) -> None:
     is_listed = np.array([item_id in listed_ids for item_id in dataset.item_ids])
     share = counts[is_listed].sum() / counts.sum()
     if share >= MIN_LISTED_SHARE:
+        return
+    if "item_id" in dataset.carried_attributes:
+        log.warning("Only %d%% of the recent events are of listed items. Train with a new --items file.", 100 * share)
         return
     unlisted = np.flatnonzero(~is_listed & (counts > 0))
     commonest = unlisted[np.argsort(-counts[unlisted], kind="stable")[:3]]

@@ -47,7 +47,7 @@ def released_dataset(repository: ReleaseRepository) -> Dataset:
         ordering=manifest.ordering,
         liked_from=manifest.liked_from,
         attributes=attributes,
-        carried_attributes=frozenset(attributes),
+        carried_attributes=frozenset(catalogue.columns),
         listed_ids=None if catalogue.listed is None else frozenset(compress(item_ids, catalogue.listed)),
         related={relation: np.array(links) for relation, links in history.related.items()},
         columns=manifest.columns,
