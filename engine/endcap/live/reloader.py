@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from endcap.catalogue.confirmations import Confirmation
 from endcap.errors import ReleaseError, StoreError
-from endcap.events.changes import CONFIRMED, ERASED, Change, Changes
+from endcap.events.changes import CONFIRMED, ERASED, Change, Changes, is_in_future
 from endcap.histories import LiveHistory
 from endcap.manifest import AUTO
 from endcap.pipeline.answer import answer
@@ -199,7 +199,8 @@ class Reloader:
         old = self.current.manifest
         new = incoming.manifest
         if new.lineage == old.lineage:
-            dropped = await asyncio.to_thread(obsolete_changes, self._repository, old.created, new.created)
+            after = 0 if is_in_future(old.created) else old.created
+            dropped = await asyncio.to_thread(obsolete_changes, self._repository, after, new.created)
         else:  # other data altogether, as after a demo
             dropped = (change for change in list(self.changes) if change.field != ERASED)
         async for batch in in_turns(dropped):

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Protocol
 
 from endcap.errors import InputError, ReleaseError
+from endcap.events.changes import is_in_future
 from endcap.manifest import MANIFEST, Manifest
 from endcap.release.checksums import verify, write_checksums
 from endcap.scratch import scratch_folder
@@ -94,12 +95,17 @@ class ReleaseRepository(Protocol):
         return None
 
     def releases(self) -> list[Manifest]:
-        """The readable ones, oldest first."""
+        """The readable ones, oldest first. One made while the clock was ahead is the oldest once it isn't current."""
+
+        def age_order(manifest: Manifest) -> tuple[bool, float, str]:
+            is_misdated = is_in_future(manifest.created) and manifest.id != self.current()
+            return not is_misdated, manifest.created, manifest.id
+
         manifests = []
         for release_id in self._release_ids():
             with suppress(ReleaseError):
                 manifests.append(self.manifest(release_id))
-        return sorted(manifests, key=lambda manifest: (manifest.created, manifest.id))
+        return sorted(manifests, key=age_order)
 
     @contextmanager
     def drafting(self) -> Iterator[Path]:

@@ -196,6 +196,8 @@ def test_a_file_saved_while_the_clock_was_ahead_loses_to_later_changes(open_shop
     assert live.shown("price") == {"a": 2}
     live.train(priced(a=1), ahead)
     assert live.shown("price") == {"a": 2}
+    live.repository.prune(1)
+    assert [manifest.id for manifest in live.repository.releases()] == [live.repository.current()]
 
 
 def test_of_two_workers_that_bring_one_attribute_with_two_types_one_is_refused(open_shop, store_url):
