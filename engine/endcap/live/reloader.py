@@ -134,8 +134,9 @@ class Reloader:
                 self.by_id.pop(release_id, None)
 
     def _open(self, release_id: str) -> Release:
-        """Every source is run once, so that no request pays for loading it."""
+        """Every source and the filter parser are run once, so that no request pays for loading them."""
         release = Release(self._repository.folder(release_id))
+        release.catalogue.matching("available = true")
         item_ids = [release.catalogue.id_of(0)]
         queries = [Query(Options(model=name), item_ids=item_ids) for name in (AUTO, *release.sources)]
         answer(release, queries, [LiveHistory()] * len(queries))
