@@ -16,7 +16,7 @@ from endcap.pipeline.steps import Steps
 from endcap.release.release import Release
 
 MIN_ACTORS = 3  # behind any claim
-BESTSELLER_SHARE = 0.05  # of the catalogue
+BESTSELLER_SHARE = 0.05  # of the listed items that have that many
 POPULAR_SHARE = 0.2
 MIN_TOP_ITEMS = 10  # so that a small catalogue has some
 WEEK = 7 * DAY
@@ -50,8 +50,11 @@ def _measure(release: Release, histories: Histories) -> Steps[Demand]:
     size = release.catalogue.released
     buyers, last_week, earlier_weeks = yield from _count_actors(release)
     recent_interest = release.sources["popular"].score_batch(histories.only(0), {}).score_items(np.arange(size))[0]
-    is_popular = _is_top(recent_interest, POPULAR_SHARE) & (release.catalogue.counts >= MIN_ACTORS)
-    is_bestseller = _is_top(buyers, BESTSELLER_SHARE) & (buyers >= MIN_ACTORS) & is_popular
+    is_listed = release.catalogue.listed[:size]
+    max_items = int(is_listed.sum()) // 2
+    has_interest = is_listed & (release.catalogue.counts >= MIN_ACTORS)
+    is_popular = _is_top(recent_interest, has_interest, POPULAR_SHARE, max_items)
+    is_bestseller = _is_top(buyers, is_listed & (buyers >= MIN_ACTORS), BESTSELLER_SHARE, max_items) & is_popular
     if release.manifest.ordering != "timestamp" or not earlier_weeks.any():
         return Demand(is_bestseller, is_popular, np.zeros(size, bool))
     # What the item would have had at its earlier share of the shop's activity or, in a slump, at its earlier rate.
@@ -86,8 +89,14 @@ def _count_actors(release: Release) -> Steps[Ints]:
     return counts
 
 
-def _is_top(values: Floats | Ints, share: float) -> Bools:
-    """Never more than half of the items, and none that ties with an item outside."""
-    limit = min(max(MIN_TOP_ITEMS, int(share * len(values))), len(values) // 2)
-    is_top: Bools = values > np.partition(values, -limit - 1)[-limit - 1]
+def _is_top(values: Floats | Ints, qualifies: Bools, share: float, max_items: int) -> Bools:
+    """That share of the qualifying items, and none that ties with one outside it.
+
+    The others don't count, or a long tail of dead ids would lift every real item to the top.
+    """
+    contenders = values[qualifies]
+    limit = min(max(MIN_TOP_ITEMS, int(share * len(contenders))), max_items)
+    if limit >= len(contenders):
+        return qualifies
+    is_top: Bools = qualifies & (values > np.partition(contenders, -limit - 1)[-limit - 1])
     return is_top

@@ -1,9 +1,11 @@
 """The sentences about a shopper's own events. Each says only what those events show."""
 
+from collections import defaultdict
+
 import numpy as np
 
-from endcap.arrays import Floats, Ints
-from endcap.events.weights import PURCHASE
+from endcap.arrays import Bools, Floats, Ints
+from endcap.events.weights import CANCEL, PURCHASE, RETURN
 from endcap.histories import DAY, Histories
 from endcap.pipeline.results import ItemReason
 from endcap.release.release import Release
@@ -22,10 +24,10 @@ MAX_USUAL_DAYS_SINCE = 60
 
 
 class OwnEvents:
-    """One query's positives."""
+    """One query's positives, less the purchases that they have since returned or cancelled."""
 
     def __init__(self, release: Release, history: Histories) -> None:
-        is_positive = history.events["weight"] > 0
+        is_positive = (history.events["weight"] > 0) & ~_is_sent_back(release, history)
         events = history.events[is_positive]
         self.items: Ints = events["item"]
         self._times: Floats = events["time"]
@@ -74,6 +76,28 @@ class OwnEvents:
     def _did_with(self, item: int, name: str) -> str:
         verb = self._verbs[self.items == item].min()
         return f"put {name} in your cart" if verb == CARTED else f"{VERBS[verb]} {name}"
+
+
+def _is_sent_back(release: Release, history: Histories) -> Bools:
+    """For each event, whether it is the last purchase of its item before a live return or cancellation.
+
+    Training settles these by order and quantity, which a history lacks. Until then it is better to say too little.
+    """
+    events = history.events
+    type_indices = release.trained.event_types
+    is_refund = np.isin(events["kind"], [type_indices.get(RETURN, -1), type_indices.get(CANCEL, -1)])
+    is_refund &= events["live"] > 0
+    is_purchase = events["kind"] == type_indices.get(PURCHASE, -1)
+    is_sent_back = np.zeros(len(events), bool)
+    purchases: dict[int, list[int]] = defaultdict(list)
+    is_affected = (is_refund | is_purchase) & np.isin(events["item"], events["item"][is_refund])
+    for index in np.flatnonzero(is_affected).tolist():
+        earlier = purchases[int(events["item"][index])]
+        if is_purchase[index]:
+            earlier.append(index)
+        elif earlier:
+            is_sent_back[earlier.pop()] = True
+    return is_sent_back
 
 
 def describe_rhythm(gaps: Floats, days_since: float) -> str | None:

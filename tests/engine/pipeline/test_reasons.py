@@ -239,6 +239,26 @@ def test_a_trend_is_not_called_one_a_month_after_the_training(release, monkeypat
     assert "Trending now" not in reasons_of(release, k=500).values()
 
 
+@pytest.mark.parametrize("has_items_file", [True, False])
+def test_a_long_tail_of_dead_ids_makes_no_bestsellers(tmp_path, has_items_file):
+    sold = [(f"u{user}", f"item-{item}") for item in range(40) for user in range(3 + item)]
+    dead = [("bot", f"junk-{number}") for number in range(800)]
+    rows = [event_of(item, "purchase", 1) | {"user_id": user} for user, item in sold + dead]
+    items = [{"item_id": f"item-{item}"} for item in range(40)] if has_items_file else ()
+    reasons = reasons_of(opened(shop.trained(tmp_path, rows, items, ["popular"])), k=40)
+    assert {item for item in reasons if reasons[item] == "A bestseller"} == {f"item-{item}" for item in range(30, 40)}
+
+
+@pytest.mark.parametrize("refund", ["return", "cancel"])
+def test_a_purchase_that_went_back_is_not_spoken_of(release, refund):
+    purchase = event_of("dog-1", "purchase", 2)
+    sent_back = [purchase, event_of("dog-1", refund, 1)]
+    assert "Because you bought dog no. 1" in reasons_of(release, [purchase], k=50).values()
+    assert not any("bought" in text for text in reasons_of(release, sent_back, k=50).values())
+    kept_one = [event_of("dog-1", "purchase", 9), *sent_back]
+    assert reasons_of(release, kept_one, k=50)["dog-1"] == "You bought this before"
+
+
 def test_a_shop_without_events_claims_nothing(tmp_path):
     release = opened(shop.trained(tmp_path, items=shop.items()[:20], models=["popular"]))
     assert set(reasons_of(release).values()) == {"More to explore"}
