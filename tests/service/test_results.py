@@ -1,6 +1,7 @@
 """`GET /results`, and what else the service shows of it."""
 
 import time
+import uuid
 
 from harness import serving
 
@@ -39,3 +40,20 @@ def test_a_sale_appears_under_its_shelf_and_its_arm_and_in_the_users_export(data
         assert [each["arm"] for each in kept["exposures"]] == ["only"]
         client.ok("DELETE", "/users/ann")
         assert client.ok("GET", "/users/ann") == {"user_id": "ann", "events": []}
+
+
+def test_all_browsers_together_can_send_only_so_many_events_an_hour(data_dir):
+    site = "https://shop.example"
+    keys = {"ENDCAP_PUBLIC_KEY": "public", "ENDCAP_ADMIN_KEY": "admin"}
+    with serving(data_dir, "--cors-origin", site, "--public-events-per-hour", 3, **keys) as client:
+
+        def send(key):
+            event = {"session_id": str(uuid.uuid4()), "item_id": "hit-0", "event_type": "view"}
+            headers = {"authorization": f"Bearer {key}"} | ({"origin": site} if key == "public" else {})
+            return client.post("/events", json={"events": [event]}, headers=headers).status_code
+
+        statuses = [send("public") for _ in range(7)]
+        # The count starts again if the hour turns meanwhile.
+        assert statuses[:3] == [200] * 3
+        assert 429 in statuses
+        assert send("admin") == 200
