@@ -5,7 +5,7 @@ Each method changes the ledger and notes what that adds to the sums. Given the s
 
 from operator import attrgetter
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from endcap.events.event import Event
 from endcap.events.request_ids import Assignment
@@ -54,18 +54,19 @@ class Purchase(BaseModel):
     units: float  # that haven't been refunded
     revenue: float  # likewise
     shelf: str | None = None
-    arms: list[Assignment] = []  # that it counts for
+    arms: list[Assignment] = Field(default_factory=list)  # that it counts for
 
 
 class Ledger(BaseModel):
-    clicks: list[Click] = []
-    purchases: list[Purchase] = []
-    refunds: dict[str, float] = {}  # the time of each, by its identity
-    exposures: list[Exposure] = []
+    # Factories, because copying a default takes pydantic five times as long.
+    clicks: list[Click] = Field(default_factory=list)
+    purchases: list[Purchase] = Field(default_factory=list)
+    refunds: dict[str, float] = Field(default_factory=dict)  # the time of each, by its identity
+    exposures: list[Exposure] = Field(default_factory=list)
     # A session's ledger moves to the user who signs in. The session then names the user, and the user the session.
     user_id: str | None = None
     signed_in: float = 0
-    sessions: dict[str, float] = {}  # when the user last signed in to each
+    sessions: dict[str, float] = Field(default_factory=dict)  # when the user last signed in to each
 
     def add_exposure(self, assignment: Assignment, time: float, sums: Increments, is_counted: bool = False) -> Exposure:
         """`is_counted` says that the person is among the arm's people already, under another id."""
