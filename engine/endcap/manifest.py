@@ -127,6 +127,9 @@ class Summary(TypedDict, total=False):
     users: int
     items: int
     live_events: int
+    file_events: int  # before live events were added
+    file_users: int
+    listed_items: int  # only if there is an items file
     notes: list[str]
 
 

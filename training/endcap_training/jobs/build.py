@@ -71,6 +71,7 @@ def build_release(
         sources.entries[AUTO] = SourceEntry(serving=save_rankers(source_folder(folder, AUTO), rankers, split))
     progress.advance(bar)
 
+    listed = {} if dataset.listed_ids is None else {"listed_items": len(dataset.listed_ids)}
     manifest = Manifest(
         id=new_release_id(),
         created=now,
@@ -90,7 +91,7 @@ def build_release(
         },
         gains={task: each.gains() for task, each in selections.items()},
         columns=dataset.columns,
-        summary=dataset.summary,
+        summary=dataset.summary | listed,
     )
     write_report(folder, manifest, dataset, counts, selections, sources.curves)
     return manifest

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
-from typing import Final, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -19,7 +19,15 @@ from endcap.release.release import Release
 from endcap.stores.base import Offsets, Store
 from endcap_training.validation.metrics import Estimate, ndcg
 
-COUNTED: Final = ("users", "items", "events")
+# Entries of a release's summary. The last three show a cut-off file where live events keep the totals up.
+COUNTS = {
+    "users": "users",
+    "items": "items",
+    "events": "events",
+    "file_users": "users in its files",
+    "file_events": "events in its files",
+    "listed_items": "listed items",
+}
 MAX_LOST_SHARE = 1 / 3  # of any of these in the current release
 MIN_LOST = 10  # so that a tiny shop may lose a few
 MIN_PEOPLE = 100  # for a comparison on the newest events
@@ -71,15 +79,18 @@ def rejection_reason(new: Release, current: Release, queries: Sequence[FreshQuer
 
 def _loss_of_data(new: Manifest, current: Manifest) -> str | None:
     """A truncated export gives a release that scores well on its own held-out events."""
-    losses = []
-    for name in COUNTED:
-        now = new.summary[name]
-        before = current.summary[name]
+    losses: dict[tuple[int, int], str] = {}  # by their figures, since without live events the files' are the totals
+    for entry, words in COUNTS.items():
+        if entry not in new.summary or entry not in current.summary:
+            continue
+        now = cast(int, new.summary.get(entry))
+        before = cast(int, current.summary.get(entry))
         if before - now >= MIN_LOST and before - now > MAX_LOST_SHARE * before:
-            losses.append(f"{now:,} {name} against {before:,}")
+            losses.setdefault((now, before), f"{now:,} {words} against {before:,}")
     if not losses:
         return None
-    return f"It has far less data than the current release: {', '.join(losses)}. Check that the export is whole."
+    figures = ", ".join(losses.values())
+    return f"It has far less data than the current release: {figures}. Check that the export is whole."
 
 
 def _loss_to_baseline(new: Manifest, current: Manifest) -> str | None:
