@@ -35,7 +35,8 @@ def test_options_exist():
 
 def test_variables_exist():
     known = {each.envvar for each in PARAMETERS} | {"ENDCAP_CONFIG"}
-    known |= {f"ENDCAP_{level}_KEY" for level in ("READ", "WRITE", "ADMIN")}
+    known |= {name for path in ROOT.glob("service/**/*.py") for name in re.findall(r'"(ENDCAP_\w+)"', path.read_text())}
+    known |= {f"ENDCAP_{level}_KEY" for level in ("READ", "WRITE", "ADMIN", "PUBLIC")}
     assert set(re.findall(r"ENDCAP_[A-Z_]+", "".join(PAGES.values()))) <= known
 
 
@@ -53,6 +54,6 @@ def test_source_files_exist():
 
 def test_the_routes_are_those_of_the_service(manual_client):
     paths = manual_client.ok("GET", "/openapi.json")["paths"]
-    named = {text.split()[-1].split("?")[0] for text in quoted(r"([A-Z]+ )?/[a-z-]+(/\{\w+\})?(\?.*)?")}
+    named = {text.split()[-1].split("?")[0] for text in quoted(r"([A-Z]+ )?/[a-z.-]+(/(\{\w+\}|[a-z]+))*(\?.*)?")}
     assert set(paths) <= named
     assert {text.split()[1].split("?")[0] for text in quoted(r"(GET|POST|PUT|PATCH|DELETE) /.*")} <= set(paths)
