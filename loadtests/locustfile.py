@@ -27,7 +27,8 @@ def add_options(parser: Any) -> None:
 
 @events.test_start.add_listener
 def read_customers(environment: Any, **_: Any) -> None:
-    if path := environment.parsed_options.customers:
+    path = environment.parsed_options.customers
+    if path:
         customers[:] = Path(path).read_text(encoding="utf-8").splitlines()
 
 

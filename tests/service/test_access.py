@@ -121,7 +121,8 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(data_dir):
     with serving(data_dir) as client:
         worker = psutil.Process(client.process.pid)
         client.record(event)
-        worker.rlimit(resource.RLIMIT_DATA, (cap := worker.memory_info().data + 300 * 2**20, cap))
+        cap = worker.memory_info().data + 300 * 2**20
+        worker.rlimit(resource.RLIMIT_DATA, (cap, cap))
         for code, limit, method, path, body in refusals:
             response = client.request(method, path, content=body and json.dumps(body, separators=(",", ":")))
             assert (response.status_code, limit in response.json()["detail"]) == (code, True), response.text

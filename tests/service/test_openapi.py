@@ -19,6 +19,15 @@ CHECKS = [
     "unsupported_method",
 ]
 
+# In a query string, `item_id=true` is a list of one id, though Schemathesis made it as a flag in place of a list.
+HOOKS = """
+import schemathesis
+
+@schemathesis.hook
+def filter_failure(context, failure, case, response):
+    return not (failure.code == "ST201" and case.method == "GET" and "was array, became boolean" in failure.message)
+"""
+
 USE_THE_CLIENT = """
 import sys
 from endcap_client import AuthenticatedClient
@@ -40,7 +49,9 @@ def run(*command, cwd):
     return done.stdout
 
 
-def test_schemathesis_finds_no_server_error_and_no_departure(data_dir, tmp_path):
+def test_schemathesis_finds_no_server_error_and_no_departure(data_dir, tmp_path, monkeypatch):
+    (tmp_path / "hooks.py").write_text(HOOKS)
+    monkeypatch.setenv("SCHEMATHESIS_HOOKS", "hooks")
     with serving(data_dir, ENDCAP_ADMIN_KEY=KEY) as client:
         options = ["--checks", ",".join(CHECKS), "--phases", "examples,fuzzing", "--max-examples", 20, "--seed", 0]
         output = run(

@@ -22,8 +22,9 @@ def history(client, user):
 
 
 def archived_users(bucket):
-    with (data_dir := open_repository(bucket)).locked():
-        return {user for (user,) in duckdb.sql(f"SELECT user_id FROM '{data_dir.archive()}/*.parquet'").fetchall()}
+    repository = open_repository(bucket)
+    with repository.locked():
+        return {user for (user,) in duckdb.sql(f"SELECT user_id FROM '{repository.archive()}/*.parquet'").fetchall()}
 
 
 def test_replicas_agree_through_retraining_a_failover_and_an_outage_of_s3(bucket, s3, tmp_path):
@@ -64,7 +65,8 @@ def test_replicas_agree_through_retraining_a_failover_and_an_outage_of_s3(bucket
 
         s3.send_signal(signal.SIGSTOP)
         stack.callback(s3.send_signal, signal.SIGCONT)
-        cluster.await_copy(doomed := cluster.primaries[0], cluster.replicas[doomed])
+        doomed = cluster.primaries[0]
+        cluster.await_copy(doomed, cluster.replicas[doomed])
         cluster.processes[doomed].kill()
         events = [{"user_id": user, "item_id": "hit-2", "event_id": user} for user in USERS]
 
