@@ -18,7 +18,7 @@ class Role(Enum):
 
     PUBLIC = "public"  # no key
     SIGNED = "signature"  # no key: the route checks its sender's signature
-    PAGE = "public key"  # what it may call is listed in public/policy.py
+    PAGE = "public key"  # no route's tag, and in no other key: public/policy.py lists what it may call
     READ = "read key"
     WRITE = "write key"
     ADMIN = "admin key"
@@ -68,7 +68,7 @@ class Authenticator:
         self._digests = [(role, _digest(keys[role].encode())) for role in reversed(Role) if role in keys]
         self._origins = {origin.encode() for origin in cors_origins}
 
-    def check(self, headers: Mapping[bytes, bytes], needed: Role) -> Role:
+    def check(self, headers: Mapping[bytes, bytes], needed: Role, takes_public_key: bool = False) -> Role:
         """Returns the caller's role. Without keys, every caller is the admin."""
         if needed is Role.SIGNED:
             return Role.SIGNED
@@ -78,10 +78,11 @@ class Authenticator:
         if needed is Role.PUBLIC:
             return Role.PUBLIC
         role = self._role_of_key(headers.get(b"authorization", b""))
-        if LEVELS[role] < LEVELS[needed]:
+        if role is Role.PAGE and takes_public_key:
+            if b"origin" in headers:
+                self._check_origin(headers[b"origin"])
+        elif role is Role.PAGE or LEVELS[role] < LEVELS[needed]:
             raise HTTPError(403, f"This route needs the {needed.value}.")
-        if role is Role.PAGE and b"origin" in headers:
-            self._check_origin(headers[b"origin"])
         return role
 
     def _check_site(self, host: bytes, origin: bytes | None) -> None:

@@ -38,7 +38,7 @@ class Endpoint:
         if "GET" in self.methods:
             self.methods.add("HEAD")
         self.role = role_of(getattr(route, "tags", []))
-        self.weakest_role = Role.PAGE if self.metrics.route in policy.ROUTES else self.role
+        self.takes_public_key = self.metrics.route in policy.ROUTES
         parameter_types = _query_parameter_types(route)
         self.parameters = set(parameter_types)
         self.repeatable = {name for name, hint in parameter_types.items() if _is_sequence(hint)}
@@ -50,7 +50,7 @@ class Endpoint:
             if route.dependant.dependencies:
                 raise TypeError(f"{route.path} is a fast route, so its dependencies would never run.")
             self.fast_handler = FastHandler(declared.endpoint)
-        elif self.weakest_role is Role.PAGE:
+        elif self.takes_public_key:
             raise TypeError(f"{route.path} takes the public key, whose limits hold on fast routes alone.")
 
 
@@ -135,7 +135,7 @@ class Gateway:
         scope = exchange.scope
         if endpoint is None:
             raise self._no_route(exchange)
-        caller = self._authenticator.check(exchange.headers, endpoint.weakest_role)
+        caller = self._authenticator.check(exchange.headers, endpoint.role, endpoint.takes_public_key)
         if caller is Role.PAGE:
             self._public_policy.admit(exchange)
         if endpoint.is_list:
