@@ -1,9 +1,12 @@
 """Which shelf and which arm a purchase is credited to, on both stores."""
 
 import asyncio
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
+import redis
 
 from endcap.events.event import parse_events
 from endcap.events.request_ids import Assignment, new_request_id
@@ -11,7 +14,7 @@ from endcap.live.attribution.ledger import MAX_CLICKS, PURCHASE_SECONDS, Click, 
 from endcap.live.attribution.results import experiment_result, shelf_results
 from endcap.live.attribution.totals import DAY, Increments, date_of, experiment_table
 from endcap.live.recommender import Recommender
-from endcap.pipeline.arms import Arm, assign
+from endcap.pipeline.arms import Arm, assign, person_digest
 from endcap.pipeline.parameters import Scenario
 from endcap.pipeline.shelves import Rules
 from endcap.private_loop import PrivateLoop
@@ -165,6 +168,21 @@ def test_erasure_takes_the_ledgers_and_leaves_the_anonymous_sums(shop):
     shop.run(shop.recommender.save_counts())
     assert shop.run(shop.store.read_ledgers(["uann", "ss"])) == ["", ""]
     assert shop.revenues() == {"home": 5, "all": 5}
+
+
+def test_format_1s_people_count_once_and_can_be_erased(shop, store_url, tmp_path):
+    members = [("test.only.people", person_digest("test", f"u{user}")) for user in ("ann", "bob", "cy")]
+    if store_url:
+        with redis.from_url(store_url) as client:
+            client.sadd("endcap:tally:test.only.people", *(person for _, person in members))
+    else:
+        with closing(sqlite3.connect(tmp_path / "store.sqlite", isolation_level=None)) as db:
+            db.executemany("INSERT INTO tallies VALUES (?, ?)", members)
+    shop.show("ann")
+    shop.show("new")
+    assert shop.arm().people == 4
+    shop.run(shop.recommender.erase("bob"))
+    assert shop.arm().people == 3
 
 
 def test_a_ledger_is_bounded_and_ends():

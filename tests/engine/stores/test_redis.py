@@ -17,6 +17,7 @@ from endcap.errors import InputError, StoreError
 from endcap.events.changes import Change
 from endcap.events.event import Event
 from endcap.stores import check_store, open_store
+from endcap.stores.base import LedgerSwap
 from endcap.stores.redis_connections import ACL_RULES
 from endcap.stores.redis_scripts import LOGS
 from harness import endcap, eventually, free_port, redis_server, require, running
@@ -186,6 +187,8 @@ def test_the_manuals_acl_is_enough_and_a_narrower_one_is_named(topology, tmp_pat
             run(store.erase("user0"))
             run(store.compact("uuser1"))
             run(store.set_value("name", b"1", 60))
+            assert run(store.swap_ledgers([LedgerSwap("uann", "", "1", 60)], {("day", "a b"): 1}, 60))
+            assert (run(store.read_ledgers(["uann"])), run(store.read_sums(["day"]))) == (["1"], [{"a b": 1}])
             run(store.set_owner("folder"))
             assert run(store.is_owned_by("folder"))
             ends = run(store.log_ends())
