@@ -448,3 +448,72 @@ def test_an_orders_status_counts_in_any_file(read, events_of):
 def test_a_layout_can_be_turned_off(read):
     dataset = read(exports.magento_orders(LINES[:2], PRODUCTS), layout="none")
     assert dataset.item_ids == ["900", "901"]
+
+
+def test_a_trackers_order_counts_once_and_its_pings_without_an_item_or_a_person_are_no_faults(write, events_of):
+    def event(name, second, items=(), **fields):
+        listed = [{"item_id": item_id, "price": 4, "quantity": 2} for item_id in items]
+        return {"event_name": name, "event_timestamp": 1_710_000_000 + second, "items": listed} | fields
+
+    order = {"user_pseudo_id": "p1", "user_id": "u1", "ecommerce": {"transaction_id": "T1"}}
+    events = [
+        event("purchase", 1, "AB", **order),
+        event("purchase", 9, "AB", **order),
+        event("refund", 20, "B", **order),
+    ]
+    for name in ("view_item_list", "select_promotion"):
+        events += [event(name, 2, "A", user_pseudo_id="p2"), *[event(name, 3, user_pseudo_id="p2")] * 3]
+    events += [event("view_item", 4, "A")] * 3
+    dataset = read_dataset([write(as_json_lines(events), "ga4.jsonl")], options=ReadOptions(max_rejected=0))
+    assert events_of(dataset) == [
+        ("u1", "A", "purchase", True),
+        ("u1", "B", "purchase", False),
+        ("u1", "B", "return", False),
+        (None, "A", "click", True),
+        (None, "A", "impression", False),
+    ]
+    assert dataset.summary["revenue"] == 8
+
+
+def test_revenue_is_less_the_discounts_the_refunded_units_and_the_cancelled_orders(read):
+    dataset = read(
+        "increment_id,customer_id,state,sku,qty_ordered,qty_refunded,price,discount_amount\n"
+        "1,7,complete,A,4,1,10,4\n1,7,complete,B,1,0,5.5,0\n2,7,canceled,A,1,0,10,0\n3,8,closed,B,1,1,5.5,0\n"
+    )
+    assert dataset.summary["revenue"] == 3 * 9 + 5.5
+    assert read("user_id,item_id,price\n1,A,3\n").summary["revenue"] is None
+
+
+def test_a_sku_that_variants_share_is_on_sale_while_any_of_them_is(read, items_of):
+    header = "Handle,Title,Option1 Name,Option1 Value,Variant SKU,Variant Inventory Tracker,Variant Inventory Qty\n"
+    dataset = read(items=header + "sock,Sock,Size,L,SOCK,shopify,0\nsock,,,M,SOCK,shopify,2\n")
+    assert items_of(dataset)["SOCK"]["available"] is True
+
+
+def test_a_sales_unclear_date_is_asked_about_only_if_it_matters(read, items_of, monkeypatch):
+    products = "sku,product_online,price,special_price,special_price_from_date\nA,1,52,40,3/10/24\n"
+    assert items_of(read(items=products))["A"]["price"] == 40
+    monkeypatch.setattr("time.time", lambda: 1_720_000_000)  # July 2024
+    with pytest.raises(InputError, match="--date-format"):
+        read(items=products)
+
+
+def test_a_deleted_woocommerce_product_goes_by_its_name(write):
+    deleted = {"id": 9, "name": "Old mug", "sku": None, "product_id": 0, "variation_id": 0}
+    order = {"id": 1, "status": "completed", "date_created_gmt": "2024-03-10T10:00:00", "line_items": [deleted]}
+    assert read_dataset([write(json.dumps([order]), "orders.json")]).item_ids == ["Old mug"]
+
+
+def test_snowplows_columns_may_name_their_schemas_version(write, events_of):
+    schema = "com_snowplowanalytics_snowplow_ecommerce"
+    events = [
+        {
+            "domain_userid": "d1",
+            "derived_tstamp": "2024-03-10 10:00:00 UTC",
+            f"unstruct_event_{schema}_snowplow_ecommerce_action_1_0_{version}": {"type": action},
+            f"contexts_{schema}_product_1_0_0": [{"id": "A"}],
+        }
+        for version, action in ((0, "list_view"), (2, "add_to_cart"))
+    ]
+    dataset = read_dataset([write(as_json_lines(events), "events.json")])
+    assert events_of(dataset) == [("d1", "A", "cart", True), ("d1", "A", "impression", False)]

@@ -188,6 +188,9 @@ def fuller_id_column(match: Match) -> str | None:
     filled = len(match.cells.sample(match.paths.get("item_id", ("",))[0]))
     for path in [*match.unused(), *match.paths.get("title", ())]:
         name = plain(path)
+        # A layout knows its ids, so any other is a line's own.
+        if match.layout_name and name.endswith("id"):
+            continue
         if ITEM_WORDS.search(name) and ID_WORDS.search(name) and len(match.cells.sample(path)) > filled:
             return column_option(match, "item_id", path)
     return None

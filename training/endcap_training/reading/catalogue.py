@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from endcap.arrays import Bools, Ints
+from endcap.errors import InputError
 from endcap.layouts.layout import plain
 from endcap_training.data.dataset import Value
 from endcap_training.reading.attributes import interpret
 from endcap_training.reading.categorical import Categorical
 from endcap_training.reading.columns import ITEMS, auxiliary
-from endcap_training.reading.dates import DAY, parse_dates
+from endcap_training.reading.dates import DAY, DAY_ORDERS, parse_dates
 from endcap_training.reading.numbers import readings, without_currency
 from endcap_training.reading.order_lines import unique_ids
 from endcap_training.reading.rows import NO_ITEM, Rows
@@ -42,7 +43,9 @@ def read_catalogue(rows: Rows) -> Catalogue:
     if auxiliary("sale_price") in rows and "price" in texts:
         texts["price"] = _current_sale_prices(rows).filled_from(texts["price"])
     _pass_over_totals(rows, item, texts.get("title"))
-    _pass_over_repeats(rows, item, list(texts.values()))
+    # Variants may share a SKU, which is on sale while any of them is.
+    is_sold_out = texts["available"].equals("false") if has_layout and "available" in texts else ~rows.kept
+    _pass_over_repeats(rows, item, list(texts.values()), is_sold_out)
     rows.require_enough()
 
     kept = np.flatnonzero(rows.kept)
@@ -80,13 +83,23 @@ def _current_sale_prices(rows: Rows) -> Categorical:
     ends = rows.text(auxiliary("sale_ends")).filled_from(period.replaced([half[2] for half in halves]))
     starts = starts.only(is_priced & rows.kept)
     ends = ends.only(is_priced & rows.kept)
-    seconds = parse_dates(rows.db, [*starts.values, *ends.values], "of the sales' dates", rows.options.date_format)
-    first_seconds, last_seconds = np.split(seconds, [len(starts.values)])
-    last_seconds = last_seconds + np.where(last_seconds % DAY == 0, DAY, 0)
     now = time.time()
-    is_early = starts.spread(first_seconds > now, False, bool)
-    is_over = ends.spread(last_seconds <= now, False, bool)
-    return price.only(is_priced & ~is_early & ~is_over)
+
+    def is_on(date_format: str | None) -> Bools:
+        seconds = parse_dates(rows.db, [*starts.values, *ends.values], "of the sales' dates", date_format)
+        first_seconds, last_seconds = np.split(seconds, [len(starts.values)])
+        last_seconds = last_seconds + np.where(last_seconds % DAY == 0, DAY, 0)
+        is_early = starts.spread(first_seconds > now, False, bool)
+        is_over = ends.spread(last_seconds <= now, False, bool)
+        return np.logical_not(is_early | is_over)
+
+    try:
+        return price.only(is_priced & is_on(rows.options.date_format))
+    except InputError:  # whether the day or the month comes first may make no difference today
+        if_day_first, if_month_first = map(is_on, DAY_ORDERS)
+        if not np.array_equal(if_day_first, if_month_first):
+            raise
+        return price.only(is_priced & if_day_first)
 
 
 def _pass_over_totals(rows: Rows, item: Categorical, title: Categorical | None) -> None:
@@ -98,13 +111,13 @@ def _pass_over_totals(rows: Rows, item: Categorical, title: Categorical | None) 
     rows.pass_over(is_total & is_last, "a total, not an item")
 
 
-def _pass_over_repeats(rows: Rows, item: Categorical, texts: list[Categorical]) -> None:
+def _pass_over_repeats(rows: Rows, item: Categorical, texts: list[Categorical], is_last_choice: Bools) -> None:
     """Of the rows for one item keep the fullest, and let their text break a tie so that row order can't."""
     kept = np.flatnonzero(rows.kept)
     gaps = np.zeros(len(kept), np.int32)
     for text in texts:
         gaps += text.codes[kept] < 0
-    kept = kept[sort_order(item.codes[kept], gaps, *(text.codes[kept] for text in texts))]
+    kept = kept[sort_order(item.codes[kept], is_last_choice[kept], gaps, *(text.codes[kept] for text in texts))]
     rows.pass_over(kept[1:][np.diff(item.codes[kept]) == 0], "another row has the same item_id")
 
 

@@ -104,7 +104,7 @@ EVENTS = Role(
         "price": PRICE,
     },
     required=(("item_id", "item_name"), ("user_id", "session_id", "order_id", "visitor_id")),
-    auxiliary=("item_name", "visitor_id", "refunded_quantity"),
+    auxiliary=("item_name", "visitor_id", "refunded_quantity", "discount"),
 )
 ITEMS = Role(
     "items",

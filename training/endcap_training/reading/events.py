@@ -17,7 +17,7 @@ from endcap_training.reading.categorical import Categorical
 from endcap_training.reading.columns import auxiliary
 from endcap_training.reading.numbers import read_numbers
 from endcap_training.reading.options import ReadOptions
-from endcap_training.reading.order_lines import catalogue_in_lines, find_non_products, identify_by_name
+from endcap_training.reading.order_lines import catalogue_in_lines, find_non_products, identify_by_name, line_amounts
 from endcap_training.reading.ratings import find_min_positive_rating, read_ratings
 from endcap_training.reading.rows import NO_ITEM, Conversion, Rows, counted
 from endcap_training.reading.selection import ORDER_STATE
@@ -40,6 +40,7 @@ class Log:
     liked_from: float | None
     attributes: dict[str, dict[str, Value]]  # from the order lines
     non_products: list[str]
+    revenue: float | None
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,9 @@ def conversions(options: ReadOptions) -> dict[str, Conversion]:
 def read_log(rows: Rows, catalogue: Catalogue) -> Log:
     """The catalogue helps to identify lines by their names, and to tell postage from products."""
     ordering, columns = _read_columns(rows, catalogue)
-    attributes = catalogue_in_lines(rows, columns.item, columns.quantity)
+    price = read_numbers(rows, "price", required=False)
+    attributes = catalogue_in_lines(rows, columns.item, columns.quantity, price)
+    amounts = line_amounts(rows, price, columns.quantity)
     rows.db.execute(f"DROP TABLE {rows.table}")
     titles = attributes.get("title", {}) | catalogue.attributes.get("title", {})
     non_products = find_non_products(rows, columns.item.values, titles)
@@ -85,11 +88,13 @@ def read_log(rows: Rows, catalogue: Catalogue) -> Log:
         rows.pass_over(columns.item.where(set(non_products).__contains__), "not a product")
     if "event_id" in rows:
         _pass_over_repeats(rows, columns, columns.key, "another row has the same event_id, person, item and type")
-    # A platform's exports overlap, and it may list an item twice.
-    if ORDER_STATE in rows and all(match.layout_name for match in rows.matches):
-        order_numbers = np.where(columns.order.filled, columns.order.codes + 1, 0)
+    # A platform's exports overlap, and a tracker reports an order again when its page is reloaded.
+    if columns.order.values and all(match.layout_name for match in rows.matches):
+        counts_once = columns.order.filled & (columns.event_type.equals(PURCHASE) | columns.is_void)
+        order_numbers = np.where(counts_once, columns.order.codes + 1, 0)
         _pass_over_repeats(rows, columns, order_numbers, "another row has the same order, item and type")
     rows.require_enough()
+    revenue = None if amounts is None else _revenue(columns, amounts, rows.kept)
     if not rows.kept.all():
         columns = columns.take(rows.kept)
 
@@ -99,11 +104,12 @@ def read_log(rows: Rows, catalogue: Catalogue) -> Log:
     threshold = rows.options.liked_from
     if threshold is None:
         threshold = find_min_positive_rating(columns.rating)
-    weight = _weights(rows, columns, actors.of_rows, threshold)
+    weight = _compact(_weights(rows, columns, actors.of_rows, threshold))
     # Every column takes part, so that the files' row order can't break a tie.
     keys = [actors.of_rows, columns.time, order, columns.item.codes, event_type.codes, columns.rating.codes]
     keys += [columns.key, weight]
     actor, time, order, item, type_codes, rating_codes, key, weight = in_order(keys, sort_order(*keys))
+    weight = np.ascontiguousarray(weight)  # one value took no memory during the sort, which is the peak
     rating = Categorical(rating_codes, columns.rating.values).spread(columns.rating.values, np.nan, np.float32)
     return Log(
         events=Events(actor, item, time, _compact(order), type_codes, _compact(rating), weight, _compact(key)),
@@ -119,6 +125,7 @@ def read_log(rows: Rows, catalogue: Catalogue) -> Log:
         liked_from=threshold,
         attributes=attributes,
         non_products=non_products,
+        revenue=revenue,
     )
 
 
@@ -180,6 +187,14 @@ def _pass_over_repeats(rows: Rows, columns: Columns, key: Ints, reason: str) -> 
     by_identity = sort_order(*identity, *others)
     is_repeat = np.logical_and.reduce([column[by_identity[1:]] == column[by_identity[:-1]] for column in identity])
     rows.pass_over(keyed[by_identity[1:][is_repeat]], reason)
+
+
+def _revenue(columns: Columns, amounts: Floats, kept: Bools) -> float | None:
+    """What the purchases were paid, less the returns. None if no purchase has a price."""
+    is_counted = kept & ~columns.is_void & ~np.isnan(amounts)
+    is_paid = is_counted & columns.event_type.equals(PURCHASE)
+    is_refunded = is_counted & columns.event_type.equals(RETURN)
+    return round(float(amounts[is_paid].sum() - amounts[is_refunded].sum()), 2) if is_paid.any() else None
 
 
 def _weights(rows: Rows, columns: Columns, actor: Ints, threshold: float | None) -> Floats:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from endcap.arrays import pair_key
 from endcap.catalogue.dates import EPOCH, Date
 from endcap.events.weights import EVENT_WEIGHTS
 from endcap_training.data.dataset import Dataset
@@ -37,6 +38,7 @@ def summarise(dataset: Dataset, log: Log, every_role: Sequence[Rows]) -> dict[st
         "items": len(dataset.item_ids),
         "sessions": log.sessions,
         "orders": len(log.order_ids),
+        "revenue": log.revenue,
         "liked": _count_positives(dataset),
         "liked_from": dataset.liked_from,
         "repeats": int(np.count_nonzero(is_repeat)),
@@ -56,9 +58,13 @@ def summarise(dataset: Dataset, log: Log, every_role: Sequence[Rows]) -> dict[st
 
 
 def _count_positives(dataset: Dataset) -> int:
-    # Only an event without weight can override another.
-    if not dataset.events.weight.all():
-        dataset = dataset.with_latest_signals()
+    events = dataset.events
+    # Only an event without weight can override another, and only one of the same actor and item.
+    if not events.weight.all():
+        pairs = pair_key(events.actor, events.item)
+        pairs.sort()
+        if (pairs[1:] == pairs[:-1]).any():
+            dataset = dataset.with_latest_signals()
     return int(np.count_nonzero(dataset.events.weight))
 
 

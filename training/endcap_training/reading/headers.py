@@ -85,7 +85,7 @@ def _header_at(lines: Sequence[str], start: int, separator: str) -> Dialect:
 def _columns_in(header: Sequence[str], role: Role, options: ReadOptions) -> set[str]:
     names = index_names(header)
     wishes = [*role.given(options.columns).items(), *role.chosen(options.remembered_columns).items()]
-    forced = options.all_layouts().get(options.layout or "")
+    forced = options.layout and options.all_layouts().get(options.layout)
     if forced:
         wishes += [(column, path) for column, paths in forced.columns.items() for path in paths]
     named = {column for column, path in wishes if plain(path) in names or plain(path.split(".")[0]) in names}

@@ -10,6 +10,7 @@ from endcap.events.weights import (
     CANCEL,
     DEFAULT_EVENT_TYPE,
     EVENT_WEIGHTS,
+    IMPRESSION,
     PURCHASE,
     REMOVE_FROM_CART,
     RETURN,
@@ -38,12 +39,12 @@ def stated_types(rows: Rows, spelled: Categorical) -> Categorical:
 
 
 def needs_no_item(spelled: Categorical, stated: Categorical, has_item: Bools) -> Bools:
-    """The rows of a kind of event that isn't about one item, such as a page view, a search or a login."""
+    """The rows of a kind of event that isn't about one item, such as a page view, a banner or an empty list."""
     with_items = set(spelled.take(has_item).values)
-    is_page_view = spelled.where(lambda name: plain(name) in PAGE_VIEWS)
+    is_page_view = spelled.where(lambda name: plain(name) in PAGE_VIEWS or "promo" in plain(name))
     never_has_items = spelled.where(lambda name: name not in with_items) & ~stated.equals(PURCHASE)
     is_unknown = stated.where(lambda event_type: event_type not in EVENT_WEIGHTS)
-    return is_page_view | never_has_items | is_unknown
+    return is_page_view | never_has_items | is_unknown | stated.equals(IMPRESSION)
 
 
 def read_types(rows: Rows, stated: Categorical, order: Categorical, quantity: Categorical) -> Categorical:

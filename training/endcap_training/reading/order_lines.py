@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from endcap.arrays import Bools, pair_key, split_pair
+from endcap.arrays import Bools, Floats, pair_key, split_pair
 from endcap_training.data.dataset import Value
 from endcap_training.reading.categorical import Categorical
+from endcap_training.reading.columns import auxiliary
 from endcap_training.reading.numbers import read_numbers
 from endcap_training.reading.rows import Rows
 
@@ -48,11 +49,12 @@ def unique_ids(names_and_ids: Iterable[tuple[str, str]]) -> dict[str, str]:
     return {name: item_id for name, item_id in pairs if holders[name] == 1}
 
 
-def catalogue_in_lines(rows: Rows, item: Categorical, quantity: Categorical) -> dict[str, dict[str, Value]]:
+def catalogue_in_lines(
+    rows: Rows, item: Categorical, quantity: Categorical, price: Categorical
+) -> dict[str, dict[str, Value]]:
     """Each item's usual title and price: attribute -> item id -> value."""
     if "title" not in rows and "price" not in rows:
         return {}
-    price = read_numbers(rows, "price", required=False)
     # On lines that sell nothing, the title is often a stock note such as "damaged".
     sales = rows.kept & ~price.where(lambda value: value <= 0) & ~quantity.where(lambda value: value <= 0)
     title = rows.text("title")
@@ -66,6 +68,21 @@ def catalogue_in_lines(rows: Rows, item: Categorical, quantity: Categorical) -> 
             titles.setdefault(item_id, name)
     columns = {"title": titles, "price": _commonest(item, price, sales)}
     return {name: column for name, column in columns.items() if column}
+
+
+def line_amounts(rows: Rows, price: Categorical, quantity: Categorical) -> Floats | None:
+    """What was paid for each row's units, less any that its line says were refunded. NaN where it has no price."""
+    if not price.values:
+        return None
+    units = quantity.spread(np.abs(quantity.values), 1, np.float64)
+    amounts: Floats = price.spread(price.values, np.nan, np.float64) * units
+    discount = read_numbers(rows, auxiliary("discount"), required=False)
+    if discount.values:
+        amounts -= discount.spread(np.abs(discount.values), 0, np.float64)
+    refunded = read_numbers(rows, auxiliary("refunded_quantity"), required=False)
+    if refunded.values:
+        amounts *= 1 - refunded.spread(np.abs(refunded.values), 0, np.float64) / np.where(units > 0, units, 1)
+    return amounts
 
 
 def _are_headlines(rows: Rows, item: Categorical, title: Categorical) -> bool:

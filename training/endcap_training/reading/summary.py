@@ -43,6 +43,7 @@ class Summary(BaseModel, frozen=True):
     items: int
     sessions: int
     orders: int
+    revenue: float | None  # of the purchases that have a price, less the returns
     liked: int
     liked_from: float | None
     repeats: int
@@ -73,6 +74,7 @@ class Summary(BaseModel, frozen=True):
             ),
             "Counts": [_show_counts(counts)],
             "Event types": [_show_counts(self.event_types)],
+            "Revenue": [] if self.revenue is None else [f"{self.revenue:,.2f}"],
             "Time span": [" to ".join(self.time_span or [])],
             "Attributes": [", ".join(f"{name} ({dtype})" for name, dtype in self.attributes.items())],
             "Catalogue": [] if match is None else [f"lists the items of {match:.1%} of the events"],
