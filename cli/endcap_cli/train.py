@@ -22,6 +22,30 @@ if TYPE_CHECKING:
 HELD_BACK = 3  # the exit status
 
 
+class StopSignals:
+    """Makes SIGTERM and Ctrl+C unwind the stack, so that a draft is cleaned up."""
+
+    def __init__(self) -> None:
+        self._received = 0
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._receive)
+
+    def guard(self, work: Callable[[], "Training"]) -> "Training":
+        """DuckDB turns the exit into an error of its own, which would pass for one failed round."""
+        try:
+            return work()
+        finally:
+            self._exit_if_received()
+
+    def _receive(self, number: int, _frame: object) -> None:
+        self._received = number
+        self._exit_if_received()
+
+    def _exit_if_received(self) -> None:
+        if self._received:
+            sys.exit(128 + self._received)
+
+
 @reading.reads_files
 def train(
     reader: ReadOptions,
@@ -94,12 +118,12 @@ def train(
         return training
 
     with on_rank_zero(device):
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that a draft is cleaned up
+        stop_signals = StopSignals()
         if interval:
             has_inputs = bool(events or items or reader.sql or reader.items_sql)
             _await_first_round(dir, store, 0 if has_inputs else interval)
-            _repeat(train_once, interval)
-        training = train_once()
+            _repeat(lambda: stop_signals.guard(train_once), interval)
+        training = stop_signals.guard(train_once)
     if training.held_back:
         sys.exit(HELD_BACK)
 

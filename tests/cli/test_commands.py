@@ -1,10 +1,13 @@
 import json
 import shlex
+import signal
 import subprocess
 
+import pytest
 from s3fs import S3FileSystem
 
 from endcap.release.repository import LocalRepository
+from endcap_cli.main import app
 from harness import ENDCAP, endcap, environment, eventually
 
 
@@ -24,6 +27,30 @@ def test_every_reads_a_remote_file_afresh_and_outlasts_its_absence(bucket, tmp_p
             eventually(lambda: users() == 2)
         finally:
             process.terminate()
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_every_stops_at_a_signal_that_a_query_turns_into_an_error(number, tmp_path, monkeypatch):
+    rounds = []
+
+    def interrupted_training(*_, **__):
+        rounds.append(number)
+        if len(rounds) > 1:
+            pytest.fail("It went on to another round.")
+        try:
+            signal.raise_signal(number)
+        except BaseException:
+            raise RuntimeError("Query interrupted") from None  # as DuckDB does
+
+    monkeypatch.setattr("endcap.train", interrupted_training)
+    handlers = {each: signal.getsignal(each) for each in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        with pytest.raises(SystemExit) as stopped:
+            app(["train", "--dir", str(tmp_path), "--every", "0.01s"])
+    finally:
+        for each, handler in handlers.items():
+            signal.signal(each, handler)
+    assert stopped.value.code == 128 + number
 
 
 def test_batch_writes_the_same_file_to_s3(bucket, data_dir, tmp_path):
