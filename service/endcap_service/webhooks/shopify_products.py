@@ -6,6 +6,7 @@ last delivery are kept in the store, under `shopify-product:ID`.
 
 import sys
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,8 @@ PRODUCT_SECONDS = 400 * 24 * 3600
 AFTER_ANY_UPDATE = (sys.maxsize, "")
 MAX_TEXT = 10_000  # characters; longer descriptions are cut to what a change may hold
 MAX_TEXTS = 200
+
+_description_text = lru_cache(1)(html_to_text)  # a product's variants share it
 
 
 class RecordedProduct(BaseModel):
@@ -122,7 +125,7 @@ def _attributes(row: Row) -> Iterator[tuple[str, Value]]:
             parts = (part.strip() for part in text.split(layout.lists[paths[0]]))
             yield name, list(dict.fromkeys(filter(None, parts)))[:MAX_TEXTS]
         else:
-            yield name, (html_to_text(text) if name == "description" else text)[:MAX_TEXT] or None
+            yield name, (_description_text(text) if name == "description" else text)[:MAX_TEXT] or None
     for name, labels in layout.labels.items():
         yield name, row.label(labels)
     if row.text("variants.title"):  # a product without options has one, called Title

@@ -89,9 +89,9 @@ def _current_sale_prices(rows: Rows) -> Categorical:
         seconds = parse_dates(rows.db, [*starts.values, *ends.values], "of the sales' dates", date_format)
         first_seconds, last_seconds = np.split(seconds, [len(starts.values)])
         last_seconds = last_seconds + np.where(last_seconds % DAY == 0, DAY, 0)
-        is_early = starts.spread(first_seconds > now, False, bool)
-        is_over = ends.spread(last_seconds <= now, False, bool)
-        return np.logical_not(is_early | is_over)
+        is_early: Bools = starts.spread(first_seconds > now, False, bool)
+        is_over: Bools = ends.spread(last_seconds <= now, False, bool)
+        return ~is_early & ~is_over
 
     try:
         return price.only(is_priced & is_on(rows.options.date_format))
