@@ -67,10 +67,13 @@ def test_ids_that_start_again_for_each_person_merge_no_one(tiny, start_worker, r
     assert [retrain(tiny, "", *files).summary["events"] for files in ([export], [])] == [22, 22]
 
 
-def test_a_guests_order_that_the_server_also_sent_is_the_users_once(tiny, start_worker):
+def test_a_guests_order_that_the_server_also_sent_is_the_users_once(tiny, start_worker, retrain):
     worker = start_worker(tiny)
     line = {"item_id": "i1", "order_id": "o"}
-    worker.record(line | {"session_id": "s"}, line | {"user_id": "ann"})
+    for who in ({"session_id": "s"}, {"user_id": "ann"}):
+        worker.record(line | who)
+        assert retrain(tiny).summary["events"] == 16
+    assert retrain(tiny, "", tiny / "events.csv").summary["events"] == 16
     worker.record({"session_id": "s", "user_id": "ann", "item_id": "i2"})
     assert counted(worker.export("ann")) == {("i1", "purchase"): 1, ("i2", "event"): 1}
 

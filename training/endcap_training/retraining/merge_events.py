@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from itertools import repeat
 
 import numpy as np
@@ -190,8 +191,8 @@ def _join_once(old: Events, new: Events, users: int, keys_of_orders: Ints) -> Ev
     - They have the same actor and key.
     - The old one is from a file, and they have the same actor and the same order or time. Events that came live
       were told apart by the store.
-    - The old one is from a file, and one is a guest's, who is known by another id there. Then the same order is
-      enough, or the same key as a user's, unless others share it too. A user keeps the event.
+    - One is a guest's, whose order a user or a file has too, and the user keeps it. Between a file and live
+      events the same key is enough too. Neither holds where several guests share that order or key.
     """
     padded_keys = np.append(keys_of_orders, np.uint64(0))  # for the order -1
 
@@ -203,13 +204,15 @@ def _join_once(old: Events, new: Events, users: int, keys_of_orders: Ints) -> Ev
 
     is_filed = ~_matches(old, new, _key_of)
     filed = old[is_filed]
-    new = new[~(_matches(new, old, _key_of) | _matches(new, filed, order_of) | _matches(new, filed, time_of))]
-
-    is_guests = _matches_alone(new, filed[filed.actor < users], _key_of) | _matches_alone(new, filed, order_of)
-    new = new[(new.actor < users) | ~is_guests]
     of_users = new[new.actor < users]
-    is_users = _matches_alone(old, of_users, _key_of) | _matches_alone(old, of_users, order_of)
-    old = old[(old.actor < users) | ~(is_filed & is_users)]
+    is_known = _matches(new, old, _key_of) | _matches(new, filed, order_of) | _matches(new, filed, time_of)
+
+    lone_guests = partial(_lone_guests_among, users)
+    is_known |= lone_guests(new, filed[filed.actor < users], _key_of)
+    is_known |= lone_guests(new, filed, order_of) | lone_guests(new, of_users, order_of)
+    is_users = (is_filed & lone_guests(old, of_users, _key_of)) | lone_guests(old, of_users, order_of)
+    new = new[~is_known]
+    old = old[~is_users]
     events = Events(*(np.concatenate([getattr(old, each.name), getattr(new, each.name)]) for each in fields(Events)))
     return events[np.lexsort((events.item, events.order, events.time, events.actor))]
 
@@ -246,12 +249,12 @@ def _key_of(events: Events) -> Ints:
     return events.key
 
 
-def _matches_alone(these: Events, those: Events, value_of: Callable[[Events], Ints]) -> Bools:
-    """As `_matches` whatever the actor, but not where several of these actors share the match.
+def _lone_guests_among(users: int, these: Events, those: Events, value_of: Callable[[Events], Ints]) -> Bools:
+    """Which of these are guests' and match one of those, whoever's it is, unless several guests share the match.
 
     Ids and order numbers may start again for each person, and then say nothing across people.
     """
-    is_matched = _matches(these, those, value_of, same_actor=False)
+    is_matched = (these.actor >= users) & _matches(these, those, value_of, same_actor=False)
     rows = np.flatnonzero(is_matched)
     matched = these[rows]
     columns = [value_of(matched), matched.item, matched.event_type]
