@@ -1,9 +1,11 @@
 """Where the releases and the archive are kept, and which release is current.
 
 The layout is the same in a folder and in a bucket: `releases/ID/…`, `archive/…`, and `current`, which holds an id.
+Once an operator has switched releases, `choices.json` says to and from which.
 """
 
 import fcntl
+import logging
 import os
 import secrets
 import shutil
@@ -14,13 +16,18 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
-from endcap.errors import InputError, ReleaseError
+import orjson
+
+from endcap.errors import InputError, ReleaseError, StoreError
 from endcap.events.changes import is_in_future
 from endcap.manifest import MANIFEST, Manifest
 from endcap.release.checksums import verify, write_checksums
 from endcap.scratch import scratch_folder
 
+log = logging.getLogger("endcap")
+
 CURRENT = "current"
+CHOICES = "choices.json"
 
 
 def new_release_id() -> str:
@@ -125,18 +132,25 @@ class ReleaseRepository(Protocol):
             write_checksums(draft, manifest)
         self._add_release(draft, manifest.id)
         if not manifest.held_back:
-            self._make_current(manifest.id)
+            self._write(CURRENT, f"{manifest.id}\n".encode())
 
     def use(self, release_id: str) -> None:
         if release_id not in self._release_ids():
             raise ReleaseError(f"There is no release {release_id} in {self}. `endcap releases list` shows them.")
         verify(self.folder(release_id))
-        self._make_current(release_id)
+        left = self.current()
+        self._write(CURRENT, f"{release_id}\n".encode())
+        self._record_choice(release_id, left)
 
     def rollback(self) -> str:
-        """Go back to the release that was made before the current one, passing over those that were held back."""
+        """Go back to the release before the current one, passing over any that was held back or rolled back from."""
         current = self.require_current()
-        ids = [manifest.id for manifest in self.releases() if not manifest.held_back or manifest.id == current]
+        choices = self._choices()
+        ids = [
+            manifest.id
+            for manifest in self.releases()
+            if manifest.id == current or choices.get(manifest.id, not manifest.held_back)
+        ]
         earlier = ids[: ids.index(current)] if current in ids else ids
         if not earlier:
             raise ReleaseError(f"No release is older than {current}.")
@@ -146,20 +160,39 @@ class ReleaseRepository(Protocol):
     def prune(self, keep: int, spare: Collection[str] = ()) -> None:
         """Delete all but the newest `keep` that went live, the very newest, the current one and `spare`."""
         releases = self.releases()
-        went_live = [manifest for manifest in releases if not manifest.held_back]
+        choices = self._choices()
+        went_live = [manifest for manifest in releases if not manifest.held_back or manifest.id in choices]
         newest = [*went_live[-keep:], *releases[-1:]]
         kept = {self.current(), *spare, *(manifest.id for manifest in newest)}
         for manifest in releases:
             if manifest.id not in kept:
                 self._delete_release(manifest.id)
 
-    def _make_current(self, release_id: str) -> None:
-        pointer = self.path / f".{CURRENT}-{secrets.token_hex(4)}"
-        pointer.write_text(release_id + "\n")
+    def _choices(self) -> dict[str, bool]:
+        """True for each release that an operator made current, and false for one that they left for an older."""
+        with suppress(FileNotFoundError, ValueError):
+            return dict(orjson.loads(self.read(CHOICES)))
+        return {}
+
+    def _record_choice(self, chosen: str, left: str | None) -> None:
+        """The switch is made already, so a failure here only warns. A service may be allowed to write no more."""
         try:
-            self.put(pointer, CURRENT)
+            ids = [manifest.id for manifest in self.releases()]
+            choices = {release_id: choice for release_id, choice in self._choices().items() if release_id in ids}
+            choices[chosen] = True
+            if left and chosen in ids and left in ids[ids.index(chosen) + 1 :]:
+                choices[left] = False
+            self._write(CHOICES, orjson.dumps(choices))
+        except (StoreError, OSError) as error:
+            log.warning("Later rollbacks won't know of this switch, since %s can't be written: %s", CHOICES, error)
+
+    def _write(self, name: str, content: bytes) -> None:
+        draft = self.path / f".{name}-{secrets.token_hex(4)}"
+        draft.write_bytes(content)
+        try:
+            self.put(draft, name)
         finally:
-            pointer.unlink(missing_ok=True)
+            draft.unlink(missing_ok=True)
 
 
 @contextmanager

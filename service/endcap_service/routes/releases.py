@@ -112,7 +112,7 @@ def create_router(service: Service) -> APIRouter:
 
     @router.post("/rollback", tags=[Role.ADMIN])
     async def roll_back() -> ReleaseList:
-        """Go back to the release before the current one, passing over any that were held back. None left is a 409."""
+        """Go back to the release before, passing over any held back or rolled back from. None left is a 409."""
         return await switch(repository.rollback)
 
     # As plain text, so that a browser never runs a release's file with the console's origin.

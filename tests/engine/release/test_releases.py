@@ -14,6 +14,9 @@ import shop
 from endcap.errors import ReleaseError
 from endcap.manifest import Manifest
 from endcap.release.repository import LocalRepository
+from endcap_training.config import TrainConfig
+from endcap_training.jobs.train import train
+from endcap_training.retraining.previous_data import released_dataset
 from harness import ENDCAP, endcap, environment, eventually, serving, traffic
 
 
@@ -100,12 +103,13 @@ def test_workers_swap_under_load_and_memory_levels_off(data_dir, redis_url):
         redis.from_url(redis_url) as store,
         traffic(client, ask, threads=1) as releases,
     ):
-        trainer = shutil.copytree(data_dir, data_dir.with_name("trainer"))
+        trainer = LocalRepository(shutil.copytree(data_dir, data_dir.with_name("trainer")))
         for swap in range(20):
             client.record(*({"session_id": f"{swap}-{n}", "item_id": "hit-0"} for n in range(500)))
             client.await_release(copied(data_dir, f"swap-{swap}"))
             if swap in (4, 19):
-                shop.retrained(trainer, redis_url)
+                config = TrainConfig(["popular"])
+                train(trainer, released_dataset(trainer), config, store_url=redis_url, force=True, own_store=True)
                 eventually(lambda: not store.keys("*history*"))
                 sizes.append(
                     (psutil.Process(client.process.pid).memory_info().rss, store.info("memory")["used_memory_dataset"])
@@ -133,6 +137,24 @@ def test_list_use_rollback_and_prune(data_dir):
     assert "no release ../.." in endcap("releases", "use", "../..", "--dir", data_dir, check=False).stderr
     (data_dir / "endcap.toml").write_text("[experiments.x]\nold = {release = 'c'}\nnew = {}")
     assert listed("prune", "--keep", 1) == "*a c e"
+
+
+def test_a_rollback_goes_to_a_promoted_release_and_past_one_that_was_rolled_back_from(tmp_path, shop_release):
+    def publish(name, held_back=None):
+        update = {"id": name, "created": ord(name), "held_back": held_back, "checksums": {}}
+        with repository.drafting() as draft:
+            repository.publish(draft, manifest.model_copy(update=update))
+
+    manifest = LocalRepository(shop_release).current_manifest()
+    repository = LocalRepository(tmp_path)
+    publish("a")
+    publish("b", held_back="It lost to bestsellers.")
+    repository.use("b")
+    publish("c")
+    repository.prune(2)
+    assert repository.rollback() == "b"
+    publish("d")
+    assert repository.rollback() == "b"
 
 
 def training(data_dir, *arguments, **options):
