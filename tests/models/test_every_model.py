@@ -64,7 +64,7 @@ def hit_rate(release, name, k):
 
 
 def test_every_network_is_a_source_and_the_registry_imports_no_torch():
-    assert [name for name, trainer in SOURCES.items() if trainer.time_share] == list(MODELS)
+    assert [name for name, trainer in SOURCES.items() if trainer.time_weight] == list(MODELS)
     program = "import sys, endcap_training.sources.registry; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
 

@@ -45,14 +45,14 @@ class Budget:
     def for_next_source(self, waiting: Sequence[str]) -> float:
         """For the first of these. The time that one network leaves goes to those after it."""
         trainer = SOURCES[waiting[0]]
-        if not trainer.time_share:
+        if not trainer.time_weight:
             return self._seconds * trainer.budget_share if trainer.budget_share else math.inf
-        total_shares = sum(SOURCES[name].time_share for name in waiting)
-        return self._for_networks(len(waiting)) * trainer.time_share / total_shares
+        total_weight = sum(SOURCES[name].time_weight for name in waiting)
+        return self._for_networks(len(waiting)) * trainer.time_weight / total_weight
 
     def affordable(self, networks: Sequence[str]) -> list[str]:
         """As many as can each train for longer than an export takes. With less, one would learn next to nothing."""
-        kept = sorted(networks, key=lambda name: -SOURCES[name].time_share)
+        kept = sorted(networks, key=lambda name: -SOURCES[name].time_weight)
         while kept and self._for_networks(len(kept)) < EXPORT_SECONDS * len(kept):
             kept.pop()
         return [name for name in networks if name in kept]

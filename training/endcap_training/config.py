@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeFloat, ValidationError, field_validator, model_validator
+from pydantic import Field, PositiveFloat, ValidationError, field_validator, model_validator
 from pydantic.dataclasses import dataclass
 
 from endcap.errors import InputError, invalid, wrong_settings
@@ -19,7 +19,7 @@ class TrainConfig:
 
     models: Sequence[str] | None = None  # None is all that the data allows
     seed: Annotated[int, Field(ge=0, lt=2**64)] = 0
-    budget: NonNegativeFloat | None = None  # seconds
+    budget: PositiveFloat | None = None  # seconds
     settings: Mapping[str, Any] = Field(default_factory=dict)  # a table for each model
     seen: Seen | None = None  # None leaves it to the data
     started: float | None = None  # when the budget began, by `time.monotonic`, if before the building did
@@ -63,7 +63,7 @@ class TrainConfig:
         return [AUTO, ITEM_SETS] if self.models is None else self.models
 
     def personalised_models(self, missing_data: Mapping[str, str | None]) -> list[str]:
-        """The candidates for a trained task's default, given what the data lacks for each model.
+        """The models that are eligible to be a trained task's default, given what the data lacks for each model.
 
         `auto` combines the models that are named with it or, if there are none, all that the data allows.
         """

@@ -184,6 +184,7 @@ def test_a_wrong_setting_is_named(name, settings, words):
         ({"settings": {"neighbours": {"decay": 2}}}, "settings of neighbours.*decay"),
         ({"settings": {"ex3": {"epochs": 0}}}, "settings of ex3.*epochs"),
         ({"models": ["bert"]}, "no model 'bert'"),
+        ({"budget": 0}, "budget"),
         ({"seed": -1}, "seed"),
         ({"device": "tpu"}, "device"),
         ({"seen": "show"}, "seen"),

@@ -53,19 +53,19 @@ def build_release(
     budget = Budget(config, len(dataset.events))
     choose_device(config.device)  # so that a device that can't be used is refused before any work
     split = Split(dataset, config.seed, config.seen, budget.max_queries)
-    candidates = config.personalised_models(missing_data(replace(dataset, events=split.full.sequences.events)))
+    eligible_models = config.personalised_models(missing_data(replace(dataset, events=split.full.sequences.events)))
 
     write_changes(folder / KEPT, changes or ())
     counts = np.bincount(positive_matrix(dataset).indices, minlength=len(dataset.item_ids))
     attributes = write_catalogue(folder, dataset.item_ids, dataset.attributes, counts, dataset.listed_ids)
     dataset.stored_history().write(folder / HISTORY)
-    context = FitContext(split, Catalogue(folder, attributes), now, config.device, search=AUTO in candidates)
+    context = FitContext(split, Catalogue(folder, attributes), now, config.device, search=AUTO in eligible_models)
     sources = SourceFitter(folder, context, config, budget, progress)
-    sources.fit_all(candidates)
+    sources.fit_all(eligible_models)
 
     bar = progress.add_task("ranking", total=1)
     validation = ValidationSources(split, context.catalogue, sources.validation)
-    selections = select_models(validation, candidates) if candidates else {}
+    selections = select_models(validation, eligible_models) if eligible_models else {}
     rankers = {task: each.ranker for task, each in selections.items() if each.ranker}
     if rankers:
         sources.entries[AUTO] = SourceEntry(serving=save_rankers(source_folder(folder, AUTO), rankers, split))
@@ -86,7 +86,7 @@ def build_release(
         items_saved=min(items_saved, now),
         sources={name: _with_scores(entry, name, selections) for name, entry in sources.entries.items()},
         fallback_chains={
-            name: task.fallback_chain(sources.entries, _best_model(name, selections, candidates, sources.entries))
+            name: task.fallback_chain(sources.entries, _best_model(name, selections, eligible_models, sources.entries))
             for name, task in TASKS.items()
         },
         gains={task: each.gains() for task, each in selections.items()},
@@ -110,15 +110,15 @@ class SourceFitter:
     validation: dict[str, Source] = field(default_factory=dict)
     curves: dict[str, Curve] = field(default_factory=dict)
 
-    def fit_all(self, candidates: Sequence[str]) -> None:
+    def fit_all(self, eligible_models: Sequence[str]) -> None:
         """The networks come last, since they can use whatever time is left."""
         self._fit_in_turn([name for name, trainer in SOURCES.items() if trainer.always_fitted])
         self.budget.end_preparation()
         if ITEM_SETS in self.config.named:
-            self._fit_item_sets(self.budget.for_item_sets(alone=not candidates))
-        costly = [name for name, trainer in SOURCES.items() if name in candidates and not trainer.always_fitted]
-        self._fit_in_turn([name for name in costly if not SOURCES[name].time_share])
-        self._fit_in_turn(self._affordable([name for name in costly if SOURCES[name].time_share]))
+            self._fit_item_sets(self.budget.for_item_sets(alone=not eligible_models))
+        costly = [name for name, trainer in SOURCES.items() if name in eligible_models and not trainer.always_fitted]
+        self._fit_in_turn([name for name in costly if not SOURCES[name].time_weight])
+        self._fit_in_turn(self._affordable([name for name in costly if SOURCES[name].time_weight]))
         self.context.tensors.clear()  # a large log's take gigabytes
 
     def _fit_in_turn(self, names: Sequence[str]) -> None:
@@ -183,12 +183,12 @@ def _with_scores(entry: SourceEntry, name: str, selections: Mapping[str, ModelSe
 
 
 def _best_model(
-    task: str, selections: Mapping[str, ModelSelection], candidates: Sequence[str], fitted: Collection[str]
+    task: str, selections: Mapping[str, ModelSelection], eligible_models: Sequence[str], fitted: Collection[str]
 ) -> str | None:
-    """The best on the held-out events. Without any, a model that was made for the task, or else the first candidate."""
+    """The best on the held-out events. Without any, a model that was made for the task, or else the first eligible."""
     if task in selections and selections[task].best:
         return selections[task].best
-    # With no candidate at all, a source that needs no events is still better than bestsellers.
+    # With no eligible model at all, a source that needs no events is still better than bestsellers.
     others = [name for name, trainer in SOURCES.items() if trainer.is_personalised and not trainer.only_repeats]
-    usable = [name for name in (*candidates, *others) if name in SOURCES and name in fitted]
+    usable = [name for name in (*eligible_models, *others) if name in SOURCES and name in fitted]
     return min(usable, key=lambda name: SOURCES[name].task != task, default=None)

@@ -20,7 +20,7 @@ class ModelSelection:
 
     queries: EvalQueries
     lists: dict[str, Ints]
-    best: str | None = None  # None if no candidate could be scored
+    best: str | None = None  # None if no eligible model could be scored
     ranker: FittedRanker | None = None  # only if it is the best
 
     def ndcg_by_actor(self, name: str, among: Bools | bool = True) -> Floats:
@@ -42,19 +42,21 @@ class ModelSelection:
         return gains
 
 
-def select_models(validation: ValidationSources, candidates: Sequence[str]) -> dict[str, ModelSelection]:
+def select_models(validation: ValidationSources, eligible_models: Sequence[str]) -> dict[str, ModelSelection]:
     """For each trained task. Tasks that ask the same queries share their selection."""
     queries = validation.split.queries
-    selections = {each: _select_model(validation, each, candidates) for each in dict.fromkeys(queries.values())}
+    selections = {each: _select_model(validation, each, eligible_models) for each in dict.fromkeys(queries.values())}
     return {task: selections[each] for task, each in queries.items()}
 
 
-def _select_model(validation: ValidationSources, queries: EvalQueries, candidates: Sequence[str]) -> ModelSelection:
-    """`auto`, if it is a candidate, answers only if it does at least as well as the best single source."""
+def _select_model(
+    validation: ValidationSources, queries: EvalQueries, eligible_models: Sequence[str]
+) -> ModelSelection:
+    """`auto`, if it is eligible, answers only if it does at least as well as the best single source."""
     lists = {name: validation.lists(queries, name) for name in validation.usable}
-    ranker = fit_ranker(validation, queries) if AUTO in candidates else None
+    ranker = fit_ranker(validation, queries) if AUTO in eligible_models else None
     if ranker:
         lists = {AUTO: ranker.lists} | lists
     selection = ModelSelection(queries, lists)
-    best = max((name for name in lists if name in candidates), key=selection.score, default=None)
+    best = max((name for name in lists if name in eligible_models), key=selection.score, default=None)
     return replace(selection, best=best, ranker=ranker if best == AUTO else None)

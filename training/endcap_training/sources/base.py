@@ -58,7 +58,7 @@ class SourceTrainer(ABC, Generic[Config]):
     only_repeats: bool = False  # it lists only what the user has had, so it is of no use where that is hidden
     task: TaskName | None = None  # the one that it is made for
     budget_share: float = 0  # a closed form's share of the whole budget
-    time_share: int = 0  # a network's weight, when the networks divide what is left of the budget
+    time_weight: int = 0  # a network's weight, when the networks divide what is left of the budget
 
     def missing_data(self, dataset: Dataset) -> str | None:
         """What the data lacks for it, in words that follow its name."""

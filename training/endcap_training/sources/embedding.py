@@ -44,15 +44,21 @@ def user_vectors(part: Part, vectors: Floats, rows: Ints | None, fold_in_vectors
     )
 
 
-def fold_in_source(part: Part, item_vectors: Floats, fold_in_vectors: Floats) -> EmbeddingSource:
-    """A source whose query is the sum of the history's `fold_in_vectors`, over the root of their number."""
+def fold_in_source(
+    part: Part, item_vectors: Floats, fold_in_vectors: Floats, catalogue: Catalogue | None
+) -> EmbeddingSource:
+    """A source whose query is the sum of the history's `fold_in_vectors`, over the root of their number.
+
+    Without a `catalogue` it gets no approximate index, which would take too long to build for each trial of a search.
+    """
     no_vectors = np.zeros((0, fold_in_vectors.shape[1]), np.float32)
     no_rows = np.full(len(part.dataset.user_ids), -1)
-    return EmbeddingSource(
+    source = EmbeddingSource(
         EmbeddingServing(window=0, component_slices={}),
         ItemIndex(np.ascontiguousarray(item_vectors, np.float32)),
         user_vectors(part, no_vectors, no_rows, np.ascontiguousarray(fold_in_vectors, np.float32)),
     )
+    return source if catalogue is None else with_approximate_index(source, part.dataset, catalogue)
 
 
 def with_approximate_index(

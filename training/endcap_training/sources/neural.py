@@ -28,12 +28,12 @@ if TYPE_CHECKING:
 
 class NeuralTrainer(SourceTrainer["Config"]):
     def __init__(
-        self, name: str, serving_cost: float, time_share: int = 1, max_items: int = 0, is_sequential: bool = False
+        self, name: str, serving_cost: float, time_weight: int = 1, max_items: int = 0, is_sequential: bool = False
     ) -> None:
-        """A task's usual best model has a `time_share` of 2."""
+        """A task's usual best model has a `time_weight` of 2."""
         self.name = name
         self.serving_cost = serving_cost
-        self.time_share = time_share
+        self.time_weight = time_weight
         self.task: TaskName = NEXT_BASKET_TASK if is_sequential else UNORDERED_TASK
         self._max_items = max_items
 

@@ -19,13 +19,13 @@ SOURCES: dict[str, SourceTrainer[Any]] = {
     "trending": TrendingTrainer(),
     "content": ContentTrainer(),
     "repeat": RepeatTrainer(),
-    "neighbours": EASETrainer(),
+    "neighbours": EASETrainer(),  # EASE, under the name that users know it by
     "spectral": SpectralTrainer(),
-    "lightgcn": NeuralTrainer("lightgcn", serving_cost=0.0005, time_share=2),
+    "lightgcn": NeuralTrainer("lightgcn", serving_cost=0.0005, time_weight=2),
     "autoencoder": NeuralTrainer("autoencoder", serving_cost=0.0015, max_items=10_000),  # each step scores every item
     "edgrec": NeuralTrainer("edgrec", serving_cost=0.002),
     "acf": NeuralTrainer("acf", serving_cost=0.004),
-    "sasrec": NeuralTrainer("sasrec", serving_cost=0.003, time_share=2, is_sequential=True),
+    "sasrec": NeuralTrainer("sasrec", serving_cost=0.003, time_weight=2, is_sequential=True),
 }
 
 # The model of `endcap_training.item_sets`. It relates items to items, and held-out events can't score it.

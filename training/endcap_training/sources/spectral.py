@@ -8,12 +8,13 @@ import numpy as np
 from pydantic import Field, PositiveInt
 from scipy import sparse
 
+from endcap.catalogue.catalogue import Catalogue
 from endcap.pipeline.tasks import UNORDERED_TASK
 from endcap.sources.embedding import EmbeddingSource
 from endcap_training.data.dataset import Dataset
 from endcap_training.data.matrices import randomised_svd
 from endcap_training.sources.base import FitContext, FittedSource, SourceConfig, SourceTrainer, missing_positives
-from endcap_training.sources.embedding import fold_in_source, with_approximate_index
+from endcap_training.sources.embedding import fold_in_source
 from endcap_training.validation.scoring import best_setting
 from endcap_training.validation.splits import Part
 
@@ -48,9 +49,8 @@ class SpectralTrainer(SourceTrainer[SpectralConfig]):
         if split.queries:
             spectrum = Spectrum(split.train, config, split.seed)
             rank = best_setting(ranks, spectrum.filter, split.queries[UNORDERED_TASK], context.catalogue)
-            validation = with_approximate_index(spectrum.filter(rank), split.train.dataset, context.catalogue)
-        final = Spectrum(split.full, config, split.seed).filter(rank)
-        final = with_approximate_index(final, split.dataset, context.catalogue)
+            validation = spectrum.filter(rank, context.catalogue)
+        final = Spectrum(split.full, config, split.seed).filter(rank, context.catalogue)
         return FittedSource(final, validation, config.model_dump() | {"cutoff_rank": rank})
 
 
@@ -70,7 +70,7 @@ class Spectrum:
         self._eigenvalues = singular_values**2
         self._item_scales = item_scales[:, None]
 
-    def filter(self, cutoff_rank: int) -> EmbeddingSource:
+    def filter(self, cutoff_rank: int, catalogue: Catalogue | None = None) -> EmbeddingSource:
         kept = KEPT_RANKS * cutoff_rank
         vectors = self._vectors[:, :kept]
         cutoff = max(self._eigenvalues.take(cutoff_rank, mode="clip"), 1e-6)
@@ -78,4 +78,4 @@ class Spectrum:
         # As in EASE, an item's score is freed of what the item would have told about itself.
         self_weights = (vectors**2 @ gains).clip(max=0.9)[:, None]
         item_vectors = vectors / self._item_scales / (1 - self_weights)
-        return fold_in_source(self._part, item_vectors, vectors * gains * self._item_scales)
+        return fold_in_source(self._part, item_vectors, vectors * gains * self._item_scales, catalogue)

@@ -1,4 +1,7 @@
-"""Where a log is cut into histories and targets. There is one way for each value of `Task.targets`."""
+"""Where a log is divided into held-out queries. There is one way for each value of `Task.targets`.
+
+A cut is a split point in one actor's events: those before it are a query's history, and those after it its targets.
+"""
 
 from collections.abc import Callable
 
