@@ -5,6 +5,7 @@ import hmac
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -129,6 +130,29 @@ def test_each_unit_comes_off_once_through_refunds_and_a_cancellation(client):
         ("return", "MUG", 1, 10),
         ("return", "TEA", 1, 3),
     ]
+
+
+def test_a_shelf_earns_what_was_paid_and_kept(client):
+    def revenue():
+        results = client.ok("GET", "/results")
+        return results["revenue"], results["credited_revenue"]
+
+    request_id = client.ok("GET", "/recommend/ida@example.com")["request_id"]
+    client.record({"user_id": "ida@example.com", "item_id": "MUG", "event_type": "click", "request_id": request_id})
+    now = (datetime.now(UTC) + timedelta(seconds=1)).isoformat()
+    lines = [line("MUG", 3, discounts=["6.00"]), line("TEA", price="3")]
+    bought = order(106, "ida@example.com", *lines, created_at=now, updated_at=now)
+    returned = refund(5, bought, (0, 1)) | {"created_at": now}
+    forged = track("m9", "Order Completed", "ida@example.com", order_id=1, product_id="MUG", price=900)
+    shopify(client, "orders/create", bought)
+    shopify(client, "orders/paid", bought)
+    segment(client, forged | {"timestamp": now})
+    assert revenue() == (27, 24)
+    shopify(client, "refunds/create", returned)
+    shopify(client, "orders/updated", bought | {"refunds": [returned]})
+    assert revenue() == (19, 16)
+    shopify(client, "orders/cancelled", bought | {"refunds": [returned], "cancelled_at": now})
+    assert revenue() == (0, 0)
 
 
 def test_a_cancellation_that_overtakes_its_order_leaves_no_purchase(client):
