@@ -4,6 +4,7 @@ import asyncio
 import sqlite3
 import time
 from contextlib import closing
+from itertools import permutations
 
 import pytest
 import redis
@@ -100,6 +101,36 @@ def test_credit_crosses_a_login_in_either_direction_and_reaches_no_later_user(sh
     assert shop.revenues() == {"home": 1001, "cart": 10, "all": 1111}
 
 
+def test_credit_is_the_same_in_whatever_order_the_login_the_clicks_and_the_purchase_arrive(shop):
+    for number, order in enumerate(permutations(range(4)), 1):
+        user = {"user_id": f"u{number}"}
+        guest = {"session_id": f"s{number}"}
+        login = user | guest | {"item_id": "other"}
+        events = [login, click(user, "a", "cart", 2), click(guest, "a", "home", 1), buy(user, "a", 1)]
+        shop.show(**guest)
+        for index in order:
+            shop.send(events[index])
+        assert (shop.revenues(), shop.arm().revenue) == ({"home": number, "all": number}, number), order
+    assert {shelf.name: shelf.purchases for shelf in shop.results().shelves} == {"home": 24, "cart": 0}
+
+
+def test_a_list_or_a_click_just_after_a_purchase_gets_no_credit(shop):
+    shop.send(buy(ANN, "a", 5, timestamp=time.time() - 0.001))
+    shop.send(click(ANN, "a", "home", request_id=shop.show("ann")))
+    assert (shop.revenues(), shop.arm().revenue) == ({"all": 5}, 0)
+    shop.send(click(ANN, "b", "home"), buy(ANN, "b", 1, timestamp=int(time.time())))
+    assert shop.revenues() == {"home": 1, "all": 6}
+
+
+def test_an_order_sent_for_the_session_and_for_the_user_counts_once_when_they_are_joined(shop):
+    shop.show(**GUEST)
+    assert shop.arm().people == 1
+    shop.send(click(GUEST, "a", "home"), buy(GUEST, "a", 5, order_id="o"), buy(ANN, "a", 5, order_id="o"))
+    shop.send(ANN | GUEST | {"item_id": "other"})
+    arm = shop.arm()
+    assert (shop.revenues(), arm.purchased, arm.purchases, arm.revenue) == ({"home": 5, "all": 5}, 1, 1, 5)
+
+
 def test_refunds_come_off_and_retries_count_once(shop):
     sent = [
         click(ANN, "a", "home", event_type="impression"),
@@ -189,7 +220,7 @@ def test_a_ledger_is_bounded_and_ends():
     ledger = Ledger()
     now = time.time()
     for n in range(MAX_CLICKS + 50):
-        ledger.add_click(Click(item_id=str(n), shelf="home", request_id="r", time=now), True, Increments())
+        ledger.add_click(Click(item_id=str(n), shelf="home", request_id="r", time=now), True, DAY, Increments())
     (purchase,) = parse_events([buy(ANN, "a", 1, timestamp=now)])
     ledger.add_purchase(purchase, None, DAY, Increments())
     assert ledger.prune(now, DAY, is_guest=False) == pytest.approx(PURCHASE_SECONDS)

@@ -23,6 +23,7 @@ from endcap.stores.base import LedgerSwap, Store
 HOUR = 3600
 STEPS_A_WRITE = 200  # few enough that workers seldom meet on one person
 MAX_ATTEMPTS = 20
+LOGIN_RENEWAL_SECONDS = 24 * HOUR  # so that a session in use goes on naming its user
 MAX_EXPOSURES = 200_000  # that a worker holds, saved or not
 MONEY_TYPES = frozenset({PURCHASE, RETURN, CANCEL})
 NO_ORIGIN = Origin(None)
@@ -143,7 +144,7 @@ class Attribution:
             steps.append(Step(event.user_id, event.session_id, apply))
         if impressions.amounts:
             await self._store.swap_ledgers([], impressions.amounts, TABLE_SECONDS)
-        await self._apply(await self._without_idle_logins(steps))
+        await self._apply(await self._without_known_logins(steps))
 
     async def ledger_of(self, user_id: str) -> Ledger:
         (stored,) = await self._store.read_ledgers([user_actor(user_id)])
@@ -201,22 +202,24 @@ class Attribution:
         elif origin.shelf and event.details:
             request_id = event.details["request_id"]
             click = Click(item_id=event.item_id, shelf=origin.shelf, request_id=request_id, time=event.time)
-            ledger.add_click(click, is_new, sums)
+            ledger.add_click(click, is_new, self.window, sums)
 
-    async def _without_idle_logins(self, steps: list[Step]) -> list[Step]:
-        """Most events with both ids have nothing to move: their session has no ledger, or names the user already."""
-        busy = {step.session_id for step in steps if step.apply}
-        logins = {step.session_id for step in steps if step.user_id and step.session_id}
-        session_ids = [session_id for session_id in logins if session_id not in busy]
-        stored = await self._store.read_ledgers(list(map(session_actor, session_ids)))
-        signed_in = {each: _parse(text).user_id for each, text in zip(session_ids, stored, strict=True) if text}
-
-        def moves_a_ledger(user_id: str | None, session_id: str | None) -> bool:
-            if not (user_id and session_id):
-                return False
-            return session_id in busy or signed_in.get(session_id, user_id) != user_id
-
-        return [step for step in steps if step.apply or moves_a_ledger(step.user_id, step.session_id)]
+    async def _without_known_logins(self, steps: list[Step]) -> list[Step]:
+        """Most events with both ids need no write, because their session names the user already."""
+        sessions = {session_actor(step.session_id) for step in steps if step.user_id and step.session_id}
+        ledgers = {actor: _parse(text) for actor, text in (await self._read(sessions)).items()}
+        renewed_since = time.time() - LOGIN_RENEWAL_SECONDS
+        signed_in = {actor: ledger.user_id for actor, ledger in ledgers.items() if ledger.signed_in > renewed_since}
+        needed = []
+        for step in steps:
+            is_new_login = False
+            if step.user_id and step.session_id:
+                session = session_actor(step.session_id)
+                is_new_login = signed_in.get(session) != step.user_id
+                signed_in[session] = step.user_id
+            if step.apply or is_new_login:
+                needed.append(step)
+        return needed
 
     async def _apply(self, steps: Sequence[Step]) -> None:
         for start in range(0, len(steps), STEPS_A_WRITE):
@@ -239,7 +242,7 @@ class Attribution:
 
         sums = Increments()
         for step in steps:
-            ledger = _ledger_for(step, ledgers, now)
+            ledger = _ledger_for(step, ledgers, now, self.window, sums)
             if step.apply:
                 step.apply(ledger, sums)
         swaps = []
@@ -269,7 +272,7 @@ def _actors_of(event: Event) -> list[str]:
     return [event.actor, session_actor(event.session_id)] if event.session_id else [event.actor]
 
 
-def _ledger_for(step: Step, ledgers: Mapping[str, Ledger], now: float) -> Ledger:
+def _ledger_for(step: Step, ledgers: Mapping[str, Ledger], now: float, window: float, sums: Increments) -> Ledger:
     """The user's, if the step or its session names one. A login first moves the session's ledger there."""
     if not step.session_id:
         return ledgers[user_actor(str(step.user_id))]
@@ -278,7 +281,7 @@ def _ledger_for(step: Step, ledgers: Mapping[str, Ledger], now: float) -> Ledger
     if not user_id:
         return session
     user = ledgers[user_actor(user_id)]
-    user.take_over(session)
+    user.take_over(session, window, sums)
     session.user_id = user_id
     session.signed_in = now
     user.sessions[step.session_id] = now

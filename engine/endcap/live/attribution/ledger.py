@@ -1,8 +1,10 @@
 """One person's recent clicks, purchases and A/B arms: all that is needed to credit their next purchase or refund.
 
 Each method changes the ledger and notes what that adds to the sums. Given the same event again, it does nothing.
+Pages and the shop's server send events apart, so a purchase can arrive before its list, its click or its login.
 """
 
+import math
 from operator import attrgetter
 
 from pydantic import BaseModel, Field
@@ -15,7 +17,6 @@ PURCHASE_SECONDS = 90 * DAY  # for which a purchase can be refunded, and its ret
 LATE_PURCHASE_SECONDS = 3 * DAY  # a click is kept this long past the window, for a purchase that is sent late
 USER_EXPOSURE_SECONDS = 90 * DAY  # after their last list, for which a person stays in an arm
 GUEST_EXPOSURE_SECONDS = 14 * DAY
-ROUNDING_SECONDS = 1  # a purchase's time may be cut to whole seconds, and so seem to precede its click
 MAX_CLICKS = 300
 MAX_PURCHASES = 2000
 MAX_OTHERS = 100  # exposures, and sessions
@@ -54,7 +55,12 @@ class Purchase(BaseModel):
     units: float  # that haven't been refunded
     revenue: float  # likewise
     shelf: str | None = None
+    clicked_at: float | None = None  # if its shelf is that of a click, and not one that it named
     arms: list[Assignment] = Field(default_factory=list)  # that it counts for
+
+    def follows(self, time: float) -> bool:
+        """Its own time may have been cut to whole seconds."""
+        return self.time >= time or self.time == math.floor(time)
 
 
 class Ledger(BaseModel):
@@ -71,14 +77,16 @@ class Ledger(BaseModel):
     def add_exposure(self, assignment: Assignment, time: float, sums: Increments, is_counted: bool = False) -> Exposure:
         """`is_counted` says that the person is among the arm's people already, under another id."""
         exposure = self._exposure(assignment)
-        if exposure:
+        if exposure is None:
+            exposure = Exposure(**assignment._asdict(), first_shown=time, last_shown=time)
+            self.exposures.append(exposure)
+            if not is_counted:
+                sums.add_person(assignment, "people")
+        elif time >= exposure.first_shown:
             exposure.last_shown = max(exposure.last_shown, time)
             return exposure
-        exposure = Exposure(**assignment._asdict(), first_shown=time, last_shown=time)
-        self.exposures.append(exposure)
-        if not is_counted:
-            sums.add_person(assignment, "people")
-        for purchase in self.purchases:  # exposures are saved in the background, so a purchase can overtake one
+        exposure.first_shown = time
+        for purchase in self.purchases:
             self._credit_arms(purchase, sums)
         return exposure
 
@@ -89,7 +97,7 @@ class Ledger(BaseModel):
             exposure.clicked = True
             sums.add_person(assignment, "clicked")
 
-    def add_click(self, click: Click, is_new: bool, sums: Increments) -> None:
+    def add_click(self, click: Click, is_new: bool, window: float, sums: Increments) -> None:
         """It counts once for a list and an item, so the view and the cart that follow it may name the list too."""
         for known in self.clicks:
             if (known.request_id, known.item_id) == (click.request_id, click.item_id):
@@ -98,6 +106,8 @@ class Ledger(BaseModel):
                 return
         self.clicks.append(click)
         sums.add_to_day(click.time, click.shelf, clicks=1)
+        for purchase in self.purchases:
+            _credit_last_click(purchase, [click], window, sums)
 
     def add_purchase(self, event: Event, shelf: str | None, window: float, sums: Increments) -> None:
         """It is credited to the shelf that it names, or else to that of the item's last click within the window."""
@@ -115,10 +125,11 @@ class Ledger(BaseModel):
             price=price,
             units=units,
             revenue=price * units,
-            shelf=shelf or self._last_clicked_shelf(event, window),
+            shelf=shelf,
         )
         self.purchases.append(purchase)
-        _add_to_day(purchase, 1, purchase.revenue, sums)
+        _add_to_day(purchase, units > 0, purchase.revenue, sums)
+        _credit_last_click(purchase, self.clicks, window, sums)
         self._credit_arms(purchase, sums)
 
     def add_refund(self, event: Event, sums: Increments) -> None:
@@ -137,17 +148,28 @@ class Ledger(BaseModel):
                 units_left -= units
                 self._refund(purchase, units, purchase.price if price is None else price, sums)
 
-    def take_over(self, guest: "Ledger") -> None:
-        """Move here what a session did before this user signed in to it."""
+    def take_over(self, guest: "Ledger", window: float, sums: Increments) -> None:
+        """Move here what a session did before this user signed in to it, and credit each one's purchases afresh."""
+        if not (guest.clicks or guest.purchases or guest.refunds or guest.exposures):
+            return
         self.clicks += guest.clicks
         known = {purchase.identity for purchase in self.purchases}
-        self.purchases += [purchase for purchase in guest.purchases if purchase.identity not in known]
+        for purchase in guest.purchases:
+            if purchase.identity not in known:
+                self.purchases.append(purchase)
+            elif purchase.units > 0:  # it was sent under each id, and so has counted twice
+                guest._refund(purchase, purchase.units, math.inf, sums)
         self.refunds |= guest.refunds
         self.exposures += [exposure for exposure in guest.exposures if not self._exposure(exposure.assignment)]
         guest.clicks = []
         guest.purchases = []
         guest.refunds = {}
         guest.exposures = []
+        clicked_items = {click.item_id for click in self.clicks}
+        for purchase in self.purchases:
+            self._credit_arms(purchase, sums)
+            if purchase.item_id in clicked_items:
+                _credit_last_click(purchase, self.clicks, window, sums)
 
     def prune(self, now: float, window: float, is_guest: bool) -> float:
         """Drop what is too old or too many, and return the seconds after which nothing of the rest is needed."""
@@ -170,19 +192,11 @@ class Ledger(BaseModel):
     def _exposure(self, assignment: Assignment) -> Exposure | None:
         return next((exposure for exposure in self.exposures if exposure.assignment == assignment), None)
 
-    def _last_clicked_shelf(self, purchase: Event, window: float) -> str | None:
-        clicks = [
-            click
-            for click in self.clicks
-            if click.item_id == purchase.item_id and -ROUNDING_SECONDS < purchase.time - click.time <= window
-        ]
-        return max(clicks, key=attrgetter("time")).shelf if clicks else None
-
     def _credit_arms(self, purchase: Purchase, sums: Increments) -> None:
         """One arm of each experiment. Someone who was in two, before and after a login, counts for the latest."""
         for exposure in sorted(self.exposures, key=attrgetter("last_shown"), reverse=True):
             is_credited = any(arm.experiment == exposure.experiment for arm in purchase.arms)
-            if is_credited or purchase.time <= exposure.first_shown - ROUNDING_SECONDS:
+            if is_credited or not purchase.follows(exposure.first_shown):
                 continue
             purchase.arms.append(exposure.assignment)
             if not exposure.purchased:
@@ -216,6 +230,24 @@ def _units(event: Event) -> float:
 def _newest(times: dict[str, float], after: float, limit: int) -> dict[str, float]:
     recent = sorted((time, name) for name, time in times.items() if time > after)
     return {name: time for time, name in recent[-limit:]}
+
+
+def _credit_last_click(purchase: Purchase, clicks: list[Click], window: float, sums: Increments) -> None:
+    """Move it to the shelf of the last of these clicks that led to it, unless it named one or has a later click."""
+    if purchase.shelf and purchase.clicked_at is None:
+        return
+    since = max(purchase.time - window, purchase.clicked_at or 0)
+    of_item = (click for click in clicks if click.item_id == purchase.item_id)
+    leading = [click for click in of_item if click.time >= since and purchase.follows(click.time)]
+    if not leading:
+        return
+    last = max(leading, key=attrgetter("time"))
+    purchases = int(purchase.units > 0)
+    if purchase.shelf:
+        sums.add_to_day(purchase.time, purchase.shelf, purchases=-purchases, revenue=-purchase.revenue)
+    sums.add_to_day(purchase.time, last.shelf, purchases=purchases, revenue=purchase.revenue)
+    purchase.shelf = last.shelf
+    purchase.clicked_at = last.time
 
 
 def _add_to_day(purchase: Purchase, purchases: int, revenue: float, sums: Increments) -> None:
