@@ -28,8 +28,8 @@ FIELDS_PER_ITEM = 20  # sending so many attributes costs as much as listing an i
 ITEMS_LISTED_PER_UNIT = 50  # or looked up by id
 ITEMS_SCANNED_PER_UNIT = 20_000  # by a filter
 
-# Set while a route runs for the public key. It is read here, where every list passes, so that no route can forget it.
-PUBLIC_CALL = ContextVar("public_call", default=False)
+# The caller's network, while a route runs for the public key. Every list passes here, so no route can forget it.
+PUBLIC_CALLER = ContextVar[int | None]("public_caller", default=None)
 
 
 def estimate_cost(query: Query) -> int:
@@ -64,7 +64,7 @@ class Queues:
         self._plain.admit()
 
     def submit(self, query: Query) -> asyncio.Future[Result]:
-        if PUBLIC_CALL.get():
+        if PUBLIC_CALLER.get():
             query = query._replace(hide_logins=True)
         cost = estimate_cost(query)
         comparisons = _count_comparisons(query)
@@ -79,7 +79,7 @@ class Queues:
         return queue.submit(query, cost, group=(query.options, query.k))
 
     def submit_page(self, queries: list[Query]) -> asyncio.Future[PageResults]:
-        if PUBLIC_CALL.get():
+        if PUBLIC_CALLER.get():
             queries = [query._replace(hide_logins=True) for query in queries]
         costs = list(map(estimate_cost, queries))
         is_heavy = max(costs) > MAX_LIGHT_COST or max(map(_count_comparisons, queries)) > MAX_LIGHT_COMPARISONS

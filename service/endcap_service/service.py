@@ -1,11 +1,14 @@
 """What the routes of one worker share."""
 
+import logging
+import time
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
 from endcap.errors import EndcapError, StoreError
 from endcap.events.event import Event
+from endcap.live.attribution.attribution import HOUR
 from endcap.live.recommender import Recommender
 from endcap.live.rules import RuleBook, arm_releases
 from endcap.pipeline.page import PageResults
@@ -20,7 +23,12 @@ from endcap_service.config_check import ConfigCheck
 from endcap_service.queues import Queues
 from endcap_service.settings import Settings
 
+log = logging.getLogger("endcap")
+
 WRITES_A_BATCH = 2000  # events or changes
+# The second half of an hour's public events is kept for networks that have sent no more than this share of them.
+NETWORK_SHARE = 0.01
+MIN_NETWORK_WRITES = 100
 
 
 class Arrival(NamedTuple):
@@ -46,15 +54,24 @@ class Service:
         self.config_check = ConfigCheck(self.rule_book, self.recommender)
         self.reads = Queues(self._answer, lambda: self.recommender.release.catalogue.size, self._answer_pages)
         self.writes = Batcher[Arrival, list[bool]]("events", self._record, WRITES_A_BATCH)
+        self._warned_hour = 0.0
 
     @property
     def rules(self) -> Rules:
         return self.rule_book.current
 
-    @property
-    def takes_public_writes(self) -> bool:
+    def takes_public_writes(self, network: int) -> bool:
         """Sessions cost nothing to make, so only a limit on all of them together bounds the store's size."""
-        return self.recommender.attribution.public_writes < self.settings.public_events_per_hour
+        attribution = self.recommender.attribution
+        limit = self.settings.public_events_per_hour
+        is_heavy_sender = attribution.public_writes_by_network[network] > max(NETWORK_SHARE * limit, MIN_NETWORK_WRITES)
+        if attribution.public_writes < (limit / 2 if is_heavy_sender else limit):
+            return True
+        hour = time.time() // HOUR
+        if hour != self._warned_hour:
+            self._warned_hour = hour
+            log.warning("Some browsers' events are refused until the hour ends: see --public-events-per-hour")
+        return False
 
     async def save_counts(self) -> None:
         metrics.flush()

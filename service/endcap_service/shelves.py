@@ -11,7 +11,7 @@ from endcap.pipeline.replies import ItemList, ListFacts, Page
 from endcap.pipeline.results import Result
 from endcap.pipeline.shelves import Rules, Shelf, resolve_shelf
 from endcap_service.cursors import START, load_shown, save_shown
-from endcap_service.queues import PUBLIC_CALL
+from endcap_service.queues import PUBLIC_CALLER
 from endcap_service.service import Service
 
 Value = TypeVar("Value")
@@ -121,9 +121,10 @@ def count_shown(service: Service, shelf: Shelf) -> None:
     attribution.count_list(shelf.name)
     if shelf.assignment is None:
         return
-    is_public = PUBLIC_CALL.get()
-    if is_public and not service.takes_public_writes:
+    network = PUBLIC_CALLER.get()
+    # A page without a session has no consent to store anything.
+    if network and not (shelf.query.session_id and service.takes_public_writes(network)):
         return
     is_written = attribution.count_exposure(shelf.assignment, shelf.query.user_id, shelf.query.session_id)
-    if is_public and is_written:
-        attribution.count_public_writes(1)
+    if network and is_written:
+        attribution.count_public_writes(network, 1)

@@ -186,8 +186,10 @@ def test_titles_stay_text_and_addresses_are_http(page, visit, service, shop):
     expect(link).to_contain_text("€1,234.50")
 
 
-def test_a_scenario_that_is_gone_leaves_the_other_shelves(page, visit):
-    visit(f'<endcap-shelf scenario="gone" heading="Gone"></endcap-shelf>{SHELVES[1]}')
+def test_a_scenario_that_is_gone_leaves_the_other_shelves_with_no_item_twice(page, visit):
+    page.add_init_script("window.draws = 0; addEventListener('endcap-draw', () => window.draws++)")
+    visit(f'<endcap-shelf scenario="gone" heading="Gone"></endcap-shelf>{SHELVES[1] * 2}')
+    page.wait_for_function("window.draws == 3")
     shown(page, "For you")
     expect(page.get_by_role("heading")).to_have_text(["For you"])
 

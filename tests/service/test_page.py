@@ -25,6 +25,7 @@ hot = { route = "trending", k = 3 }
 dearer = { filter = "price > pivot.price AND brand = pivot.brand", pin = ["aisle != pivot.aisle => 1"] }
 broken = { filter = "colour = 'red'" }
 tested = { route = "similar", experiment = "none" }
+pivoted = { filter = "price > pivot.price", experiment = "none" }
 rescued = { k = 2, experiment = "lost" }
 
 [[scenarios.sale.dated]]
@@ -160,6 +161,8 @@ def test_an_arm_holds_out_on_every_route_and_its_people_are_counted(client):
     tested, rescued = page(client, "tested", "rescued", session_id="another", item_id="music-1")
     assert (ids(tested), tested["arm"]) == ([], "only")
     assert (len(rescued["items"]), "arm" in rescued) == (2, False)
+    (without_item,) = page(client, "pivoted", session_id="no other arm could serve them")
+    assert ("problem" in without_item, "arm" in without_item) == (True, False)
     people = {each["experiment"]: each["arms"][0]["people"] for each in client.ok("GET", "/experiments")["experiments"]}
     assert people == {"none": 3, "plain": 1, "lost": 0}
 

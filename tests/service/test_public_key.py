@@ -138,6 +138,16 @@ def test_a_joined_session_gives_nothing_away_without_the_users_token(admin, visi
     assert listed(session) == listed(fresh) != for_strangers
 
 
+def test_without_a_session_and_so_without_consent_no_arm_stores_a_user(admin, visitor):
+    admin.ok("PUT", "/experiments/any", {"only": {}})
+    admin.ok("PUT", "/scenarios/tested", {"experiment": "any"})
+    visitor.headers["endcap-user-token"] = token("dan")
+    for session, people in (({}, 0), ({"session_id": new_session()}, 1)):
+        visitor.ok("POST", "/page", {"user_id": "dan", "shelves": ["tested"], **session})
+        assert admin.ok("GET", "/experiments")["experiments"][0]["arms"][0]["people"] == people
+        assert ("results" in admin.ok("GET", "/users/dan")) == bool(people)
+
+
 def test_browsers_can_use_it_only_from_the_shops_pages(visitor):
     asking = {"access-control-request-method": "POST", "access-control-request-headers": "endcap-user-token"}
     assert visitor.options("/page", headers=asking).headers["access-control-allow-origin"] == SHOP

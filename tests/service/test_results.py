@@ -3,7 +3,8 @@
 import time
 import uuid
 
-from harness import serving
+from endcap.live.attribution.attribution import HOUR
+from harness import eventually, serving
 
 
 def test_a_sale_appears_under_its_shelf_and_its_arm_and_in_the_users_export(data_dir):
@@ -42,18 +43,16 @@ def test_a_sale_appears_under_its_shelf_and_its_arm_and_in_the_users_export(data
         assert client.ok("GET", "/users/ann") == {"user_id": "ann", "events": []}
 
 
-def test_all_browsers_together_can_send_only_so_many_events_an_hour(data_dir):
-    site = "https://shop.example"
+def test_all_browsers_together_can_send_only_so_many_events_an_hour_and_one_cannot_send_them_all(data_dir):
     keys = {"ENDCAP_PUBLIC_KEY": "public", "ENDCAP_ADMIN_KEY": "admin"}
-    with serving(data_dir, "--cors-origin", site, "--public-events-per-hour", 3, **keys) as client:
+    with serving(data_dir, "--trusted-proxy", "127.0.0.1", "--public-events-per-hour", 600, **keys) as client:
 
-        def send(key):
-            event = {"session_id": str(uuid.uuid4()), "item_id": "hit-0", "event_type": "view"}
-            headers = {"authorization": f"Bearer {key}"} | ({"origin": site} if key == "public" else {})
-            return client.post("/events", json={"events": [event]}, headers=headers).status_code
+        def send(key, visitor):
+            events = [{"session_id": str(uuid.uuid4()), "item_id": "hit-0", "event_type": "view"}] * 100
+            headers = {"authorization": f"Bearer {key}", "x-forwarded-for": f"10.0.0.{visitor}"}
+            return client.post("/events", json={"events": events}, headers=headers).status_code
 
-        statuses = [send("public") for _ in range(7)]
-        # The count starts again if the hour turns meanwhile.
-        assert statuses[:3] == [200] * 3
-        assert 429 in statuses
-        assert send("admin") == 200
+        eventually(lambda: 1 < time.time() % HOUR < HOUR - 20)  # the count starts again when the hour turns
+        assert [send("public", 1) for _ in range(4)] == [200, 200, 200, 429]
+        assert [send("public", visitor) for visitor in range(2, 6)] == [200, 200, 200, 429]
+        assert send("admin", 1) == 200

@@ -50,9 +50,10 @@ def rank_in_steps(release: Release, queries: Sequence[Query], live_histories: Se
     if TASKS[options.task].starts_from != "history":
         # The given items are on the page already, which rules out their variants too.
         queries = [query._replace(shown=(*query.shown, *query.item_ids)) for query in queries]
+    # A holdout must fail on a filter where the other arms do, or it alone would count those people.
+    yield from _warm_caches(release.catalogue, queries)
     if options.lists_nothing:
         return Ranking(Recommendations.empty(len(queries), queries[0].k), HOLDOUT, ())
-    yield from _warm_caches(release.catalogue, queries)
     histories, excluded = _histories_and_exclusions(release, queries, live_histories)
     candidates = given_candidates(release.catalogue, queries) if options.rerank_only else None
     retriever = Retriever(release, options, histories, excluded, candidates)

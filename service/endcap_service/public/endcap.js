@@ -147,10 +147,12 @@
     await flush(); // so that the lists know of this page's view
     const shelves = [...unfilled].filter((shelf) => shelf.isConnected && shelf.hasAttribute("scenario"));
     unfilled.clear();
-    while (shelves.length) fill(shelves.splice(0, MAX_SHELVES));
+    const drawn = new Set();
+    while (shelves.length) fill(shelves.splice(0, MAX_SHELVES), drawn);
   }
 
-  async function fill(shelves) {
+  /** `drawn` has the items of the page's other calls, which the service can't know of. */
+  async function fill(shelves, drawn) {
     const call = {};
     for (const shelf of shelves) shelf.latestCall = call;
     const body = {
@@ -164,9 +166,15 @@
       reply = await post("page", currentLogin(), (userId) => ({ ...body, user_id: userId }));
     } catch (error) {
       // A scenario that was deleted mustn't take the page's other shelves with it.
-      if (error.status === 422 && shelves.length > 1) return shelves.forEach((shelf) => fill([shelf]));
+      if (error.status === 422 && shelves.length > 1) return shelves.forEach((shelf) => fill([shelf], drawn));
     }
-    shelves.forEach((shelf, index) => shelf.latestCall === call && shelf.draw(reply?.shelves[index]));
+    for (const [index, shelf] of shelves.entries()) {
+      if (shelf.latestCall !== call) continue;
+      const list = reply?.shelves[index] ?? { items: [] };
+      const items = list.items.filter((item) => !drawn.has(item.item_id));
+      for (const item of items) drawn.add(item.item_id);
+      shelf.draw({ ...list, items });
+    }
   }
 
   const refresh = () => document.querySelectorAll("endcap-shelf").forEach(requestFill);
@@ -247,13 +255,13 @@
       if (this.isConnected) requestFill(this);
     }
 
-    /** Without a list, or with an empty one, nothing is drawn: not even the heading. */
+    /** For an empty list nothing is drawn: not even the heading. */
     draw(list) {
       this.#section?.querySelectorAll("li").forEach(forget);
       this.#section?.remove();
       this.#section = undefined;
-      if (list?.problem) console.warn(`Endcap, shelf ${list.name}: ${list.problem}`);
-      if (list?.items.length) {
+      if (list.problem) console.warn(`Endcap, shelf ${list.name}: ${list.problem}`);
+      if (list.items.length) {
         const heading = this.getAttribute("heading");
         const tiles = list.items.map((item) => this.#tile(item, list.request_id));
         // Safari stops announcing a list that has no bullets, unless it has the role.
@@ -262,7 +270,7 @@
         if (heading) this.#section.prepend(create("h2", {}, heading));
         this.append(this.#section);
       }
-      this.dispatchEvent(new CustomEvent("endcap-draw", { bubbles: true, detail: { items: list?.items ?? [] } }));
+      this.dispatchEvent(new CustomEvent("endcap-draw", { bubbles: true, detail: { items: list.items } }));
     }
 
     #tile({ item_id: itemId, attributes, reason }, requestId) {

@@ -20,7 +20,7 @@ from endcap_service.problems import HTTPError
 from endcap_service.public import tokens
 from endcap_service.public.rate_limits import RateLimits, subscriber_of
 from endcap_service.public.settings import PublicSettings
-from endcap_service.queues import PUBLIC_CALL
+from endcap_service.queues import PUBLIC_CALLER
 
 log = logging.getLogger("endcap")
 
@@ -43,7 +43,7 @@ IGNORED_EVENT_FIELDS = {"timestamp", "price", "quantity"}  # honest pages send t
 MAX_BODY_BYTES = 100_000
 MAX_EVENTS = 100
 # An event keeps a digest of its address, so that trends and training can bound one sender. It identifies no one.
-SENDER_BUCKETS = 4096
+NETWORKS = 4096
 MAX_K = 50
 MAX_IDS = 100  # in each of `item_id`, `cart` and `exclude`
 MAX_FILTER_LENGTH = 500
@@ -76,14 +76,14 @@ class PublicPolicy:
             return await handler.call(**arguments)
 
         self._check_list(_flatten(arguments), user_id, exchange.address)
-        previous = PUBLIC_CALL.set(True)
+        previous = PUBLIC_CALLER.set(_network_of(exchange.address))
         try:
             reply = await handler.call(**arguments)
         except (InputError, NotFoundError) as error:
             # The engine's messages name attributes, scenarios and their rules.
             raise type(error)(UNANSWERABLE) from None
         finally:
-            PUBLIC_CALL.reset(previous)
+            PUBLIC_CALLER.reset(previous)
         for shelf in reply.get("shelves", [reply]):
             self._redact(shelf["items"])
             if shelf.get("problem"):
@@ -143,8 +143,8 @@ class PublicPolicy:
         self._charge(session_ids.pop(), address, len(body.events))
         catalogue = self._recommender.release.catalogue
         known = [event for event in body.events if catalogue.find(event["item_id"]) >= 0]
-        sender = zlib.crc32(subscriber_of(address).encode()) % SENDER_BUCKETS + 1
-        body.events = [_as_public_event(event, sender) for event in known]
+        network = _network_of(address)
+        body.events = [_as_public_event(event, network) for event in known]
 
     def _charge(self, session_id: str | None, address: str, cost: int) -> None:
         if session_id:
@@ -152,8 +152,12 @@ class PublicPolicy:
         self._limits.charge_address(address, cost - 1)  # `admit` took one
 
 
-def _as_public_event(event: Mapping[str, Any], sender: int) -> Any:
-    return {name: event[name] for name in EVENT_FIELDS & event.keys()} | {"public": sender}
+def _network_of(address: str) -> int:
+    return zlib.crc32(subscriber_of(address).encode()) % NETWORKS + 1
+
+
+def _as_public_event(event: Mapping[str, Any], network: int) -> Any:
+    return {name: event[name] for name in EVENT_FIELDS & event.keys()} | {"public": network}
 
 
 def _flatten(arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -53,6 +53,7 @@ class Attribution:
         self._saved_exposures: set[Assignment] = set()  # this hour
         self._unsaved_public = 0
         self._saved_public = 0  # this hour, by all workers
+        self.public_writes_by_network: Counter[int] = Counter()  # this hour, on this worker
         self._hour = 0
 
     def count_list(self, shelf: str) -> None:
@@ -66,8 +67,9 @@ class Attribution:
         self._unsaved_exposures[assignment] = user_id, session_id, time.time()
         return True
 
-    def count_public_writes(self, count: int) -> None:
+    def count_public_writes(self, network: int, count: int) -> None:
         self._unsaved_public += count
+        self.public_writes_by_network[network] += count
 
     @property
     def public_writes(self) -> int:
@@ -84,6 +86,7 @@ class Attribution:
         if now // HOUR != self._hour:
             self._hour = int(now // HOUR)
             self._saved_public = 0
+            self.public_writes_by_network.clear()
             self._saved_exposures.clear()
         await self._save_counts(now)
         exposures = dict(self._unsaved_exposures)
