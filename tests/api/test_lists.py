@@ -111,7 +111,11 @@ def test_events_reach_the_next_list_and_count_once(three_ways, recommender):
     ]
     assert three_ways.http.items(f"/recommend/{user}") == recommender.recommend(np.int64(user)).item_ids
     assert recommender.recommend(user).item_ids[0].startswith("garden")
-    assert len(recommender.export_user(user)) == 5
+    assert len(recommender.export_user(user)["events"]) == 5
+    recommender.record({"user_id": user, "item_id": "hit-2", "event_type": "purchase", "price": 3})
+    exported = recommender.export_user(user)
+    assert exported == three_ways.http.ok("GET", f"/users/{user}")
+    assert [purchase["revenue"] for purchase in exported["results"]["purchases"]] == [3]
     recommender.erase_user(user)
     assert three_ways.http.ok("GET", f"/users/{user}")["events"] == []
 
@@ -121,7 +125,7 @@ def test_any_number_of_events_is_checked_before_one_is_stored(recommender):
     events = [{"user_id": user, "item_id": f"unlisted-{number}", "event_type": "impression"} for number in range(1001)]
     with pytest.raises(endcap.InputError, match=r"events\.1001: Give a user_id"):
         recommender.record([*events, {"item_id": "hit-1"}])
-    assert recommender.export_user(user) == []
+    assert recommender.export_user(user) == {"user_id": user, "events": []}
     assert recommender.record(events).accepted == 1001
 
 

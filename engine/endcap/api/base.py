@@ -133,8 +133,8 @@ class BaseRecommender(ABC):
         """An item as it is now."""
         return self._item(_checked_id(item_id))
 
-    def export_user(self, user_id: Id) -> list[dict[str, Any]]:
-        """Every event that the current release and the store hold of a user."""
+    def export_user(self, user_id: Id) -> dict[str, Any]:
+        """All that is held of a user: their `events` and, if any are kept to credit their purchases, `results`."""
         return self._export_user(_checked_id(user_id))
 
     def erase_user(self, user_id: Id) -> None:
@@ -183,7 +183,7 @@ class BaseRecommender(ABC):
     def _item(self, item_id: str) -> Item: ...
 
     @abstractmethod
-    def _export_user(self, user_id: str) -> list[dict[str, Any]]: ...
+    def _export_user(self, user_id: str) -> dict[str, Any]: ...
 
     @abstractmethod
     def _erase_user(self, user_id: str) -> None: ...

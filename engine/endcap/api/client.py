@@ -108,8 +108,8 @@ class Client(BaseRecommender):
     def _item(self, item_id: str) -> Item:
         return Item.model_validate(self._send("GET", f"/items/{_segment(item_id)}"))
 
-    def _export_user(self, user_id: str) -> list[dict[str, Any]]:
-        return list(self._send("GET", f"/users/{_segment(user_id)}")["events"])
+    def _export_user(self, user_id: str) -> dict[str, Any]:
+        return self._send("GET", f"/users/{_segment(user_id)}")
 
     def _erase_user(self, user_id: str) -> None:
         """A repeat would erase what the user has done since."""

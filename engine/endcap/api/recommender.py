@@ -141,7 +141,7 @@ class Recommender(BaseRecommender):
     def _item(self, item_id: str) -> Item:
         return self._call(live_items.read_item, self._live, item_id)
 
-    def _export_user(self, user_id: str) -> list[dict[str, Any]]:
+    def _export_user(self, user_id: str) -> dict[str, Any]:
         return self._call(export_user, self._live, user_id)
 
     def _erase_user(self, user_id: str) -> None:

@@ -32,7 +32,16 @@ class Erased(BaseModel):
     erased: bool
 
 
-async def export_user(recommender: Recommender, user_id: str) -> list[dict[str, Any]]:
+async def export_user(recommender: Recommender, user_id: str) -> dict[str, Any]:
+    """The fields of `User`, as JSON has them."""
+    user: dict[str, Any] = {"user_id": user_id, "events": await _events_of(recommender, user_id)}
+    ledger = await recommender.attribution.ledger_of(user_id)
+    if ledger.model_fields_set:
+        user["results"] = ledger.model_dump(mode="json", exclude_unset=True)
+    return user
+
+
+async def _events_of(recommender: Recommender, user_id: str) -> list[dict[str, Any]]:
     """The release's events, then the store's, each once and under the names that `/events` takes."""
     await recommender.catalogue()
     stored = await recommender.store.export(user_id)

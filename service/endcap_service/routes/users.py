@@ -19,11 +19,7 @@ def create_router(service: Service) -> APIRouter:
 
         With them comes what is kept to credit the user's purchases.
         """
-        user: dict[str, Any] = {"user_id": user_id, "events": await export_user(service.recommender, user_id)}
-        ledger = await service.recommender.attribution.ledger_of(user_id)
-        if ledger.model_fields_set:
-            user["results"] = ledger
-        return user
+        return await export_user(service.recommender, user_id)
 
     @router.delete("/users/{user_id:path}")
     async def delete_user(user_id: Id) -> Erased:

@@ -30,7 +30,7 @@ class Worker:
 
     def export(self, user_id):
         self.run(self.recommender.releases.follow())
-        return self.run(export_user(self.recommender, user_id))
+        return self.run(export_user(self.recommender, user_id))["events"]
 
     def trending(self):
         self.run(self.recommender.releases.follow())
