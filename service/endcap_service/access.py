@@ -16,9 +16,9 @@ FOREIGN_ORIGIN = "Pages of this Origin may not call the service. Allow it with -
 class Role(Enum):
     """The key that a route needs, which it declares as its tag. Each key includes those before it."""
 
-    PUBLIC = "public"  # no key
+    OPEN = "public"  # no key
     SIGNED = "signature"  # no key: the route checks its sender's signature
-    PAGE = "public key"  # no route's tag, and in no other key: public/policy.py lists what it may call
+    PUBLIC = "public key"  # no route's tag, and in no other key: public/policy.py lists what it may call
     READ = "read key"
     WRITE = "write key"
     ADMIN = "admin key"
@@ -27,7 +27,7 @@ class Role(Enum):
 LEVELS = {role: level for level, role in enumerate(Role)}
 
 VARIABLES = {
-    Role.PAGE: "ENDCAP_PUBLIC_KEY",
+    Role.PUBLIC: "ENDCAP_PUBLIC_KEY",
     Role.READ: "ENDCAP_READ_KEY",
     Role.WRITE: "ENDCAP_WRITE_KEY",
     Role.ADMIN: "ENDCAP_ADMIN_KEY",
@@ -47,7 +47,7 @@ def read_secret(environment: Mapping[str, str], variable: str) -> str | None:
     # An empty variable is usually a secret that failed to load, and must not leave the service open.
     if not secret:
         raise InputError(f"{variable} is set but empty. Give it a value, or unset it.")
-    public_variable = VARIABLES[Role.PAGE]
+    public_variable = VARIABLES[Role.PUBLIC]
     if variable != public_variable and secret == environment.get(public_variable, "").strip():
         raise InputError(f"{variable} must differ from {public_variable}, which every visitor can read.")
     return secret
@@ -75,13 +75,13 @@ class Authenticator:
         if not self._digests:
             self._check_site(headers.get(b"host", b"localhost"), headers.get(b"origin"))
             return Role.ADMIN
-        if needed is Role.PUBLIC:
-            return Role.PUBLIC
+        if needed is Role.OPEN:
+            return Role.OPEN
         role = self._role_of_key(headers.get(b"authorization", b""))
-        if role is Role.PAGE and takes_public_key:
+        if role is Role.PUBLIC and takes_public_key:
             if b"origin" in headers:
                 self._check_origin(headers[b"origin"])
-        elif role is Role.PAGE or LEVELS[role] < LEVELS[needed]:
+        elif role is Role.PUBLIC or LEVELS[role] < LEVELS[needed]:
             raise HTTPError(403, f"This route needs the {needed.value}.")
         return role
 

@@ -80,6 +80,6 @@ class API(FastAPI):
             for operation in operations.values():
                 role = role_of(operation.get("tags", []))
                 operation["tags"] = [role.value]
-                if role not in (Role.PUBLIC, Role.SIGNED):
+                if role not in (Role.OPEN, Role.SIGNED):
                     operation["security"] = [{"key": []}]
         return document

@@ -77,7 +77,7 @@ def _create_app(service: Service, public: PublicSettings) -> ASGIApp:
 
     authenticator = Authenticator(read_keys(os.environ), settings.cors_origins)
     public_policy = PublicPolicy(public, tokens.read_token_secret(os.environ), service.recommender)
-    app: Any = Gateway(api, authenticator, service.reads.admit, settings.access_log, public_policy)
+    app: Any = Gateway(api, authenticator, service.list_queues.admit, settings.access_log, public_policy)
     if public.trusted_proxy:
         app = ProxyHeadersMiddleware(app, list(map(str, public.trusted_proxy)))
     if settings.cors_origins:

@@ -106,7 +106,7 @@ class Gateway:
             if not exchange.status:
                 await problem_response(error)(scope, receive, exchange.send)
         # Probes and static files are no traffic, and would drown it in a quiet service's metrics and log.
-        if endpoint is None or endpoint.role is not Role.PUBLIC or exchange.status >= 400 or bug:
+        if endpoint is None or endpoint.role is not Role.OPEN or exchange.status >= 400 or bug:
             self._report(exchange, endpoint, time.perf_counter() - started, bug)
         if exchange.has_unread_body:
             await exchange.discard_body()
@@ -136,13 +136,13 @@ class Gateway:
         if endpoint is None:
             raise self._no_route(exchange)
         caller = self._authenticator.check(exchange.headers, endpoint.role, endpoint.takes_public_key)
-        if caller is Role.PAGE:
+        if caller is Role.PUBLIC:
             self._public_policy.admit(exchange)
         if endpoint.is_list:
             self._admit_list()
         parameters = {}
-        # A public route gets no body, and passes over the parameters that probes and caches add.
-        if endpoint.role is not Role.PUBLIC:
+        # An open route gets no body, and passes over the parameters that probes and caches add.
+        if endpoint.role is not Role.OPEN:
             if scope["query_string"]:
                 parameters = parse_query(scope["query_string"], endpoint.repeatable)
             if exchange.has_unread_body:
@@ -150,7 +150,7 @@ class Gateway:
 
         if endpoint.fast_handler:
             arguments = endpoint.fast_handler.bind(path_ids, parameters, exchange.body)
-            if caller is Role.PAGE:
+            if caller is Role.PUBLIC:
                 reply = await self._public_policy.answer(exchange, endpoint.fast_handler, arguments)
             else:
                 reply = await endpoint.fast_handler.call(**arguments)
@@ -168,10 +168,10 @@ class Gateway:
         await self._api(scope, exchange.replay_body, exchange.send)
 
     def _no_route(self, exchange: Exchange) -> HTTPError:
-        """Only a caller with a key learns which paths exist, apart from the public ones."""
+        """Only a caller with a key learns which paths exist, apart from the open ones."""
         others = [endpoint for endpoint in self._endpoints if endpoint.pattern.match(exchange.scope["path"])]
-        is_public = any(endpoint.role is Role.PUBLIC for endpoint in others)
-        self._authenticator.check(exchange.headers, Role.PUBLIC if is_public else Role.READ)
+        is_open = any(endpoint.role is Role.OPEN for endpoint in others)
+        self._authenticator.check(exchange.headers, Role.OPEN if is_open else Role.READ)
         if not others:
             return HTTPError(404, "There is no such route. /docs lists them.")
         allowed = sorted({method for endpoint in others for method in endpoint.methods})

@@ -25,7 +25,7 @@ SETUP_COST = 5  # of each set of options in a batch
 MAX_HEAVY_COMPARISONS = 300
 LISTS_PER_REASONS = 20
 FIELDS_PER_ITEM = 20  # sending so many attributes costs as much as listing an item
-ITEMS_LISTED_PER_UNIT = 50  # or looked up by id
+ITEMS_RETURNED_PER_UNIT = 50  # or looked up by id
 ITEMS_SCANNED_PER_UNIT = 20_000  # by a filter
 
 # The caller's network, while a route runs for the public key. Every list passes here, so no route can forget it.
@@ -33,10 +33,10 @@ PUBLIC_CALLER = ContextVar[int | None]("public_caller", default=None)
 
 
 def estimate_cost(query: Query) -> int:
-    listed = pool_size(query.options, query.k)
+    returned = pool_size(query.options, query.k)
     named = len(query.item_ids) + len(query.exclude) + len(query.shown)
     attributes = query.k * len(query.options.fields) // FIELDS_PER_ITEM
-    cost = 1 + len(query.options.pins) + (listed + named + attributes) // ITEMS_LISTED_PER_UNIT
+    cost = 1 + len(query.options.pins) + (returned + named + attributes) // ITEMS_RETURNED_PER_UNIT
     return cost * LISTS_PER_REASONS if query.options.reasons else cost
 
 
@@ -65,7 +65,7 @@ class Queues:
 
     def submit(self, query: Query) -> asyncio.Future[Result]:
         if PUBLIC_CALLER.get():
-            query = query._replace(hide_logins=True)
+            query = query._replace(guest_events_only=True)
         cost = estimate_cost(query)
         comparisons = _count_comparisons(query)
         if cost > MAX_HEAVY_COST or comparisons > MAX_HEAVY_COMPARISONS:
@@ -80,7 +80,7 @@ class Queues:
 
     def submit_page(self, queries: list[Query]) -> asyncio.Future[PageResults]:
         if PUBLIC_CALLER.get():
-            queries = [query._replace(hide_logins=True) for query in queries]
+            queries = [query._replace(guest_events_only=True) for query in queries]
         costs = list(map(estimate_cost, queries))
         is_heavy = max(costs) > MAX_LIGHT_COST or max(map(_count_comparisons, queries)) > MAX_LIGHT_COMPARISONS
         queue = self._heavy_pages if is_heavy else self._pages

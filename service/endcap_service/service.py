@@ -52,7 +52,7 @@ class Service:
         self.recommender.attribution.window = settings.credit_seconds
         self.recommender.attribution.rules = lambda: self.rules
         self.config_check = ConfigCheck(self.rule_book, self.recommender)
-        self.reads = Queues(self._answer, lambda: self.recommender.release.catalogue.size, self._answer_pages)
+        self.list_queues = Queues(self._answer, lambda: self.recommender.release.catalogue.size, self._answer_pages)
         self.writes = Batcher[Arrival, list[bool]]("events", self._record, WRITES_A_BATCH)
         self._warned_hour = 0.0
 

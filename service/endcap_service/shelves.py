@@ -47,7 +47,7 @@ async def serve_shelf(
         while True:
             try:
                 query = shelf.query._replace(shown=shown) if shown else shelf.query
-                return Served(shelf, await service.reads.submit(query))
+                return Served(shelf, await service.list_queues.submit(query))
             except InputError:
                 if shelf.assignment is None:  # the mistake is the request's own
                     raise
@@ -91,7 +91,7 @@ async def serve_list(
 
 async def serve_page(service: Service, request: PageRequest) -> Page:
     async def serve(rules: Rules) -> tuple[list[Shelf], PageResults]:
-        return await answer_page(resolve_page(request, rules), service.reads.submit_page)
+        return await answer_page(resolve_page(request, rules), service.list_queues.submit_page)
 
     shelves, results = await _under_latest_rules(service, serve)
     reply = page_reply(shelves, results)

@@ -249,7 +249,7 @@ class Recommender:
     def _live_history(self, query: Query, live: dict[str, list[Event]], release: Release) -> LiveHistory:
         visit = [] if query.session_id is None else live.get(session_actor(query.session_id), [])
         if query.user_id is None:
-            return LiveHistory(part_of(None, visit) if query.hide_logins else visit)
+            return LiveHistory(part_of(None, visit) if query.guest_events_only else visit)
         events = live.get(user_actor(query.user_id), [])
         if visit:
             events = merged(events, part_of(query.user_id, visit))

@@ -40,10 +40,10 @@ def fallback_chain(release: Release, options: Options) -> list[str]:
 
 def given_candidates(catalogue: Catalogue, queries: Sequence[Query]) -> Ints:
     """[queries, n] the callers' own candidates in ascending order, after a -1 for each that is unknown or missing."""
-    width = max(1, *(len(query.candidates) for query in queries))
+    width = max(1, *(len(query.items_to_rank) for query in queries))
     items = np.full((len(queries), width), -1)
     for row, query in zip(items, queries, strict=True):
-        row[: len(query.candidates)] = list(map(catalogue.find, query.candidates))
+        row[: len(query.items_to_rank)] = list(map(catalogue.find, query.items_to_rank))
     return np.sort(items)
 
 
@@ -95,8 +95,10 @@ class Retriever:
                 return Recommendations.empty(len(self.histories), k)
             rankers = self.release.rankers
             ranker = rankers.get(self.options.task) or rankers[UNORDERED_TASK]
-            choice = eligible.selection.size if self.candidates is None else self.candidates.shape[1]
-            top, origins = ranker.top_k(self.histories, k, choice, self._scores_of, partial(self._top_k, eligible))
+            eligible_count = eligible.selection.size if self.candidates is None else self.candidates.shape[1]
+            top, origins = ranker.top_k(
+                self.histories, k, eligible_count, self._scores_of, partial(self._top_k, eligible)
+            )
             sources = np.array([self.source_names.index(origin) for origin in ranker.origins])[origins]
         else:
             top = self._top_k(eligible, name, k)

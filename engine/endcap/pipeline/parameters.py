@@ -184,9 +184,9 @@ class Rank(RerankParams, ModelParams):
     item_ids: tuple[Id, ...] = Field(max_length=MAX_RANKED, fail_fast=True)
 
     def _complete(self, query: Query) -> Query:
-        candidates = tuple(dict.fromkeys(self.item_ids))
+        distinct = tuple(dict.fromkeys(self.item_ids))
         options = query.options._replace(rerank_only=True, seen="allow")
-        return query._replace(options=options, k=max(1, len(candidates)), candidates=candidates)
+        return query._replace(options=options, k=max(1, len(distinct)), items_to_rank=distinct)
 
 
 class ShopperParams(BaseModel, extra="forbid"):

@@ -98,8 +98,8 @@ def _warm_caches(catalogue: Catalogue, queries: Sequence[Query]) -> Steps[None]:
         catalogue.matching(filter)
         yield
     for query in queries:
-        if len(query.item_ids) + len(query.exclude) + len(query.shown) + len(query.candidates) > IDS_PER_STEP:
-            item_ids = [*query.item_ids, *query.exclude, *query.shown, *query.candidates]
+        if len(query.item_ids) + len(query.exclude) + len(query.shown) + len(query.items_to_rank) > IDS_PER_STEP:
+            item_ids = [*query.item_ids, *query.exclude, *query.shown, *query.items_to_rank]
             for start in range(0, len(item_ids), IDS_PER_STEP):
                 for item_id in item_ids[start : start + IDS_PER_STEP]:
                     catalogue.find(item_id)

@@ -26,7 +26,7 @@ def render_in_steps(
     if options.rerank_only:
         for query, entries in zip(queries, lists, strict=True):
             yield
-            entries += _unranked_entries(catalogue, query.candidates, entries)
+            entries += _unranked_entries(catalogue, query.items_to_rank, entries)
     if options.fields:
         yield from _add_attributes(catalogue, options.fields, [entry for entries in lists for entry in entries])
     if ranking.reasons is not None:

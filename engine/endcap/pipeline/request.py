@@ -27,7 +27,7 @@ class Options(NamedTuple):
     diversity: float = 0
     variants: Literal["one", "all"] = "one"
     component_weights: tuple[tuple[str, float], ...] = ()  # how much of each part of a model's score to keep
-    rerank_only: bool = False  # reorder each query's `candidates`, instead of choosing from the catalogue
+    rerank_only: bool = False  # reorder each query's `items_to_rank`, instead of choosing from the catalogue
     fields: tuple[str, ...] = ()
     reasons: bool = False
     layout: Layout | None = None  # answer with groups of the items
@@ -52,8 +52,8 @@ class Query(NamedTuple):
     exclude: Sequence[str] = ()
     shown: Sequence[str] = ()  # on earlier pages
     release: str | None = None  # instead of the current one
-    candidates: Sequence[str] = ()  # distinct
-    hide_logins: bool = False  # even without a `user_id`, leave out the session's events that belong to a user
+    items_to_rank: Sequence[str] = ()  # distinct
+    guest_events_only: bool = False  # without a `user_id`, leave out the session's events that belong to a user
     viewed_item: str | None = None  # what `pivot.` in a filter means; by default the last of `item_ids`
 
     def with_pivot_bound(self) -> "Query":

@@ -50,7 +50,7 @@ def build_slates(retriever: Retriever, queries: Sequence[Query], size: int) -> S
         factors[catalogue.matching(filter)[pool.items]] *= factor
     for attribute, factor in options.number_boosts:
         yield
-        factors *= factor ** _standings(catalogue, attribute, pool.items)
+        factors *= factor ** _percentile_ranks(catalogue, attribute, pool.items)
     if options.boosts or options.number_boosts:
         order = _boosted_order(factors)
         pool = pool.take(order)
@@ -81,20 +81,20 @@ def build_slates(retriever: Retriever, queries: Sequence[Query], size: int) -> S
     return Slates(lists._replace(scores=reciprocal_ranks), is_pinned, is_boosted & ~is_pinned)
 
 
-def _standings(catalogue: Catalogue, attribute: str, items: Ints) -> Floats:
+def _percentile_ranks(catalogue: Catalogue, attribute: str, items: Ints) -> Floats:
     """[queries, n] from -1, for a row's lowest value of the attribute, to 1 for its highest. 0 without a value.
 
     They go by rank, so that neither the unit nor an outlier matters.
     """
     numbers = np.where(items >= 0, catalogue.numbers(attribute)[items], np.nan)
-    standings = np.zeros(items.shape)
-    for row, values in zip(standings, numbers, strict=True):
+    ranks = np.zeros(items.shape)
+    for row, values in zip(ranks, numbers, strict=True):
         has_value = ~np.isnan(values)
         ordered = np.sort(values[has_value])
         below = ordered.searchsorted(values[has_value], "left")
         above = len(ordered) - ordered.searchsorted(values[has_value], "right")
         row[has_value] = (below - above) / max(len(ordered) - 1, 1)
-    return standings
+    return ranks
 
 
 def _boosted_order(factors: Floats) -> Ints:

@@ -21,7 +21,7 @@ PAGE_POLICY = (
 # A training report brings its own styles, which the page's policy would refuse.
 REPORT_POLICY = f"{NOTHING}; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'self'"
 
-router = APIRouter(tags=[Role.PUBLIC], include_in_schema=False)
+router = APIRouter(tags=[Role.OPEN], include_in_schema=False)
 
 
 def send_file(file: Path | None, policy: str) -> FileResponse:

@@ -13,7 +13,7 @@ SWAGGER_UI = Path(str(files("fastapi_offline"))) / "static"
 ASSETS = {name: SWAGGER_UI / name for name in ("swagger-ui-bundle.js", "swagger-ui.css")}
 POLICY = f"{SAME_ORIGIN_ONLY}; style-src 'self' 'unsafe-inline'; img-src 'self' data:"
 
-router = APIRouter(tags=[Role.PUBLIC], include_in_schema=False)
+router = APIRouter(tags=[Role.OPEN], include_in_schema=False)
 
 
 @router.get("/openapi.json")

@@ -21,12 +21,12 @@ def create_router(service: Service) -> APIRouter:
     router = APIRouter()
     recommender = service.recommender
 
-    @router.get("/health", tags=[Role.PUBLIC])
+    @router.get("/health", tags=[Role.OPEN])
     async def health() -> Health:
         """The process is alive."""
         return Health(status="ok")
 
-    @router.get("/ready", tags=[Role.PUBLIC])
+    @router.get("/ready", tags=[Role.OPEN])
     async def ready() -> Readiness:
         """A release is loaded. The store isn't asked: lists are answered without it."""
         return Readiness(status="ready", release=recommender.release.id)

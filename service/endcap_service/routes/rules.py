@@ -90,7 +90,9 @@ def create_router(service: Service) -> APIRouter:
         if body.arm and body.arm.release:
             await service.config_check.open_release(body.arm.release)
         now = body.at.timestamp() if body.at else None
-        result = await service.reads.submit(scenario_query(body.scenario, rules.scenarios, body, arm=body.arm, now=now))
+        result = await service.list_queues.submit(
+            scenario_query(body.scenario, rules.scenarios, body, arm=body.arm, now=now)
+        )
         return PreviewedList(items=result.items, model=result.model, release=result.release, degraded=result.degraded)
 
     for kind in SINGULAR:

@@ -18,7 +18,7 @@ class JavaScriptResponse(Response):
     media_type = "text/javascript"
 
 
-router = APIRouter(tags=[Role.PUBLIC])
+router = APIRouter(tags=[Role.OPEN])
 
 
 @router.get("/endcap.js", response_class=JavaScriptResponse)

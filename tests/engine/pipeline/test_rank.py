@@ -127,16 +127,18 @@ def test_candidates_come_in_the_order_of_the_whole_list_whatever_their_batch(sho
     for model in ("auto", *release.sources):
         whole = Options(model=model, seen="allow")
         queries = [
-            Query(whole._replace(rerank_only=True), 30, user, candidates=["unheard-of", *item_ids[-1 - n :: -3][:29]])
+            Query(
+                whole._replace(rerank_only=True), 30, user, items_to_rank=["unheard-of", *item_ids[-1 - n :: -3][:29]]
+            )
             for n, user in enumerate(users)
         ]
         together = ask(release, *queries)
         assert together == [ask(release, query)[0] for query in queries]
         for query, listed in zip(queries, together, strict=True):
-            assert sorted(listed) == sorted(query.candidates)
+            assert sorted(listed) == sorted(query.items_to_rank)
             if model != "auto":  # whose scores depend on the other candidates
                 (longest,) = ask(release, Query(whole, 500, query.user_id))
-                wanted = [item_id for item_id in longest if item_id in query.candidates]
+                wanted = [item_id for item_id in longest if item_id in query.items_to_rank]
                 assert listed[: len(wanted)] == wanted
 
 
