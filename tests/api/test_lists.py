@@ -125,7 +125,7 @@ def test_any_number_of_events_is_checked_before_one_is_stored(recommender):
     events = [{"user_id": user, "item_id": f"unlisted-{number}", "event_type": "impression"} for number in range(1001)]
     with pytest.raises(endcap.InputError, match=r"events\.1001: Give a user_id"):
         recommender.record([*events, {"item_id": "hit-1"}])
-    assert recommender.export_user(user) == {"user_id": user, "events": []}
+    assert recommender.export_user(user) == {"user_id": str(user), "events": []}
     assert recommender.record(events).accepted == 1001
 
 
