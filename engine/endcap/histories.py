@@ -129,7 +129,7 @@ class Histories:
 
     def _known_to_models(self, indices: Ints) -> Ints:
         """These events, less those of new items that have no proxy item."""
-        if self.catalogue.size == self.catalogue.released:
+        if self.catalogue.size == self.catalogue.release_size:
             return indices
         return indices[self.catalogue.as_released(self.events["item"][indices]) >= 0]
 

@@ -4,7 +4,7 @@ import logging
 import time
 
 from endcap.errors import InputError, ReleaseError
-from endcap.live.recommender import Recommender
+from endcap.live.recommender import LiveRecommender
 from endcap.live.rules import RuleBook
 from endcap.pipeline.arms import Arm
 from endcap.pipeline.page import PageContext, scenario_query
@@ -16,7 +16,7 @@ log = logging.getLogger("endcap")
 
 
 class ConfigCheck:
-    def __init__(self, rule_book: RuleBook, recommender: Recommender) -> None:
+    def __init__(self, rule_book: RuleBook, recommender: LiveRecommender) -> None:
         self._rule_book = rule_book
         self._recommender = recommender
         self._checked_release = ""

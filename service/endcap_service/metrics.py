@@ -13,7 +13,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.utils import floatToGoString
 
 from endcap.errors import EndcapError
-from endcap.live.recommender import Recommender
+from endcap.live.recommender import LiveRecommender
 from endcap.pipeline.results import HOLDOUT, Result
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -87,7 +87,7 @@ def _is_fallback(result: Result) -> bool:
 class Scrape:
     """The counts of all workers, and the state of the one that was asked."""
 
-    def __init__(self, recommender: Recommender) -> None:
+    def __init__(self, recommender: LiveRecommender) -> None:
         self._recommender = recommender
 
     def render(self) -> bytes:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from endcap.errors import EndcapError, StoreError
 from endcap.events.event import Event
 from endcap.live.attribution.attribution import HOUR
-from endcap.live.recommender import Recommender
+from endcap.live.recommender import LiveRecommender
 from endcap.live.rules import RuleBook, arm_releases
 from endcap.pipeline.page import PageResults
 from endcap.pipeline.request import Query
@@ -44,7 +44,7 @@ class Service:
         self.repository = open_repository(settings.dir)
         self.repository.require_current()  # before a store is made in a folder that may be mistyped
         self.store = open_store(settings.store, self.repository.store_folder, settings.session_seconds)
-        self.recommender = Recommender(
+        self.recommender = LiveRecommender(
             self.repository, self.store, settings.store_timeout, settings.releases, metrics.STORE_ERRORS.inc
         )
         self.rule_book = RuleBook(self.recommender, settings.rules)

@@ -8,7 +8,7 @@ import pytest
 import endcap
 import shop
 from endcap.events.request_ids import Origin, origin_of
-from endcap.live.recommender import Recommender
+from endcap.live.recommender import LiveRecommender
 from endcap.pipeline.request import Options, Query
 from endcap.release.repository import LocalRepository
 from endcap.stores import open_store
@@ -107,7 +107,7 @@ def test_pages_cost_one_read_of_the_store(data_dir, store_url, tmp_path, monkeyp
 
     async def answered():
         store = open_store(store_url, tmp_path)
-        recommender = Recommender(LocalRepository(data_dir), store, timeout=60)
+        recommender = LiveRecommender(LocalRepository(data_dir), store, timeout=60)
         await recommender.check_store()
         read = store.read
         monkeypatch.setattr(store, "read", lambda actors: reads.append(actors) or read(actors))

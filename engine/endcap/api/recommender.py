@@ -24,7 +24,7 @@ from endcap.errors import EndcapError, InputError, StoreError
 from endcap.events.event import MAX_BATCH, NewEvent, Recorded, parse_events, receipt_of
 from endcap.extras import naming_extras
 from endcap.live import items as live_items
-from endcap.live import recommender as live
+from endcap.live.recommender import LiveRecommender
 from endcap.live.rules import RuleBook
 from endcap.live.user_export import export_user
 from endcap.manifest import Manifest
@@ -83,7 +83,7 @@ class Recommender(BaseRecommender):
             loop = self._loop = stack.enter_context(PrivateLoop())
             store = open_store(store_url, repository.store_folder)
             stack.callback(lambda: loop.run(store.close()))
-            self._live = live.Recommender(repository, store, STORE_TIMEOUT)
+            self._live = LiveRecommender(repository, store, STORE_TIMEOUT)
             self._rule_book = RuleBook(self._live, Rules(configured, {}))
             self._close = weakref.finalize(self, _close_unless_forked, stack.pop_all(), self._process)
         self._close.atexit = False  # every write is on disk once it is acknowledged

@@ -43,14 +43,14 @@ def _cache(cache: dict[Key, Cached], key: Key, value: Cached) -> None:
 
 def _lookups(ids: Vocabulary, new: NewItems) -> tuple[Callable[[str], int], Callable[[int], str]]:
     """Lookups that know the new items too. Methods would make a cycle, and keep a replaced release mapped."""
-    released = len(ids)
+    release_size = len(ids)
 
     def find(item_id: str) -> int:
         row = new.rows.get(item_id)
-        return ids.find(item_id) if row is None else released + row
+        return ids.find(item_id) if row is None else release_size + row
 
     def id_of(item: int) -> str:
-        return ids.text(item) if item < released else new.ids[item - released]
+        return ids.text(item) if item < release_size else new.ids[item - release_size]
 
     return find, id_of
 
@@ -65,8 +65,8 @@ class Catalogue:
     def __init__(self, folder: Path, attributes: Mapping[str, AttributeType], items_saved: float = 0) -> None:
         self._saved = SavedCatalogue(folder, attributes)
         self._items_saved = items_saved
-        self.released = len(self._saved.ids)
-        self.size = self.released
+        self.release_size = len(self._saved.ids)
+        self.size = self.release_size
         self.version = 0  # rises whenever an item may have changed
         # An id's number, or -1, and back. Until there is a new item they are the table's own, a call shorter.
         self.find: Callable[[str], int] = self._saved.ids.find
@@ -112,20 +112,20 @@ class Catalogue:
 
     def as_released(self, items: Ints) -> Ints:
         """The items, with each new one's proxy item in its place, or -1 if it has none."""
-        if self.size == self.released:
+        if self.size == self.release_size:
             return items
-        proxy_items = self.new_items.proxy_items.take(items - self.released, mode="clip")
-        return np.where(items < self.released, items, proxy_items)
+        proxy_items = self.new_items.proxy_items.take(items - self.release_size, mode="clip")
+        return np.where(items < self.release_size, items, proxy_items)
 
     def vectors(self, items: Ints) -> Floats:
         """[..., width] unit vectors of the items' attributes; the width is 0 without content vectors."""
-        if self.content_vectors and self.size == self.released:
+        if self.content_vectors and self.size == self.release_size:
             return self.content_vectors.index.vectors.take(items, axis=0)
         vectors = np.zeros((*items.shape, self.new_items.vectors.shape[1]), np.float32)
         if self.content_vectors:
-            is_new = items >= self.released
+            is_new = items >= self.release_size
             vectors[~is_new] = self.content_vectors.index.vectors[items[~is_new]]
-            vectors[is_new] = self.new_items.vectors[items[is_new] - self.released]
+            vectors[is_new] = self.new_items.vectors[items[is_new] - self.release_size]
         return vectors
 
     def matching(self, filter: str) -> Bools:
@@ -144,7 +144,7 @@ class Catalogue:
             mask = self._in_stock & self.listed
             for filter in filters:
                 mask &= self.matching(filter)
-            selection = ItemMask(mask, self.released)
+            selection = ItemMask(mask, self.release_size)
         _cache(self._selections, filters, selection)
         return selection
 
@@ -170,7 +170,7 @@ class Catalogue:
         await self.new_items.match_in_thread(self._new_item_attributes)
 
     def _new_item_attributes(self, row: int) -> dict[str, Value]:
-        return self.attributes(self.released + row)
+        return self.attributes(self.release_size + row)
 
     def update(self, changes: Iterable[Change]) -> None:
         """Take in changes to items, and the types of new attributes. Rows of other kinds are passed over."""
@@ -213,8 +213,8 @@ class Catalogue:
             return
         if field == GROUP and self._products:
             self._products.update(item)
-        if item >= self.released:
-            self.new_items.mark_changed(item - self.released)
+        if item >= self.release_size:
+            self.new_items.mark_changed(item - self.release_size)
 
     def _add_column(self, name: str, dtype: AttributeType) -> None:
         self.columns[name] = open_column(dtype, self.size)

@@ -137,7 +137,7 @@ class TextColumn:
         self.live = LiveTexts(size)
         self._codes = mapped(folder / "codes.npy") if folder else np.zeros(0, np.int32)
         self._offsets = mapped(folder / "offsets.npy") if folder else np.zeros(1, np.int64)
-        self._released = len(self._offsets) - 1
+        self._release_size = len(self._offsets) - 1
 
     def grow(self, size: int) -> None:
         self.size = size
@@ -236,8 +236,8 @@ class TextColumn:
     @cached_property
     def _index(self) -> InvertedIndex:
         """Built on the first filter that names the attribute, since most attributes are never filtered by."""
-        owners = np.arange(self._released).repeat(np.diff(self._offsets))
-        keys = pair_key(self._codes, owners)
+        items = np.arange(self._release_size).repeat(np.diff(self._offsets))
+        keys = pair_key(self._codes, items)
         keys.sort()
         _, items = split_pair(keys)
         counts = np.bincount(self._codes)
@@ -256,7 +256,7 @@ class TextColumn:
 
     def _saved_texts(self, item: int, cached: bool = False) -> list[str]:
         """A feed reads every text once, and would only fill the cache."""
-        if item >= self._released or self.texts is None:
+        if item >= self._release_size or self.texts is None:
             return []
         codes = self._codes.data[self._offsets.item(item) : self._offsets.item(item + 1)]
         return list(map(self.texts.text if cached else self.texts.text.__wrapped__, codes))

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from endcap.batches import in_batches
 from endcap.catalogue.catalogue import Catalogue
 from endcap.catalogue.columns import TextColumn
 from endcap.catalogue.substrings import contain
 from endcap.catalogue.values import as_texts
-from endcap.turns import in_turns
 
 SEARCHED = ("item_id", "title")
 MAX_CANDIDATES = 2000
@@ -32,7 +32,7 @@ async def search(catalogue: Catalogue, text: str, k: int) -> list[int]:
         return catalogue.listed[item] and any(all(word in each for word in folded_words) for each in texts)
 
     async def collect(candidates: Iterable[int]) -> None:
-        async for batch in in_turns(candidates):
+        async for batch in in_batches(candidates):
             if len(found) >= k:
                 return
             found.update(dict.fromkeys(filter(is_match, batch)))
@@ -46,14 +46,14 @@ async def search(catalogue: Catalogue, text: str, k: int) -> list[int]:
 
 def _saved_candidates(catalogue: Catalogue, columns: Sequence[TextColumn], words: Sequence[str]) -> list[int]:
     """The items whose texts in the release hold every word, those with the most positives first."""
-    matching = np.zeros(catalogue.released, bool)
+    matching = np.zeros(catalogue.release_size, bool)
     for column in columns:
         if column.texts:
             has_all = np.ones(len(column.texts), bool)
             for word in words:
                 has_all &= contain(column.texts, word)
             matching[column.saved_items_with(np.flatnonzero(has_all))] = True
-    items = np.flatnonzero(matching & catalogue.listed[: catalogue.released])
+    items = np.flatnonzero(matching & catalogue.listed[: catalogue.release_size])
     if len(items) > MAX_CANDIDATES:
         items = items[np.argpartition(-catalogue.counts[items], MAX_CANDIDATES)[:MAX_CANDIDATES]]
     ordered: list[int] = items[np.lexsort((items, -catalogue.counts[items]))].tolist()

@@ -45,7 +45,7 @@ class Explainer:
         self._catalogue = catalogue
         self._lists = ItemLists.load(folder)
         self._spreads = np.array([attribute.spread for attribute in self._schema.attributes])
-        sample = range(0, catalogue.released, 1 + catalogue.released // TITLE_SAMPLE)
+        sample = range(0, catalogue.release_size, 1 + catalogue.release_size // TITLE_SAMPLE)
         self._titles = TitleMatcher([self._title(item) for item in sample])
         # Reading the columns is a quarter of a request's cost, so items are cached until the catalogue changes.
         self._profiles: dict[int, _Profile] = {}
@@ -126,7 +126,7 @@ class Explainer:
 
     def _is_observed(self, pivot: int, item: int) -> bool:
         """Whether shoppers were seen to weigh the item against the pivot itself, and not against its proxy."""
-        if not self._schema.observed or pivot >= self._catalogue.released:
+        if not self._schema.observed or pivot >= self._catalogue.release_size:
             return False
         rows, lists, scores = self._lists
         row = rows[pivot]

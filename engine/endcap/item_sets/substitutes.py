@@ -36,8 +36,8 @@ class Substitutes:
         known = pair_key(queries[:, None], self._known[self._rows[items]])
         pairs = np.append(known[known >= 0], self._same_type(queries, items))
         catalogue = carts.catalogue
-        if catalogue.size > catalogue.released:  # a new item is a substitute wherever its proxy is
-            new_items = np.arange(catalogue.released, catalogue.size)
+        if catalogue.size > catalogue.release_size:  # a new item is a substitute wherever its proxy is
+            new_items = np.arange(catalogue.release_size, catalogue.size)
             every_query = np.arange(len(carts))[:, None]
             is_substitute = np.isin(pair_key(every_query, catalogue.as_released(new_items)), pairs)
             pairs = np.append(pairs, pair_key(every_query, new_items)[is_substitute])

@@ -6,15 +6,15 @@ from collections.abc import Mapping, Sequence
 
 import orjson
 
+from endcap.batches import in_batches
 from endcap.catalogue.catalogue import Catalogue
 from endcap.catalogue.confirmations import Confirmation
 from endcap.catalogue.item_changes import Changed, Item, ItemChange, ItemChanges, check_change
 from endcap.errors import InputError, NotFoundError
 from endcap.events.changes import DECLARED, Change, Value
 from endcap.events.event import MAX_BATCH
-from endcap.live.recommender import Recommender
+from endcap.live.recommender import LiveRecommender
 from endcap.manifest import AttributeType
-from endcap.turns import in_turns
 
 ITEMS_PER_TURN = 10
 CHANGES_PER_WRITE = 1000  # the next list on each worker waits until a write has been applied there
@@ -26,7 +26,7 @@ def describe_item(catalogue: Catalogue, item: int) -> Item:
     )
 
 
-async def read_item(recommender: Recommender, item_id: str) -> Item:
+async def read_item(recommender: LiveRecommender, item_id: str) -> Item:
     catalogue = await recommender.catalogue()
     item = catalogue.find(item_id)
     if item < 0:
@@ -40,13 +40,13 @@ async def parse_in_turns(body: bytes) -> ItemChanges:
         case {"items": list(given), **others} if not others and len(given) <= MAX_BATCH:
             items = []
             await asyncio.sleep(0)
-            async for batch in in_turns(given, ITEMS_PER_TURN):
+            async for batch in in_batches(given, ITEMS_PER_TURN):
                 items += [ItemChange.model_validate(item, strict=True) for item in batch]
             return ItemChanges(items=items)
     raise ValueError("The body isn't an object with a list of items.")
 
 
-async def change_items(recommender: Recommender, items: Sequence[ItemChange]) -> Changed:
+async def change_items(recommender: LiveRecommender, items: Sequence[ItemChange]) -> Changed:
     """If one of the changes is wrong, none is made."""
     (result,) = await change_items_together(recommender, [items])
     if isinstance(result, InputError):
@@ -55,7 +55,7 @@ async def change_items(recommender: Recommender, items: Sequence[ItemChange]) ->
 
 
 async def change_items_together(
-    recommender: Recommender, calls: Sequence[Sequence[ItemChange]]
+    recommender: LiveRecommender, calls: Sequence[Sequence[ItemChange]]
 ) -> list[Changed | InputError]:
     """Several callers' changes, with one look at the store: a look for each would keep lists waiting for theirs."""
     catalogue = await recommender.catalogue()
@@ -92,7 +92,7 @@ async def _check(
     for items in calls:
         with_this_call = dict(types)
         try:
-            async for batch in in_turns(enumerate(items), ITEMS_PER_TURN):
+            async for batch in in_batches(enumerate(items), ITEMS_PER_TURN):
                 for number, item in batch:
                     check_change(number, item, with_this_call)
         except InputError as error:
@@ -103,13 +103,13 @@ async def _check(
     return errors, {name: dtype for name, dtype in types.items() if name not in known}
 
 
-async def _write(recommender: Recommender, values: Mapping[str, Mapping[str, Value]]) -> None:
+async def _write(recommender: LiveRecommender, values: Mapping[str, Mapping[str, Value]]) -> None:
     """Store a change for each value that differs in a served release, and one confirmation of all the others."""
     releases = recommender.releases.all()
     as_of = recommender.changes.version
     changes: list[Change] = []
     confirmed: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    async for item_ids in in_turns(values, ITEMS_PER_TURN):
+    async for item_ids in in_batches(values, ITEMS_PER_TURN):
         for item_id in item_ids:
             given = values[item_id]
             unchanged = given

@@ -48,7 +48,7 @@ async def repeatedly(work: Callable[[], Awaitable[None]], sooner: asyncio.Event 
         sooner.clear()
 
 
-class Recommender:
+class LiveRecommender:
     def __init__(
         self,
         repository: ReleaseRepository,
@@ -264,7 +264,7 @@ class Recommender:
                     trend.rewind()
             while self._version.changes < version.changes:
                 changes = await self.store.changes(self._version.changes)
-                await self.releases.learn(changes)
+                await self.releases.apply_changes(changes)
                 self._version = Version(version.store_id, changes[-1].version if changes else version.changes)
 
 

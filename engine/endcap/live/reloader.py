@@ -8,6 +8,7 @@ from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
+from endcap.batches import in_batches
 from endcap.catalogue.confirmations import Confirmation
 from endcap.errors import ReleaseError, StoreError
 from endcap.events.changes import CONFIRMED, ERASED, Change, Changes, is_in_future
@@ -18,7 +19,6 @@ from endcap.pipeline.request import Options, Query
 from endcap.release.release import Release
 from endcap.release.repository import ReleaseRepository
 from endcap.release.saved_changes import ConfirmedValues, obsolete_changes, saved_changes
-from endcap.turns import in_turns
 
 log = logging.getLogger("endcap")
 
@@ -59,7 +59,7 @@ class Reloader:
         self._reopen_at: dict[str, float] = {}
         self._opening = asyncio.Lock()
         self._learning = asyncio.Lock()
-        self._backlog: list[Change] | None = None  # what a release that is being opened has yet to learn
+        self._backlog: list[Change] | None = None  # what a release that is being opened has yet to apply
         self._is_following = False
         self._is_in_reach = True
         self._next_poll = 0.0
@@ -67,10 +67,10 @@ class Reloader:
     def all(self) -> list[Release]:
         return [self.current, *self.by_id.values()]
 
-    async def learn(self, changes: Sequence[Change]) -> None:
+    async def apply_changes(self, changes: Sequence[Change]) -> None:
         """Take in a page of the store's changes. If this is cancelled, the same page may be given again."""
         async with self._learning:
-            async for batch in in_turns([change for change in changes if change.field != CONFIRMED]):
+            async for batch in in_batches([change for change in changes if change.field != CONFIRMED]):
                 self._merge(batch)
             confirmations = [change for change in changes if change.field == CONFIRMED and self.changes.is_news(change)]
             for release in self.all():
@@ -204,12 +204,12 @@ class Reloader:
             dropped = await asyncio.to_thread(obsolete_changes, self._repository, after, new.created)
         else:  # other data altogether, as after a demo
             dropped = (change for change in list(self.changes) if change.field != ERASED)
-        async for batch in in_turns(dropped):
+        async for batch in in_batches(dropped):
             self.changes.forget(batch)
 
     async def _merge_saved_changes(self, incoming: Release) -> None:
         saved = await asyncio.to_thread(saved_changes, self._repository, incoming.manifest)
-        async for batch in in_turns(saved):
+        async for batch in in_batches(saved):
             self._merge(batch)
 
     async def _bring_up_to_date(self, incoming: Release) -> None:
@@ -233,14 +233,14 @@ class Reloader:
 
     async def _apply(self, release: Release, changes: Iterable[Change], confirmations: Iterable[Change]) -> None:
         confirmations = list(confirmations)
-        async for batch in in_turns(changes):
+        async for batch in in_batches(changes):
             release.catalogue.update(batch)
         await self._apply_confirmations(release, confirmations)
 
     async def _apply_confirmations(self, release: Release, confirmations: Iterable[Change]) -> None:
         if confirmations := _from_elsewhere(release, confirmations):
             values = await asyncio.to_thread(ConfirmedValues, self._repository, confirmations)
-            async for batch in in_turns(self._confirmed(confirmations, values)):
+            async for batch in in_batches(self._confirmed(confirmations, values)):
                 release.catalogue.update(batch)
 
     def _confirmed(self, confirmations: Iterable[Change], values: ConfirmedValues) -> Iterator[Change]:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from endcap.errors import EndcapError, InputError, NotFoundError, invalid
 from endcap.events.revisions import Action, Definition, Kind, Revision, histories
-from endcap.live.recommender import Recommender
+from endcap.live.recommender import LiveRecommender
 from endcap.pipeline.arms import Arm, Arms
 from endcap.pipeline.parameters import Scenario
 from endcap.pipeline.shelves import Rules
@@ -83,7 +83,7 @@ class RuleBook:
     An edit's `seen` is the newest revision of the rule that the caller knows, or 0. The edit fails if there is a newer.
     """
 
-    def __init__(self, recommender: Recommender, configured: Rules) -> None:
+    def __init__(self, recommender: LiveRecommender, configured: Rules) -> None:
         self._recommender = recommender
         self._configured = configured
         self._current = configured

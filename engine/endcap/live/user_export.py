@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from endcap.events.event import Event, user_actor
 from endcap.live.attribution.ledger import Ledger
-from endcap.live.recommender import Recommender
+from endcap.live.recommender import LiveRecommender
 from endcap.release.release import Release
 
 
@@ -32,7 +32,7 @@ class Erased(BaseModel):
     erased: bool
 
 
-async def export_user(recommender: Recommender, user_id: str) -> dict[str, Any]:
+async def export_user(recommender: LiveRecommender, user_id: str) -> dict[str, Any]:
     """The fields of `User`, as JSON has them."""
     user: dict[str, Any] = {"user_id": user_id, "events": await _events_of(recommender, user_id)}
     ledger = await recommender.attribution.ledger_of(user_id)
@@ -41,7 +41,7 @@ async def export_user(recommender: Recommender, user_id: str) -> dict[str, Any]:
     return user
 
 
-async def _events_of(recommender: Recommender, user_id: str) -> list[dict[str, Any]]:
+async def _events_of(recommender: LiveRecommender, user_id: str) -> list[dict[str, Any]]:
     """The release's events, then the store's, each once and under the names that `/events` takes."""
     await recommender.catalogue()
     stored = await recommender.store.export(user_id)

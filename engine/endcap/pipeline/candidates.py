@@ -13,7 +13,7 @@ from endcap.manifest import AUTO, POPULAR
 from endcap.pipeline.exclusions import Exclusions
 from endcap.pipeline.request import Options, Query
 from endcap.pipeline.results import Recommendations
-from endcap.pipeline.tasks import TASKS, UNORDERED_TASK
+from endcap.pipeline.tasks import DEFAULT_TASK, TASKS
 from endcap.release.release import Release
 from endcap.retrieval.masks import BatchMask, ItemMask
 from endcap.retrieval.topk import TopK, top_k_among
@@ -25,9 +25,7 @@ def fallback_chain(release: Release, options: Options) -> list[str]:
     if options.model in (None, AUTO):
         chains = release.manifest.fallback_chains
         # A release may be older than the task.
-        chain = chains.get(options.task) or TASKS[options.task].fallback_chain(
-            release.sources, chains[UNORDERED_TASK][0]
-        )
+        chain = chains.get(options.task) or TASKS[options.task].fallback_chain(release.sources, chains[DEFAULT_TASK][0])
     elif options.model in release.sources:
         chain = list(dict.fromkeys([options.model, POPULAR]))
     else:
@@ -94,7 +92,7 @@ class Retriever:
             if not len(self.histories.events) and self.histories.users.max() < 0:  # the ranker would find nothing
                 return Recommendations.empty(len(self.histories), k)
             rankers = self.release.rankers
-            ranker = rankers.get(self.options.task) or rankers[UNORDERED_TASK]
+            ranker = rankers.get(self.options.task) or rankers[DEFAULT_TASK]
             eligible_count = eligible.selection.size if self.candidates is None else self.candidates.shape[1]
             top, origins = ranker.top_k(
                 self.histories, k, eligible_count, self._scores_of, partial(self._top_k, eligible)

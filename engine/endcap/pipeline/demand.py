@@ -47,7 +47,7 @@ def demand_of(release: Release, histories: Histories) -> Steps[Demand]:
 
 
 def _measure(release: Release, histories: Histories) -> Steps[Demand]:
-    size = release.catalogue.released
+    size = release.catalogue.release_size
     buyers, last_week, earlier_weeks = yield from _count_actors(release)
     recent_interest = release.sources["popular"].score_batch(histories.only(0), {}).score_items(np.arange(size))[0]
     is_listed = release.catalogue.listed[:size]
@@ -66,7 +66,7 @@ def _measure(release: Release, histories: Histories) -> Steps[Demand]:
 def _count_actors(release: Release) -> Steps[Ints]:
     """[3, items] the actors who ever bought each, those with interest in the last week, and in each earlier one."""
     trained = release.trained
-    counts = np.zeros((3, release.catalogue.released), np.int64)
+    counts = np.zeros((3, release.catalogue.release_size), np.int64)
     purchase = trained.event_types.get(PURCHASE, -1)
     first_actors = trained.offsets.searchsorted(np.arange(0, len(trained.records), EVENTS_PER_STEP))
     for first, end in pairwise([*first_actors, len(trained.offsets) - 1]):

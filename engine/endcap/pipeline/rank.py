@@ -15,7 +15,7 @@ from endcap.pipeline.request import Query
 from endcap.pipeline.rerank import build_slates, pool_size
 from endcap.pipeline.results import HOLDOUT, Ranking, Recommendations
 from endcap.pipeline.steps import Steps, finish
-from endcap.pipeline.tasks import TASKS, UNORDERED_TASK
+from endcap.pipeline.tasks import DEFAULT_TASK, TASKS
 from endcap.release.release import Release
 
 SCORE_SCALE = np.float64(1e6)  # scores are rounded to six decimals
@@ -75,7 +75,7 @@ def _histories_and_exclusions(
 ) -> tuple[Histories, Exclusions]:
     task_name = queries[0].options.task
     task = TASKS[task_name]
-    trained_task = task_name if task.targets else UNORDERED_TASK
+    trained_task = task_name if task.targets else DEFAULT_TASK
     histories = release.trained.histories(queries, live_histories, trained_task)
     histories, overrides = apply_latest_signals(release, histories)
     if task.starts_from == "history" or not any(query.user_id or query.session_id for query in queries):

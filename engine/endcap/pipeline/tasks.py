@@ -24,7 +24,7 @@ class Task(NamedTuple):
     reads_live_counts: bool = False  # `trending` then counts the events that came after the training
 
     # The targets of a held-out query: all of an actor's later positives, or those of the next basket.
-    # A task without held-out queries has no ranker and no settings of its own, and uses those of `UNORDERED_TASK`.
+    # A task without held-out queries has no ranker and no settings of its own, and uses those of `DEFAULT_TASK`.
     targets: Literal["all_later", "next_basket"] | None = None
     baselines: tuple[str, ...] = ()
 
@@ -54,4 +54,4 @@ TASKS: dict[TaskName, Task] = {
 
 TRAINED_TASKS = tuple(name for name, task in TASKS.items() if task.targets)
 # It needs no order of events, so every log can train it. It stands in for any task that wasn't trained.
-UNORDERED_TASK: TaskName = "recommend"
+DEFAULT_TASK: TaskName = "recommend"

@@ -98,10 +98,10 @@ def _other_products(retriever: Retriever, query: Query, pool_items: Ints) -> Rec
     is_eligible = catalogue.select(query.options.filters).mask & ~np.isin(products, list(taken.taken))
     is_eligible[retriever.excluded.items] = False
     items = np.flatnonzero(is_eligible)
-    counts = np.pad(catalogue.counts, (0, catalogue.size - catalogue.released))
+    counts = np.pad(catalogue.counts, (0, catalogue.size - catalogue.release_size))
     best_keys = np.full(products.max() + 1, -1)
     np.maximum.at(best_keys, products[items], pair_key(counts[items], items))
     _, best_variants = split_pair(best_keys[best_keys >= 0])
     mask = np.zeros(catalogue.size, bool)
     mask[best_variants] = True
-    return retriever.retrieve(query.k, ItemMask(mask, catalogue.released))
+    return retriever.retrieve(query.k, ItemMask(mask, catalogue.release_size))

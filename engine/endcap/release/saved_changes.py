@@ -13,6 +13,7 @@ from pathlib import Path
 
 import orjson
 
+from endcap.batches import batched
 from endcap.catalogue.confirmations import Confirmation, confirmed_changes
 from endcap.catalogue.files import CATALOGUE, SavedCatalogue
 from endcap.errors import EndcapError, ReleaseError
@@ -21,7 +22,6 @@ from endcap.events.erasure import Erasures
 from endcap.manifest import Manifest
 from endcap.release.checksums import verify, verify_content
 from endcap.release.repository import ReleaseRepository
-from endcap.turns import batched
 
 log = logging.getLogger("endcap")
 

@@ -68,7 +68,7 @@ class ApproximateIndex:
         """[queries, depth] the selected items with the best approximate scores, padded with -1."""
         parameters = faiss.SearchParametersIVF()
         parameters.nprobe = min(round(probes), self.lists)
-        if selection.count < selection.released:
+        if selection.count < selection.release_size:
             # It has a name because the parameters don't keep it alive.
             selector = faiss.IDSelectorBitmap(len(selection.bitmap), faiss.swig_ptr(selection.bitmap))
             parameters.sel = selector

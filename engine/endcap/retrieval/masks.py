@@ -12,26 +12,26 @@ HIGHEST_KEY = np.iinfo(np.int64).max
 
 
 class ItemMask:
-    """The items that are available and pass a filter. The release has the first `released`; the rest came since."""
+    """The items that are available and pass a filter. The release has the first `release_size`; the rest came since."""
 
-    def __init__(self, mask: Bools, released: int) -> None:
+    def __init__(self, mask: Bools, release_size: int) -> None:
         self.mask = mask
-        self.released = released
-        self.count = int(np.count_nonzero(mask[:released]))
-        self.new = np.flatnonzero(mask[released:]) + released
+        self.release_size = release_size
+        self.count = int(np.count_nonzero(mask[:release_size]))
+        self.new = np.flatnonzero(mask[release_size:]) + release_size
         self.size = self.count + len(self.new)
 
     @cached_property
     def items(self) -> Ints:
-        return np.flatnonzero(self.mask[: self.released])
+        return np.flatnonzero(self.mask[: self.release_size])
 
     @cached_property
     def penalty(self) -> Floats:
-        return np.where(self.mask[: self.released], np.float32(0), np.float32(-np.inf))
+        return np.where(self.mask[: self.release_size], np.float32(0), np.float32(-np.inf))
 
     @cached_property
     def bitmap(self) -> Ints:
-        return np.packbits(self.mask[: self.released], bitorder="little")
+        return np.packbits(self.mask[: self.release_size], bitorder="little")
 
 
 class BatchMask(NamedTuple):
@@ -54,18 +54,18 @@ class BatchMask(NamedTuple):
     def top_k_dense(self, scores: Floats, k: int) -> TopK:
         """From scores [queries, every item of the release], which are left as they were."""
         selection, rows, items = self
-        if selection.count < selection.released:
+        if selection.count < selection.release_size:
             scores = scores + selection.penalty
         if not len(rows):
             return top_k(scores, k)
         scores = np.ascontiguousarray(scores)
-        if len(selection.mask) > selection.released:
-            is_released = items < selection.released
+        if len(selection.mask) > selection.release_size:
+            is_released = items < selection.release_size
             rows = rows[is_released]
             items = items[is_released]
         # Hiding a few cells and restoring them costs less than a copy.
         flat_scores = scores.ravel()
-        cells = rows * selection.released + items
+        cells = rows * selection.release_size + items
         hidden_scores = flat_scores[cells]
         flat_scores[cells] = -np.inf
         top = top_k(scores, k)

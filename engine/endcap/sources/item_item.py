@@ -68,7 +68,7 @@ class ItemItemSource:
         rows = rows[has_row]
         values = matrix.weights.take(rows, 0) * totals[has_row, None] ** weighting.power
         entries = SparseEntries(queries[has_row], matrix.targets.take(rows, 0), values)
-        return SparseScores(histories, entries, histories.catalogue.released)
+        return SparseScores(histories, entries, histories.catalogue.release_size)
 
 
 def _decayed_totals(histories: Histories, decay: float) -> tuple[Ints, Ints, Floats]:

@@ -57,13 +57,13 @@ class Counts:
         if not self._updated:
             return cached[depth]
         updated = np.fromiter(self._updated, np.int64)
-        updated = updated[updated < mask.released]
+        updated = updated[updated < mask.release_size]
         return self._highest(np.union1d(cached[depth], updated[mask.mask[updated]]), depth)
 
     def _shortlist(self, mask: ItemMask, depth: int) -> Ints:
         """Each stock change makes a new mask, which mustn't cost a scan of the catalogue."""
         if depth not in self._top_unfiltered:
-            self._top_unfiltered[depth] = self._highest(np.arange(mask.released), UNFILTERED_DEPTH * depth)
+            self._top_unfiltered[depth] = self._highest(np.arange(mask.release_size), UNFILTERED_DEPTH * depth)
         unfiltered = self._top_unfiltered[depth]
         passing = unfiltered[mask.mask[unfiltered]]
         return passing if len(passing) >= depth else mask.items

@@ -53,7 +53,7 @@ class ListedScores(Scores):
             order = np.argsort(listed)
             columns = order[np.searchsorted(listed, released[found], sorter=order)]
             scores[row, found] = self.scores[row, columns]
-            new = found[asked[found] >= catalogue.released]
+            new = found[asked[found] >= catalogue.release_size]
             scores[row, new] *= np.vecdot(catalogue.vectors(asked[new]), catalogue.vectors(released[new]))
         return scores
 

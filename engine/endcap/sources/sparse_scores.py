@@ -58,7 +58,7 @@ class SparseScores(Scores):
 
     def top_k(self, k: int, eligible: BatchMask) -> TopK:
         if self._dense is not None:
-            items, scores = eligible.top_k_dense(self._dense[:, : self._catalogue.released], k)
+            items, scores = eligible.top_k_dense(self._dense[:, : self._catalogue.release_size], k)
             return TopK(items, np.where(scores > 0, scores, -np.inf))
         items, scores = self._padded_rows(eligible)
         if not len(eligible.rows):
@@ -77,13 +77,15 @@ class SparseScores(Scores):
             asked = pair_key(rows, columns)
             found = keys.searchsorted(asked)
             scores = np.append(self._totals, np.float32(0))[found] * (keys[found] == asked)
-        is_new_and_unrelated = (items >= catalogue.released) & (scores <= 0)
+        is_new_and_unrelated = (items >= catalogue.release_size) & (scores <= 0)
         return np.where(self._known & (columns >= 0) & ~is_new_and_unrelated, scores, -np.inf)
 
     def _padded_rows(self, eligible: BatchMask) -> tuple[Ints, Floats]:
         """[queries, n] the items that score above 0 and pass the filters, and their scores."""
         rows, items = split_pair(self._keys)
-        kept = ((self._totals > 0) & (items < self._catalogue.released) & eligible.selection.mask[items]).nonzero()[0]
+        kept = ((self._totals > 0) & (items < self._catalogue.release_size) & eligible.selection.mask[items]).nonzero()[
+            0
+        ]
         rows = rows[kept]
         row_starts = rows.searchsorted(np.arange(len(self._known)))
         columns = np.arange(len(rows)) - row_starts[rows]

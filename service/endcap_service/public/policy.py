@@ -13,7 +13,7 @@ from endcap.catalogue.values import BUILT_IN
 from endcap.errors import InputError, NotFoundError
 from endcap.events.event import NewEvents
 from endcap.events.weights import CART, IMPRESSION, REMOVE_FROM_CART, event_type_of
-from endcap.live.recommender import Recommender
+from endcap.live.recommender import LiveRecommender
 from endcap_service.exchange import Exchange
 from endcap_service.fast_routes import FastHandler, Reply
 from endcap_service.problems import HTTPError
@@ -53,7 +53,7 @@ UNANSWERABLE = "This can't be answered. The same call with the read key says why
 
 
 class PublicPolicy:
-    def __init__(self, settings: PublicSettings, token_secret: str | None, recommender: Recommender) -> None:
+    def __init__(self, settings: PublicSettings, token_secret: str | None, recommender: LiveRecommender) -> None:
         self._fields = settings.public_fields
         self._token_secret = token_secret
         self._recommender = recommender

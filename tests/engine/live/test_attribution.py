@@ -14,7 +14,7 @@ from endcap.events.request_ids import Assignment, new_request_id
 from endcap.live.attribution.ledger import MAX_CLICKS, PURCHASE_SECONDS, Click, Ledger
 from endcap.live.attribution.results import experiment_result, shelf_results
 from endcap.live.attribution.totals import DAY, Increments, date_of, experiment_table
-from endcap.live.recommender import Recommender
+from endcap.live.recommender import LiveRecommender
 from endcap.pipeline.arms import Arm, assign, person_digest
 from endcap.pipeline.parameters import Scenario
 from endcap.pipeline.shelves import Rules
@@ -31,7 +31,7 @@ class Shop:
     def __init__(self, release, store, loop):
         self.store = store
         self.run = loop.run
-        self.recommender = Recommender(LocalRepository(release), store)
+        self.recommender = LiveRecommender(LocalRepository(release), store)
         self.attribution = self.recommender.attribution
         self.attribution.rules = lambda: RULES
 

@@ -13,7 +13,7 @@ from endcap.errors import InputError
 from endcap.events.changes import CONFIRMED
 from endcap.events.event import NewEvent, parse_events
 from endcap.live.items import change_items, read_item
-from endcap.live.recommender import Recommender
+from endcap.live.recommender import LiveRecommender
 from endcap.release.repository import LocalRepository
 from endcap.release.saved_changes import newest_changes
 from endcap.stores import open_store
@@ -33,7 +33,7 @@ class Shop:
 
     def start_worker(self):
         self.stores.append(open_store(self.store_url, self.folder))
-        worker = Recommender(self.repository, self.stores[-1], timeout=60)
+        worker = LiveRecommender(self.repository, self.stores[-1], timeout=60)
         self.run(worker.check_store())
         return worker
 

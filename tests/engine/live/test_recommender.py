@@ -7,7 +7,7 @@ import pytest
 
 from endcap.errors import StoreError
 from endcap.events.event import parse_events
-from endcap.live.recommender import Recommender
+from endcap.live.recommender import LiveRecommender
 from endcap.pipeline.request import Query
 from endcap.release.repository import LocalRepository
 from endcap.stores import base, open_store
@@ -22,7 +22,7 @@ def test_one_late_read_is_no_outage_but_two_in_a_row_are(shop_release, needs_red
         return result.degraded
 
     async def main(server, store):
-        recommender = Recommender(LocalRepository(shop_release), store, timeout=0.1)
+        recommender = LiveRecommender(LocalRepository(shop_release), store, timeout=0.1)
         for _ in range(2):
             await recommender.check_store()
             server.send_signal(signal.SIGSTOP)
@@ -45,7 +45,7 @@ def test_a_worker_compacts_an_overlong_history_that_it_meets(shop_release, tmp_p
     async def main(store):
         monkeypatch.setattr(base, "SIZE_CHECK_CHANCE", 0)
         await store.record(parse_events([{"session_id": "bot", "item_id": f"i{n}"} for n in range(10_000)]))
-        recommender = Recommender(LocalRepository(shop_release), store, timeout=60)
+        recommender = LiveRecommender(LocalRepository(shop_release), store, timeout=60)
         watching = asyncio.create_task(recommender.watch())
         async with asyncio.timeout(60):
             while len(history := (await recommender.read(["sbot"]))[0]) == base.MAX_READ:

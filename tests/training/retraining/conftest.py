@@ -7,7 +7,7 @@ import pytest
 
 import shop
 from endcap.events.event import parse_events
-from endcap.live.recommender import Recommender
+from endcap.live.recommender import LiveRecommender
 from endcap.live.user_export import export_user
 from endcap.pipeline.request import Options, Query
 from endcap.private_loop import PrivateLoop
@@ -22,7 +22,7 @@ class Worker:
         repository = open_repository(folder)
         self.run = loop.run
         self.store = open_store(store_url, repository.store_folder)
-        self.recommender = Recommender(repository, self.store, timeout=60)
+        self.recommender = LiveRecommender(repository, self.store, timeout=60)
         self.run(self.recommender.check_store())
 
     def record(self, *events):

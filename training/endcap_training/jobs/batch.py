@@ -12,7 +12,7 @@ from anyio.from_thread import start_blocking_portal
 
 from endcap.errors import EndcapError, InputError, StoreError
 from endcap.events.event import user_actor
-from endcap.live.recommender import Recommender
+from endcap.live.recommender import LiveRecommender
 from endcap.live.rules import RuleBook
 from endcap.pipeline.parameters import Scenarios
 from endcap.pipeline.replies import ListItem
@@ -63,7 +63,7 @@ class Lister:
             self._portal = stack.enter_context(start_blocking_portal())
             store = open_store(store_url, repository.store_folder)
             stack.callback(self._portal.call, store.close)
-            self.recommender = Recommender(repository, store, STORE_TIMEOUT)
+            self.recommender = LiveRecommender(repository, store, STORE_TIMEOUT)
             self.close = stack.pop_all().close
 
     def scenarios(self, configured: Scenarios) -> Scenarios:

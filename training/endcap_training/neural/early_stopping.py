@@ -32,7 +32,7 @@ class ValidationTensors:
     ) -> None:
         self._tensor = partial(to_tensor, device=device)
         self._count = min(SEARCH_QUERIES, int(np.count_nonzero(~queries.is_simulated_session)))
-        item_rows = head.item_rows.cpu().numpy() if head else np.arange(catalogue.released)
+        item_rows = head.item_rows.cpu().numpy() if head else np.arange(catalogue.release_size)
         histories = queries.histories(catalogue, np.arange(self._count), item_rows)
         self._recent_items = cache(histories.recent)
         # Histories of like length are scored together, so that little is padded.

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from endcap.arrays import Floats, Ints
 from endcap.manifest import HistoryWeighting, ItemItemServing
-from endcap.pipeline.tasks import TASKS, TRAINED_TASKS, UNORDERED_TASK, TaskName
+from endcap.pipeline.tasks import DEFAULT_TASK, TASKS, TRAINED_TASKS, TaskName
 from endcap.sources.item_item import MIN_WEIGHT, ItemItemSource, ItemWeights
 from endcap_training.data import ridge
 from endcap_training.data.ridge import Regression
@@ -64,7 +64,7 @@ class EASETrainer(SourceTrainer[EASEConfig]):
         items = len(split.dataset.item_ids)
         ordered = split.full.sequences.ordered
         # The sample of baskets that fits in memory says too little of a huge catalogue.
-        tasks = TRAINED_TASKS if ordered and items <= ridge.MAX_TARGETS else [UNORDERED_TASK]
+        tasks = TRAINED_TASKS if ordered and items <= ridge.MAX_TARGETS else [DEFAULT_TASK]
         spaces = {task: _search_space(task, config, items, ordered) for task in tasks}
         cost = ridge.seconds_to_solve(items) * sum(len(space.regularizations) + 1 for space in spaces.values())
         solve = partial(ridge.solve, max_weights=config.weights_per_item, rough=cost > MAX_EXACT_OVERRUN * seconds)

@@ -9,7 +9,7 @@ from endcap.arrays import Floats, Ints, spans
 from endcap.catalogue.catalogue import Catalogue
 from endcap.histories import Histories
 from endcap.manifest import EmbeddingServing
-from endcap.pipeline.tasks import UNORDERED_TASK
+from endcap.pipeline.tasks import DEFAULT_TASK
 from endcap.retrieval.index import CALIBRATION_QUERIES, EXACT_ITEMS, ItemIndex
 from endcap.sources.embedding import EmbeddingSource, FoldIn, UserVectors
 from endcap_training.data.dataset import Dataset
@@ -82,4 +82,4 @@ def _sample_histories(dataset: Dataset, catalogue: Catalogue, max_length: int) -
     records = dataset.records_of(events[positives[indices[same_actor]]])
     records["live"] = True
     guests = np.full(CALIBRATION_QUERIES, -1)
-    return Histories(catalogue, UNORDERED_TASK, guests, events.time[positives[last]], queries[same_actor], records)
+    return Histories(catalogue, DEFAULT_TASK, guests, events.time[positives[last]], queries[same_actor], records)

@@ -9,7 +9,7 @@ import numpy as np
 from endcap.arrays import Floats
 from endcap.catalogue.catalogue import Catalogue
 from endcap.manifest import EmbeddingServing
-from endcap.pipeline.tasks import UNORDERED_TASK, TaskName
+from endcap.pipeline.tasks import DEFAULT_TASK, TaskName
 from endcap.retrieval.index import ItemIndex
 from endcap.sources.embedding import EmbeddingSource
 from endcap_training.data.dataset import Dataset
@@ -34,13 +34,13 @@ class NeuralTrainer(SourceTrainer["Config"]):
         self.name = name
         self.serving_cost = serving_cost
         self.time_weight = time_weight
-        self.task: TaskName = NEXT_BASKET_TASK if is_sequential else UNORDERED_TASK
+        self.task: TaskName = NEXT_BASKET_TASK if is_sequential else DEFAULT_TASK
         self._max_items = max_items
 
     def missing_data(self, dataset: Dataset) -> str | None:
         if self._max_items and len(dataset.item_ids) > self._max_items:
             return f"needs at most {self._max_items:,} items"
-        if self.task == UNORDERED_TASK:
+        if self.task == DEFAULT_TASK:
             return missing_positives(dataset)
         if dataset.ordering == "none":
             return "needs a timestamp or a position"

@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt
 from scipy import sparse
 
 from endcap.catalogue.catalogue import Catalogue
-from endcap.pipeline.tasks import UNORDERED_TASK
+from endcap.pipeline.tasks import DEFAULT_TASK
 from endcap.sources.embedding import EmbeddingSource
 from endcap_training.data.dataset import Dataset
 from endcap_training.data.matrices import randomised_svd
@@ -48,7 +48,7 @@ class SpectralTrainer(SourceTrainer[SpectralConfig]):
         validation = None
         if split.queries:
             spectrum = Spectrum(split.train, config, split.seed)
-            rank = best_setting(ranks, spectrum.filter, split.queries[UNORDERED_TASK], context.catalogue)
+            rank = best_setting(ranks, spectrum.filter, split.queries[DEFAULT_TASK], context.catalogue)
             validation = spectrum.filter(rank, context.catalogue)
         final = Spectrum(split.full, config, split.seed).filter(rank, context.catalogue)
         return FittedSource(final, validation, config.model_dump() | {"cutoff_rank": rank})

@@ -111,7 +111,7 @@ class EvalQueries:
 
     def batches(self, catalogue: Catalogue, numbers: Ints) -> Iterator[tuple[Histories, BatchMask]]:
         """These queries a few at a time, with the items that their lists may hold."""
-        every_item = ItemMask(np.ones(catalogue.released, bool), catalogue.released)
+        every_item = ItemMask(np.ones(catalogue.release_size, bool), catalogue.release_size)
         for batch in np.array_split(numbers, 1 + len(numbers) // BATCH_SIZE):
             histories = self.histories(catalogue, batch)
             is_hidden = self.hides(histories.rows, histories.events)

@@ -17,7 +17,7 @@ from endcap.arrays import Bools, Floats, Ints
 from endcap.errors import InputError
 from endcap.events.event import session_actor, user_actor
 from endcap.manifest import Seen
-from endcap.pipeline.tasks import TRAINED_TASKS, UNORDERED_TASK, TaskName
+from endcap.pipeline.tasks import DEFAULT_TASK, TRAINED_TASKS, TaskName
 from endcap_training.data.dataset import Dataset, Events
 from endcap_training.data.local_file import LocalFile
 from endcap_training.data.matrices import positive_matrix
@@ -68,14 +68,14 @@ class Split:
 
         own_queries = {}
         if held_out.any():
-            for task in TRAINED_TASKS if sequences.ordered else [UNORDERED_TASK]:
+            for task in TRAINED_TASKS if sequences.ordered else [DEFAULT_TASK]:
                 cuts = sample_cuts(sequences, held_out, task, max_queries, seed)
                 queries = EvalQueries(dataset, task, self.seen, sequences.events, ~held_out, cuts)
                 if not queries.is_simulated_session.all():
                     own_queries[task] = queries
         self.queries: dict[str, EvalQueries] = {}
-        if UNORDERED_TASK in own_queries:
-            self.queries = {task: own_queries.get(task, own_queries[UNORDERED_TASK]) for task in TRAINED_TASKS}
+        if DEFAULT_TASK in own_queries:
+            self.queries = {task: own_queries.get(task, own_queries[DEFAULT_TASK]) for task in TRAINED_TASKS}
 
 
 def validation_rows(sequences: Sequences, ordering: str, seed: int) -> Bools:
@@ -133,7 +133,7 @@ class Holdout:
     name: str
     train: Dataset
     test: Events
-    task: TaskName = UNORDERED_TASK
+    task: TaskName = DEFAULT_TASK
     live: Events | None = None  # happened after training, and reaches the engine as live events do
     excluded: Events | None = None  # these items are kept out of their actors' lists
 
@@ -177,14 +177,14 @@ def hold_out(dataset: Dataset, name: str | None = None, share: float = 0.2, seed
     times = np.random.default_rng(seed).random(len(events)) if is_random else events.time
     times = _one_time_per_order(events, times)
     if name == "leave-one-out":
-        task = UNORDERED_TASK if is_random else NEXT_BASKET_TASK
+        task = DEFAULT_TASK if is_random else NEXT_BASKET_TASK
         return hold_out_rows(dataset, name, _last_basket(events, times), task)
     if name == "time" and dataset.ordering == "timestamp":
         return hold_out_rows(dataset, name, times >= np.quantile(times, 1 - share, method="higher"))
     return hold_out_rows(dataset, name, _last_share(events.actor, times, share))
 
 
-def hold_out_rows(dataset: Dataset, name: str, held_out: Bools, task: TaskName = UNORDERED_TASK) -> Holdout:
+def hold_out_rows(dataset: Dataset, name: str, held_out: Bools, task: TaskName = DEFAULT_TASK) -> Holdout:
     """Items that only these rows tell of leave the catalogue, as a real training wouldn't have them."""
     known = np.zeros(len(dataset.item_ids), bool)
     for items in (dataset.events.item[~held_out], *dataset.related.values()):

@@ -1,4 +1,4 @@
-"""Long work on the event loop, in turns short enough that requests are answered between them.
+"""Long work on the event loop, in batches small enough that requests are answered between them.
 
 A thread would be worse for work in Python: the loop would wait 5 ms for the interpreter's lock at each system call.
 """
@@ -10,16 +10,16 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-TURN_SIZE = 250  # values that take a few microseconds each
+BATCH_SIZE = 250  # values that take a few microseconds each
 
 
-def batched(values: Iterable[T], size: int = TURN_SIZE) -> Iterator[list[T]]:
+def batched(values: Iterable[T], size: int = BATCH_SIZE) -> Iterator[list[T]]:
     remaining = iter(values)
     while batch := list(islice(remaining, size)):
         yield batch
 
 
-async def in_turns(values: Iterable[T], size: int = TURN_SIZE) -> AsyncIterator[list[T]]:
+async def in_batches(values: Iterable[T], size: int = BATCH_SIZE) -> AsyncIterator[list[T]]:
     """The values in batches, with a pause after each full one."""
     for batch in batched(values, size):
         yield batch
