@@ -5,7 +5,7 @@ import { fill, h, linkTo } from "./dom.js";
 import * as format from "./format.js";
 import { fieldsOf, itemCall, reasonOf, rows } from "./items.js";
 import { heading, panel } from "./panels.js";
-import { rulesForm } from "./rules.js";
+import { userForm } from "./user_form.js";
 import { empty, failure, loading, skeleton } from "./states.js";
 
 const K = 8;
@@ -13,7 +13,7 @@ const PAGE = 16; // of a history's events
 
 export function users(served, given) {
   const results = h("div");
-  const form = rulesForm(served, given);
+  const form = userForm(served, given);
   const draw = (asked) => fill(results, asked.user ? comparison(served, asked) : chooseUser());
 
   form.addEventListener("submit", (event) => {

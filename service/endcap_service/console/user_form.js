@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 
 /** Its controls are named as the address's parameters are, and start with the `given` values. */
-export function rulesForm(served, given) {
+export function userForm(served, given) {
   const field = (label, control) => h("label", h("span", label), control);
   const text = (name, more) =>
     h("input", { name, value: given[name], spellcheck: "false", autocapitalize: "off", ...more });
