@@ -1,8 +1,10 @@
 // Calls to the service. Paths are relative, so the console also works behind a proxy that adds a prefix.
 
-import { queryOf } from "./dom.js";
+import { pause, queryOf } from "./dom.js";
 
 const KEY = "endcap.key";
+const READ_TIMEOUT_MILLISECONDS = 20_000;
+const RETRY_PAUSES_MILLISECONDS = [300, 1000];
 
 /** It lasts as long as the tab. */
 export const key = {
@@ -20,19 +22,33 @@ export class Problem extends Error {
 }
 
 export class Call {
-  constructor(path, query = {}, { method = "GET", body, role = "read" } = {}) {
-    Object.assign(this, { method, role, body: body && JSON.stringify(body) });
+  constructor(path, query = {}, { method = "GET", body, role = "read", isRead = method === "GET" } = {}) {
+    Object.assign(this, { method, role, isRead, body: body && JSON.stringify(body) });
     this.url = new URL(path + queryOf(query), document.baseURI);
   }
 
-  /** The reply: parsed if it is JSON, and otherwise text. */
+  /** The reply: parsed if it is JSON, and otherwise text. A read that finds the service busy is sent again. */
   async send() {
+    for (const milliseconds of this.isRead ? RETRY_PAUSES_MILLISECONDS : []) {
+      try {
+        return await this.#sendOnce();
+      } catch (error) {
+        if (error.status !== 503) throw error;
+        await pause(milliseconds);
+      }
+    }
+    return this.#sendOnce();
+  }
+
+  async #sendOnce() {
     const { method, body } = this;
     const headers = key.get() ? { authorization: `Bearer ${key.get()}` } : {};
-    const response = await fetch(this.url, { method, body, headers, cache: "no-store" }).catch(() => {
+    if (body) headers["content-type"] = "application/json";
+    const signal = this.isRead ? AbortSignal.timeout(READ_TIMEOUT_MILLISECONDS) : undefined;
+    const response = await fetch(this.url, { method, body, headers, signal, cache: "no-store" }).catch(() => {
       throw new Problem(0, "The service didn't answer. Is it still running?");
     });
-    const isJson = response.headers.get("content-type")?.includes("json");
+    const isJson = response.status !== 204 && response.headers.get("content-type")?.includes("json");
     const reply = await (isJson ? response.json() : response.text());
     if (!response.ok) throw new Problem(response.status, reply.detail ?? `The answer was a ${response.status}.`);
     return reply;

@@ -21,7 +21,11 @@ function builder(namespace) {
 
 /** Replace an element's children. Lists are flattened, and `false`, `null` and `undefined` are left out. */
 export function fill(element, ...children) {
-  element.replaceChildren(...children.flat(Infinity).filter(isGiven));
+  const nodes = children.flat(Infinity).filter(isGiven);
+  // Putting the same children back would take the focus from them.
+  const present = element.childNodes;
+  const isSame = nodes.length === present.length && nodes.every((node, at) => node === present[at]);
+  if (!isSame) element.replaceChildren(...nodes);
   return element;
 }
 
@@ -35,6 +39,12 @@ export function queryOf(parameters) {
 }
 
 export const linkTo = (view, parameters = {}) => `#/${view}${queryOf(parameters)}`;
+
+/** Change some of the address's parameters, so that a link or Back finds them, without drawing the view again. */
+export function remember(parameters) {
+  const [, view, query] = location.hash.match(/^#\/([^?]*)(.*)/);
+  history.replaceState(null, "", linkTo(view, { ...Object.fromEntries(new URLSearchParams(query)), ...parameters }));
+}
 
 /** Draw the view in the address again. */
 export const redraw = () => dispatchEvent(new Event("hashchange"));

@@ -19,11 +19,21 @@ export const change = formatter({ style: "percent", signDisplay: "exceptZero" })
 export const score = formatter(decimals(3));
 export const price = formatter(decimals(2));
 
+/** Three significant digits, so that small figures which differ don't read alike. */
+const fine = { maximumSignificantDigits: 3, minimumSignificantDigits: 3 };
+export const finePercent = formatter({ style: "percent", ...fine });
+export const fineAmount = formatter({ ...fine, ...decimals(2), roundingPriority: "morePrecision" });
+
+export const signed = (write) => (number) => `${number < 0 ? "−" : "+"}${write(Math.abs(number))}`;
+
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 export const moment = (seconds) =>
   new Date(seconds * 1000).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" });
 export const day = (seconds) => new Date(seconds * 1000).toLocaleDateString("en", { dateStyle: "medium" });
+/** From `2027-01-31`, which is the same day in every time zone. */
+export const date = (text) =>
+  new Date(text).toLocaleDateString("en", { month: "short", day: "numeric", timeZone: "UTC" });
 
 export const words = (name) => name.replaceAll("_", " ");
 

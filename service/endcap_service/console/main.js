@@ -4,12 +4,14 @@ import { Call, key } from "./api.js";
 import { fill, h, redraw } from "./dom.js";
 import { live } from "./live.js";
 import { releases } from "./releases.js";
+import { results } from "./results.js";
+import { rules } from "./rules.js";
 import { empty, failure, keyForm, skeleton } from "./states.js";
 import { storefront } from "./storefront.js";
 import { users } from "./users.js";
 
 /** Each takes the served release, the address's parameters and a signal that aborts when it is left. */
-const VIEWS = new Map(Object.entries({ storefront, users, releases, live }));
+const VIEWS = new Map(Object.entries({ storefront, users, rules, results, releases, live }));
 
 const main = document.querySelector("main");
 const forget = document.querySelector("#forget");
@@ -51,7 +53,7 @@ function signIn() {
     "div.sign-in",
     h("img", { src: "console/icon.svg", alt: "", width: 56, height: 56 }),
     h("h1", "This service needs a key"),
-    h("p", "The read key opens the storefront. The admin key also opens histories, releases and A/B results."),
+    h("p", "The read key opens the storefront. The admin key also opens histories, rules, results and releases."),
     keyForm(),
     wasRefused ? h("p.warning", { role: "alert" }, "That key was refused.") : h("small", "It stays in this tab."),
   );

@@ -47,13 +47,13 @@ function curlButton(call, title) {
 }
 
 /** Resolves to the value of the button that closed it. */
-function dialog(title, content, ...buttons) {
+export function dialog(title, content, ...buttons) {
   const element = h(
     "dialog",
     { "aria-label": title },
     h("h2", title),
     content,
-    h("form", { method: "dialog" }, buttons),
+    h("form", { method: "dialog", id: "answer" }, buttons),
   );
   document.body.appendChild(element).showModal();
   return new Promise((resolve) =>
@@ -65,7 +65,12 @@ function dialog(title, content, ...buttons) {
 }
 
 export const confirmed = (question, consequence, action) =>
-  dialog(question, h("p", consequence), h("button", "Cancel"), h("button.primary", { value: "yes" }, action));
+  dialog(
+    question,
+    h("div.consequence", consequence),
+    h("button", "Cancel"),
+    h("button.primary", { value: "yes" }, action),
+  );
 
 export const table = (headers, rows) =>
   h(

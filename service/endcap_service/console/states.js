@@ -1,7 +1,7 @@
 // What stands in for content that is on its way, empty or refused.
 
 import { key } from "./api.js";
-import { fill, h, redraw } from "./dom.js";
+import { fill, h, pause, redraw } from "./dom.js";
 
 export const notice = (title, ...more) => h("div.notice", h("strong", title), more);
 
@@ -25,6 +25,23 @@ export function loading(placeholder, load) {
   }
   attempt();
   return slot;
+}
+
+/** Keeps an element up to date, until the view is left or the key is refused. A hidden tab makes no calls. */
+export async function poll(call, element, { signal, interval }, render) {
+  while (!signal.aborted) {
+    if (document.hidden) {
+      await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+      continue;
+    }
+    try {
+      fill(element, render(await call.send()));
+    } catch (error) {
+      fill(element, failure(error, redraw));
+      if (error.status === 401 || error.status === 403) return;
+    }
+    await pause(interval);
+  }
 }
 
 export function failure(error, retry) {
