@@ -6,26 +6,14 @@ import shlex
 from playwright.sync_api import expect
 
 import shop
+from console.locators import button, give_key, region
 from harness import eventually
 
 SCRIPT = "<script>document.body.remove()</script>"
 
 
-def region(page, name):
-    return page.get_by_role("region", name=name, exact=True)
-
-
-def button(within, name):
-    return within.get_by_role("button", name=name)
-
-
 def titles(client, path, **query):
     return [entry["attributes"]["title"] for entry in client.ok("GET", path, fields="title", **query)["items"]]
-
-
-def give_key(page, key):
-    page.get_by_label("Key", exact=True).fill(key)
-    page.keyboard.press("Enter")
 
 
 def test_a_guest_shops_from_the_keyboard_and_leaves_no_trace(page, service):
@@ -157,14 +145,11 @@ def test_a_damaged_current_release_is_told_in_the_console_and_a_metric(page, own
     expect(page.get_by_role("alert")).to_contain_text(re.compile(f"damaged.*Release {served} is being served instead"))
 
 
-def test_the_live_view_follows_traffic_and_experiments(page, service):
+def test_the_live_view_follows_traffic(page, service):
     page.goto("/#/live")
-    expect(region(page, "A/B tests")).to_contain_text("Nobody yet")
+    expect(region(page, "Routes")).to_contain_text("GET /release")
     for number in range(20):
-        reply = service.ok("POST", "/rank", {"user_id": f"u{number}", "item_ids": [], "experiment": "shelf"})
-    service.record({"user_id": "u19", "item_id": "hit-0", "event_type": "purchase", "request_id": reply["request_id"]})
-    [arm] = [arm for arm in service.ok("GET", "/experiments")["experiments"][0]["arms"] if arm["purchased"]]
-    expect(page.get_by_role("row", name=arm["arm"])).to_contain_text(f"{arm['purchase_rate']['high']:.1%}")
+        service.ok("POST", "/rank", {"user_id": f"u{number}", "item_ids": []})
     expect(page.get_by_role("row", name="POST /rank").get_by_role("cell").first).to_have_text("20")
     expect(region(page, "Median latency").locator("b")).to_have_text(re.compile(r"\d ms"))
 
@@ -185,6 +170,8 @@ def test_every_view_fits_a_phone(page):
     views = {
         "storefront?item=hit-0": "Similar items",
         "users?user=coffee7": "popular",
+        "rules": "A/B tests",
+        "rules?experiment=shelf": "History",
         "releases": "Models",
         "live": "Routes",
     }

@@ -1,6 +1,6 @@
 // One scenario or A/B test: its form, its preview and its history.
 
-import { adminCall, pathTo, Problem } from "./api.js";
+import { adminCall, pathTo } from "./api.js";
 import { blame, isValid, text } from "./boxes.js";
 import { fill, h, linkTo, redraw, remember } from "./dom.js";
 import * as format from "./format.js";
@@ -62,7 +62,7 @@ async function readHistory(kind, name) {
 
 let lastOutcome; // what the last write did, for the page that is drawn after it
 
-export async function editor(kind, served, given) {
+export async function editor(kind, served, given, signal) {
   const name = given[kind.parameter];
   // The history first: a write between the two calls then looks like a conflict, and isn't overwritten unseen.
   const history = name ? await readHistory(kind, name) : NO_HISTORY;
@@ -72,13 +72,11 @@ export async function editor(kind, served, given) {
   const outcome = lastOutcome && h("p.outcome", { role: "status" }, lastOutcome);
   lastOutcome = undefined;
 
-  /** Sends a write, unless someone else's has come since `revision`, and draws the rule again. */
+  /** Sends a write, which is refused if someone else's has come since `revision`, and draws the rule again. */
   async function write({ method, path = "", body, to = name, revision = newestOf(history) }, done) {
-    if (newestOf(await readHistory(kind, to)) !== revision) {
-      throw new Problem(409, `Someone else has changed “${to}” since you opened it. Reload the page to see how.`);
-    }
-    await adminCall(pathTo(kind.path, to) + path, {}, { method, body }).send();
+    await adminCall(pathTo(kind.path, to) + path, { revision }, { method, body }).send();
     drafts.forget();
+    if (signal.aborted) return;
     lastOutcome = done;
     remember({ [kind.parameter]: to, new: undefined });
     redraw();
@@ -250,7 +248,7 @@ function historyPanel({ kind, name, history, drafts, write }) {
 function undoTarget(revisions) {
   const standing = [];
   for (const revision of revisions.toReversed()) {
-    if (revision.action === "undo") standing.pop();
+    if (revision.action === "undo") standing.splice(-2, 2, revision);
     else standing.push(revision);
   }
   return standing.at(-2);

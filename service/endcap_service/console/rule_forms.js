@@ -99,7 +99,7 @@ export function scenarioForm(given, served, { experiments }) {
 
 function armBox(served, scenarios, [givenName, given] = ["", {}]) {
   const name = text("Arm's name", givenName, NAME);
-  const weight = number("Weight", given.weight, { min: 0, placeholder: 1, hint: h("output") });
+  const weight = number("Weight", given.weight, { min: 0, placeholder: 1, hint: h("span.share") });
   const holdout = choice("Shows", given.holdout, HOLDOUTS);
   const scenario = choice("With the settings of", given.scenario, [
     ["", "The shelf's scenario"],
@@ -132,7 +132,7 @@ export function experimentForm(given, served, { scenarios }) {
     for (const [at, name] of names.entries()) {
       const arm = arms.at(at);
       arm.control.setCustomValidity(names.indexOf(name) < at ? "Another arm has this name." : "");
-      fill(arm.element.querySelector("output"), `${format.percent(weights[at] / total)} of people`);
+      fill(arm.element.querySelector(".share"), `${format.percent(weights[at] / total)} of people`);
     }
   }
   element.addEventListener("input", update);

@@ -7,10 +7,10 @@ import * as format from "./format.js";
 import { heading, section } from "./panels.js";
 import { empty, loading, skeleton } from "./states.js";
 
-export function rules(served, given) {
+export function rules(served, given, signal) {
   const call = adminCall("rules");
   const kind = KINDS.find(({ parameter }) => parameter in given || parameter === given.new);
-  if (kind) return editor(kind, served, given);
+  if (kind) return editor(kind, served, given, signal);
   const lists = loading(skeleton("rows", 4), async () => {
     const book = await call.send();
     return KINDS.map((kind) => h("div.card", ruleList(kind, book[kind.path], call)));

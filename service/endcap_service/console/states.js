@@ -55,6 +55,7 @@ export function failure(error, retry) {
     { role: "alert" },
     h("strong", title),
     h("p", error.message),
+    error.status === 409 && h("button", { onclick: redraw }, "Show the latest"),
     isTransient && retry && h("button", { onclick: retry }, "Try again"),
   );
 }

@@ -1,0 +1,158 @@
+"""The Rules view in Chromium, against a real server."""
+
+import re
+
+from playwright.sync_api import expect
+
+from console.locators import box, button, give_key, region
+
+SCRIPT = "<script>document.body.remove()</script>"
+
+
+def confirm(page, answer):
+    button(page.get_by_role("dialog"), answer).click()
+
+
+def choose(page, label, attribute, comparison, value=None):
+    button(page, f"Choose: {label}").click()
+    box(page, "Attribute").select_option(attribute)
+    box(page, "Comparison").select_option(comparison)
+    if value:
+        box(page, "Value").fill(value)
+    confirm(page, "Add")
+
+
+def test_a_scenario_is_built_previewed_and_saved_without_the_filter_language(page, service):
+    page.goto("/#/rules")
+    page.get_by_role("link", name="New scenario").click()
+    box(page, "Name").fill("dearer")
+    box(page, "The shelf shows items").select_option("Like the viewed item")
+    box(page, "How many items").fill("3")
+    choose(page, "Show only items where", "price", "is more than the viewed item's")
+    choose(page, "Show only items where", "brand", "is not", "Bob's")
+    button(page, "Add a pin").click()
+    choose(page, "Pin an item where", "item_id", "is", "hit-0")
+    button(page, "Add a boost").click()
+    choose(page, "Boost items where", "price", "is high: the higher, the more")
+    button(page, "Preview").click()
+    expect(region(page, "Preview")).to_contain_text("This shelf starts from an item")
+    box(page, "Viewed item").fill("coffee-40")
+    expect(region(page, "Preview")).to_contain_text("coffee thing 40")
+    button(page, "Preview").click()
+    names = region(page, "Preview").locator(".name")
+    expect(names.first).to_have_text(SCRIPT)
+    previewed = names.all_text_contents()
+    assert service.get("/scenarios/dearer").status_code == 404
+
+    # Neither a look at an item nor a reload loses the work.
+    names.last.click()
+    expect(page.get_by_role("heading", level=1)).to_have_text(previewed[-1])
+    page.go_back()
+    page.reload()
+    expect(box(page, "Viewed item")).to_have_value("coffee-40")
+    button(page, "Save").click()
+    expect(page.get_by_role("status").first).to_contain_text("Saved")
+    assert service.ok("GET", "/scenarios/dearer") == {
+        "route": "similar",
+        "k": 3,
+        "filter": "price > pivot.price AND brand != 'Bob''s'",
+        "boost": ["by price => 2"],
+        "pin": ["item_id = 'hit-0' => 1"],
+    }
+    served = service.ok("GET", "/similar/coffee-40", scenario="dearer", fields="title")["items"]
+    assert [item["attributes"]["title"] for item in served] == previewed
+
+
+def test_a_mistake_names_its_box_and_an_idle_rule_says_why(page, service):
+    given = {"hide_days": 3.0, "boost": ["price < 9 => 2", "price > 9 => 3"], "pin": ["price > 1000 => 1"]}
+    service.ok("PUT", "/scenarios/faulty", given)
+    page.goto("/#/rules?scenario=faulty")
+    second_boost = box(page, "Boost items where").last
+    for mistake, action, told in [("aisle = music", "Save", "quotes"), ("prize < 2", "Preview", "'price'")]:
+        second_boost.fill(mistake)
+        button(page, action).click()
+        expect(second_boost).to_have_accessible_description(re.compile(f"^Boost items where: .*{told}"))
+        expect(second_boost).to_be_focused()
+        expect(page.locator("[aria-invalid=true]")).to_have_count(1)
+
+    second_boost.fill("aisle = 'music'")
+    button(page, "Add rules for some days").click()
+    box(page, "First day").fill("2040-12-24")
+    box(page, "Last day").fill("2040-12-01")
+    box(page, "Show only items where").last.fill("aisle = 'garden'")
+    button(page, "Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("Last day: it ends before it starts")
+    assert service.ok("GET", "/scenarios/faulty") == given
+
+    box(page, "Last day").fill("2040-12-26")
+    box(page, "As on this day").fill("2040-12-26")
+    button(page, "Preview").click()
+    expect(region(page, "Preview").locator(".name")).to_have_text([re.compile("garden")] * 10)
+    expect(box(page, "Pin an item where")).to_have_accessible_description(re.compile("No item .* matches"))
+    button(page, "Save").click()
+    expect(page.get_by_role("status").first).to_contain_text("Saved")
+    assert service.ok("GET", "/scenarios/faulty")["hide_days"] == 3
+
+
+def test_undo_names_its_target_and_spares_someone_elses_change(page, service):
+    for k in (1, 2, 3):
+        service.ok("PUT", "/scenarios/shared", {"k": k})
+    page.goto("/#/rules?scenario=shared")
+    button(page, "Undo the last change").click()
+    expect(page.get_by_role("dialog")).to_contain_text("It goes back to: 2 items")
+    service.ok("PUT", "/scenarios/shared", {"k": 4})
+    confirm(page, "Undo")
+    button(page, "Show the latest").click()
+    expect(box(page, "How many items")).to_have_value("4")
+    for k in ("3", "2"):
+        button(page, "Undo the last change").click()
+        expect(page.get_by_role("dialog")).to_contain_text(f"It goes back to: {k} items")
+        confirm(page, "Undo")
+        expect(box(page, "How many items")).to_have_value(k)
+
+    box(page, "How many items").fill("7")
+    service.ok("PUT", "/scenarios/shared", {"k": 5})
+    button(page, "Save").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Someone else has changed")
+    confirm(page, "Cancel")
+    button(page, "Delete").click()
+    confirm(page, "Delete")
+    button(page, "Show the latest").click()
+    expect(region(page, "History")).to_contain_text("5 items")
+    button(page, "Delete").click()
+    confirm(page, "Delete")
+    expect(page.get_by_role("main")).to_contain_text("There is no such scenario")
+    button(page, "Restore").last.click()
+    confirm(page, "Restore")
+    expect(box(page, "How many items")).to_have_value("1")
+
+
+def test_an_ab_test_is_made_on_a_phone_with_the_admin_key(page, locked_service):
+    page.set_viewport_size({"width": 340, "height": 700})
+    page.goto(f"{locked_service.base_url}/#/rules")
+    give_key(page, "r-secret")
+    expect(page.get_by_role("main")).to_contain_text("This needs the admin key")
+    give_key(page, "a-secret")
+    expect(region(page, "A/B tests").get_by_role("listitem")).to_contain_text("shelfFrom endcap.toml")
+    page.get_by_role("link", name="New A/B test").click()
+    box(page, "Name").fill("shelf")
+    box(page, "Arm's name").last.fill("control")
+    button(page, "Save").click()
+    expect(page.get_by_role("alert")).to_have_text("Arm's name: Another arm has this name.")
+    box(page, "Arm's name").last.fill("none")
+    button(page, "Save").click()
+    expect(page.get_by_role("alert")).to_have_text("Name: Another A/B test has this name.")
+    expect(page.get_by_role("alert")).to_be_in_viewport()
+
+    box(page, "Name").fill("worth-it")
+    box(page, "Weight").first.fill("9")
+    box(page, "Shows").last.select_option("nothing")
+    expect(box(page, "Weight").last).to_have_accessible_description("10.0% of people")
+    button(page, "Pick someone").click()
+    expect(region(page, "control").locator(".name")).to_have_count(10)
+    expect(region(page, "none")).to_contain_text("The shelf is empty")
+    assert page.evaluate("document.documentElement.scrollWidth") == 340
+    button(page, "Save").click()
+    expect(page.get_by_role("main")).to_contain_text("No scenario uses this test")
+    saved = locked_service.get("/experiments/worth-it", headers={"authorization": "Bearer a-secret"}).json()
+    assert list(saved.items()) == [("control", {"weight": 9}), ("none", {"holdout": "nothing"})]
