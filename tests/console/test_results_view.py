@@ -1,0 +1,46 @@
+"""The Results view in Chromium, against a real server."""
+
+from playwright.sync_api import expect
+
+from console.locators import box, region
+
+
+def test_results_show_what_each_shelf_earned_and_which_arm_leads(page, own_service):
+    own_service.ok("PUT", "/experiments/worth", {"control": {"holdout": "nothing"}, "shown": {}})
+    own_service.ok("PUT", "/scenarios/home", {"experiment": "worth", "k": 1})
+    events = []
+    for number in range(160):
+        reply = own_service.ok("GET", f"/recommend/u{number}", scenario="home")
+        for item in reply["items"]:
+            event = {"user_id": f"u{number}", "item_id": item["item_id"]}
+            events.append(event | {"event_type": "click", "request_id": reply["request_id"]})
+            events.append(event | {"event_type": "purchase", "price": 10})
+    buyers = len(events) // 2
+    own_service.record(
+        *events, {"user_id": "other", "item_id": "hit-2", "event_type": "purchase", "price": 30 * buyers}
+    )
+    own_service.ok("GET", "/trending")
+
+    page.goto(f"{own_service.base_url}/#/results")
+    cells = region(page, "Shelves").get_by_role("row", name="home").get_by_role("cell")
+    expect(cells).to_have_text(["160", "0", str(buyers), str(buyers), f"{10 * buyers:,.2f}", "25.0%"])
+    expect(region(page, "worth")).to_contain_text("“shown” leads “control” in revenue for each person.")
+    shown = region(page, "worth").get_by_role("row", name="shown")
+    expect(shown).to_contain_text(f"{buyers} 100%")
+    expect(shown).to_contain_text("+10.00")
+    expect(region(page, "shelf")).to_contain_text("It is too early to tell")
+
+    lists = page.get_by_role("figure", name="Lists").locator("b")
+    expect(lists).to_have_text("161")
+    box(page, "Shelf").select_option("home")
+    expect(lists).to_have_text("160")
+    box(page, "Period").select_option("7")
+    expect(region(page, "By day").locator("tbody tr")).to_have_count(7)
+    expect(box(page, "Shelf")).to_have_value("home")
+
+    own_service.ok("PUT", "/experiments/worth", {"control": {"holdout": "nothing"}, "shown": {"weight": 9}})
+    page.set_viewport_size({"width": 340, "height": 700})
+    page.reload()
+    expect(region(page, "worth")).to_contain_text("The arms' sizes don't match their weights")
+    expect(lists).to_have_text("160")
+    assert page.evaluate("document.documentElement.scrollWidth") == 340
