@@ -105,13 +105,12 @@ const HEADERS = [...FIGURES.map(([, title]) => title), "Share of all revenue"];
 
 function shelfTable({ shelves }) {
   if (!shelves.length) return empty("No list was shown in this period", "Shelves appear here once they are asked for.");
-  const largest = Math.max(...shelves.map((shelf) => shelf.revenue_share));
   return table(
     ["Shelf", ...HEADERS],
     shelves.map((shelf) => [
       shelf.name,
       ...figuresOf(shelf),
-      bar(format.finePercent(shelf.revenue_share), Math.max(0, shelf.revenue_share), largest, "strong"),
+      bar(format.finePercent(shelf.revenue_share), Math.max(0, shelf.revenue_share), 1, "strong"),
     ]),
   );
 }
