@@ -236,8 +236,8 @@ class TextColumn:
     @cached_property
     def _index(self) -> InvertedIndex:
         """Built on the first filter that names the attribute, since most attributes are never filtered by."""
-        items = np.arange(self._release_size).repeat(np.diff(self._offsets))
-        keys = pair_key(self._codes, items)
+        item_of_entry = np.arange(self._release_size).repeat(np.diff(self._offsets))
+        keys = pair_key(self._codes, item_of_entry)
         keys.sort()
         _, items = split_pair(keys)
         counts = np.bincount(self._codes)
