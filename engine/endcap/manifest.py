@@ -141,11 +141,11 @@ class Manifest(BaseModel, frozen=True):
     ordering: Ordering
     last_event: float  # the newest time in the training data, rows dated in the future aside; 0 without clock times
     event_types: list[str]
-    liked_from: float | None
+    liked_from: float | None  # the lowest rating that counts as positive
     median_weight: float  # of a positive training event; live events are weighed against it
     seen: Seen
     attributes: dict[str, AttributeType]
-    items_saved: float  # when the items file was written; later catalogue changes win over it
+    items_saved_at: float  # when the items file was written; later catalogue changes win over it
     sources: dict[str, SourceEntry]
     fallback_chains: dict[str, list[str]]  # for each task, the source that answers and then those that fill its list
     gains: dict[str, dict[str, Gain]] = {}  # for each task and baseline

@@ -7,7 +7,12 @@ from typing import Any
 
 Json = dict[str, Any]
 
-RENAMED = {"order": "ordering", "usual_strength": "median_weight", "defaults": "fallback_chains"}
+RENAMED = {
+    "items_saved": "items_saved_at",
+    "order": "ordering",
+    "usual_strength": "median_weight",
+    "defaults": "fallback_chains",
+}
 
 
 def migrate_format_1(old: Json) -> Json:

@@ -28,7 +28,7 @@ FIELDS_PER_ITEM = 20  # sending so many attributes costs as much as listing an i
 ITEMS_RETURNED_PER_UNIT = 50  # or looked up by id
 ITEMS_SCANNED_PER_UNIT = 20_000  # by a filter
 
-# The caller's network, while a route runs for the public key. Every list passes here, so no route can forget it.
+# The caller's subnet, while a route runs for the public key. Every list passes here, so no route can forget it.
 PUBLIC_CALLER = ContextVar[int | None]("public_caller", default=None)
 
 

@@ -26,9 +26,9 @@ from endcap_service.settings import Settings
 log = logging.getLogger("endcap")
 
 WRITES_A_BATCH = 2000  # events or changes
-# The second half of an hour's public events is kept for networks that have sent no more than this share of them.
-NETWORK_SHARE = 0.01
-MIN_NETWORK_WRITES = 100
+# The second half of an hour's public events is kept for subnets that have sent no more than this share of them.
+SUBNET_SHARE = 0.01
+MIN_SUBNET_WRITES = 100
 
 
 class Arrival(NamedTuple):
@@ -60,11 +60,11 @@ class Service:
     def rules(self) -> Rules:
         return self.rule_book.current
 
-    def takes_public_writes(self, network: int) -> bool:
+    def takes_public_writes(self, subnet: int) -> bool:
         """Sessions cost nothing to make, so only a limit on all of them together bounds the store's size."""
         attribution = self.recommender.attribution
         limit = self.settings.public_events_per_hour
-        is_heavy_sender = attribution.public_writes_by_network[network] > max(NETWORK_SHARE * limit, MIN_NETWORK_WRITES)
+        is_heavy_sender = attribution.public_writes_by_subnet[subnet] > max(SUBNET_SHARE * limit, MIN_SUBNET_WRITES)
         if attribution.public_writes < (limit / 2 if is_heavy_sender else limit):
             return True
         hour = time.time() // HOUR

@@ -7,7 +7,7 @@ from endcap.errors import InputError, StoreError
 from endcap.events.request_ids import new_request_id
 from endcap.pipeline.page import PageRequest, PageResults, answer_page, page_reply, resolve_page
 from endcap.pipeline.parameters import FilterParams
-from endcap.pipeline.replies import ItemList, ListFacts, Page
+from endcap.pipeline.replies import ItemList, ListMetadata, Page
 from endcap.pipeline.results import Result
 from endcap.pipeline.shelves import Rules, Shelf, resolve_shelf
 from endcap_service.cursors import START, load_shown, save_shown
@@ -21,18 +21,18 @@ class Served(NamedTuple):
     shelf: Shelf
     result: Result
 
-    def facts(self) -> ListFacts:
+    def metadata(self) -> ListMetadata:
         assignment = self.shelf.assignment
-        facts: ListFacts = {
+        metadata: ListMetadata = {
             "model": self.result.model,
             "release": self.result.release,
             "request_id": new_request_id(self.shelf.name, assignment),
             "degraded": self.result.degraded,
         }
         if assignment:
-            facts["experiment"] = assignment.experiment
-            facts["arm"] = assignment.arm
-        return facts
+            metadata["experiment"] = assignment.experiment
+            metadata["arm"] = assignment.arm
+        return metadata
 
 
 async def serve_shelf(
@@ -76,7 +76,7 @@ async def serve_list(
         shown = await load_shown(service.store, cursor)
     served = await serve_shelf(service, parameters, user_id, pivot, shown)
     items = served.result.items
-    reply = cast(ItemList, {"items": items, **served.facts()})
+    reply = cast(ItemList, {"items": items, **served.metadata()})
     if cursor is None:
         return reply
     reply["next_cursor"] = None
@@ -121,10 +121,10 @@ def count_shown(service: Service, shelf: Shelf) -> None:
     attribution.count_list(shelf.name)
     if shelf.assignment is None:
         return
-    network = PUBLIC_CALLER.get()
+    subnet = PUBLIC_CALLER.get()
     # A page without a session has no consent to store anything.
-    if network and not (shelf.query.session_id and service.takes_public_writes(network)):
+    if subnet and not (shelf.query.session_id and service.takes_public_writes(subnet)):
         return
     is_written = attribution.count_exposure(shelf.assignment, shelf.query.user_id, shelf.query.session_id)
-    if network and is_written:
-        attribution.count_public_writes(network, 1)
+    if subnet and is_written:
+        attribution.count_public_writes(subnet, 1)

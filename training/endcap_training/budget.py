@@ -29,7 +29,7 @@ class Budget:
     def __init__(self, config: TrainConfig, events: int) -> None:
         self._began = time.monotonic()
         self._cpu_began = time.process_time()
-        self._has_rankers = AUTO in config.named
+        self._has_rankers = AUTO in config.requested_models
         default = SECONDS_PER_MILLION_EVENTS * max(1, events / 1e6) if self._has_rankers else math.inf
         self._seconds = config.budget or default
         self._deadline = (config.started or self._began) + self._seconds

@@ -59,7 +59,7 @@ class TrainConfig:
         return tables
 
     @property
-    def named(self) -> Sequence[str]:
+    def requested_models(self) -> Sequence[str]:
         return [AUTO, ITEM_SETS] if self.models is None else self.models
 
     def personalised_models(self, missing_data: Mapping[str, str | None]) -> list[str]:
@@ -67,13 +67,13 @@ class TrainConfig:
 
         `auto` combines the models that are named with it or, if there are none, all that the data allows.
         """
-        for name in self.named:
+        for name in self.requested_models:
             if name in SOURCES and missing_data[name]:
                 raise InputError(f"{name} can't be trained on this data: it {missing_data[name]}.")
         possible = [name for name, trainer in SOURCES.items() if trainer.is_personalised and not missing_data[name]]
-        free = [name for name in possible if SOURCES[name].always_fitted]
-        costly = [name for name in possible if name not in free]
-        named_costly = [name for name in costly if name in self.named]
-        if AUTO in self.named and costly:
-            return [*(named_costly or costly), *free, AUTO]
-        return named_costly + [name for name in free if name in self.named]
+        always_fitted = [name for name in possible if SOURCES[name].always_fitted]
+        costly = [name for name in possible if name not in always_fitted]
+        named_costly = [name for name in costly if name in self.requested_models]
+        if AUTO in self.requested_models and costly:
+            return [*(named_costly or costly), *always_fitted, AUTO]
+        return named_costly + [name for name in always_fitted if name in self.requested_models]

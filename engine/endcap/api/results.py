@@ -56,7 +56,7 @@ class Entries(NamedTuple):
             items.append(item)
         return items
 
-    def spread(self, values: Sequence[Any]) -> Categorical:
+    def per_row(self, values: Sequence[Any]) -> Categorical:
         """Each list's value, on each of its rows."""
         return Categorical(values, np.repeat(np.arange(len(values)), np.diff(self.offsets)))
 
@@ -103,8 +103,8 @@ class ItemList(Tabular):
     def _columns(self) -> dict[str, Column]:
         entries = Entries.of([self.items])
         if self.pivot is not None:
-            return {"pivot": entries.spread([self.pivot]), **entries.columns()}
-        return {"user_id": entries.spread([self.user_id]), **entries.columns()}
+            return {"pivot": entries.per_row([self.pivot]), **entries.columns()}
+        return {"user_id": entries.per_row([self.user_id]), **entries.columns()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +142,7 @@ class Recommendations(Tabular):
         return f"<Recommendations: {len(self):,} lists, {len(self._entries.scores):,} items>"
 
     def _columns(self) -> dict[str, Column]:
-        return {self.key: self._entries.spread(self.ids), **self._entries.columns()}
+        return {self.key: self._entries.per_row(self.ids), **self._entries.columns()}
 
 
 @dataclass(frozen=True)
@@ -161,10 +161,10 @@ class ItemSets(Tabular):
         # Each group's attribute has a type of its own, so the one column of values is text.
         values = [item["value"] for group in self.groups for item in group["items"]]
         return {
-            "pivot": entries.spread([self.pivot] * len(self.groups)),
-            "group": entries.spread(self.groups).codes + 1,
-            "attribute": entries.spread([group["attribute"] for group in self.groups]),
-            "headline": entries.spread([group["headline"] for group in self.groups]),
+            "pivot": entries.per_row([self.pivot] * len(self.groups)),
+            "group": entries.per_row(self.groups).codes + 1,
+            "attribute": entries.per_row([group["attribute"] for group in self.groups]),
+            "headline": entries.per_row([group["headline"] for group in self.groups]),
             "value": Categorical.of([None if value is None else str(value) for value in values]),
             **entries.columns(),
         }
@@ -179,7 +179,7 @@ class Page(Tabular):
 
     def _columns(self) -> dict[str, Column]:
         entries = Entries.of([shelf["items"] for shelf in self.shelves])
-        return {"shelf": entries.spread([shelf["name"] for shelf in self.shelves]), **entries.columns()}
+        return {"shelf": entries.per_row([shelf["name"] for shelf in self.shelves]), **entries.columns()}
 
 
 def known_fields(result: type[ItemList | ItemSets | Page], reply: Mapping[str, Any]) -> dict[str, Any]:

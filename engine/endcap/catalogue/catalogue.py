@@ -28,9 +28,9 @@ Cached = TypeVar("Cached")
 MAX_CACHED_MASKS = 64
 
 
-def outranks(change: Change, has_saved_value: bool, items_saved: float) -> bool:
+def outranks(change: Change, has_saved_value: bool, items_saved_at: float) -> bool:
     """A change wins over an older items file, and over a gap in a newer one. `available: false` wins over any."""
-    return change.time > items_saved or not has_saved_value or (change.field == "available" and not change.value)
+    return change.time > items_saved_at or not has_saved_value or (change.field == "available" and not change.value)
 
 
 def _cache(cache: dict[Key, Cached], key: Key, value: Cached) -> None:
@@ -62,9 +62,9 @@ class Catalogue:
     is in that file or has been changed since the file was saved. Without one, every item is.
     """
 
-    def __init__(self, folder: Path, attributes: Mapping[str, AttributeType], items_saved: float = 0) -> None:
+    def __init__(self, folder: Path, attributes: Mapping[str, AttributeType], items_saved_at: float = 0) -> None:
         self._saved = SavedCatalogue(folder, attributes)
-        self._items_saved = items_saved
+        self._items_saved_at = items_saved_at
         self.release_size = len(self._saved.ids)
         self.size = self.release_size
         self.version = 0  # rises whenever an item may have changed
@@ -185,17 +185,17 @@ class Catalogue:
         item_ids = dict.fromkeys(change.subject for change in item_changes)
         self._add_items([item_id for item_id in item_ids if self.find(item_id) < 0])
         # A release that was made while the clock was ahead mustn't outrank every change until that date.
-        items_saved = 0 if is_in_future(self._items_saved) else self._items_saved
+        items_saved_at = 0 if is_in_future(self._items_saved_at) else self._items_saved_at
         for change in item_changes:
-            self._set(self.find(change.subject), change, items_saved)
+            self._set(self.find(change.subject), change, items_saved_at)
         fields = {change.field for change in item_changes}
         self._masks = {text: entry for text, entry in self._masks.items() if fields.isdisjoint(entry[1])}
         self._selections.clear()
         self.version += 1
 
-    def _set(self, item: int, change: Change, items_saved: float) -> None:
+    def _set(self, item: int, change: Change, items_saved_at: float) -> None:
         field = change.field
-        is_newer = change.time > items_saved
+        is_newer = change.time > items_saved_at
         if is_newer:
             self.listed[item] = True
         if field not in self.columns:
@@ -203,7 +203,7 @@ class Catalogue:
                 return
             self._add_column(field, type_of(change.value))
         column = self.columns[field]
-        if not is_newer and not outranks(change, column.saved(item) is not None, items_saved):
+        if not is_newer and not outranks(change, column.saved(item) is not None, items_saved_at):
             return
         if not fits(change.value, column.dtype):
             return

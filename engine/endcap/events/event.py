@@ -83,7 +83,7 @@ class Event(NamedTuple):
         return user_actor(self.user_id) if self.user_id is not None else session_actor(self.session_id or "")
 
     @property
-    def network(self) -> int | None:
+    def subnet(self) -> int | None:
         """If it was sent with the public key, a number above 0 that many addresses share, and one address keeps."""
         return self.details.get("public") if self.details else None
 

@@ -102,7 +102,7 @@ class LiveRecommender:
     ) -> list[Result | EndcapError]:
         answers: dict[int, Result | EndcapError] = {}
         for release_id in {query.release for query in queries}:
-            release = self.releases.by_id.get(release_id) if release_id else self.release
+            release = self.releases.arm_releases.get(release_id) if release_id else self.release
             indices = [index for index, query in enumerate(queries) if query.release == release_id]
             if release is None:
                 answers.update(dict.fromkeys(indices, InputError(f"Release {release_id} is missing or damaged.")))

@@ -40,36 +40,36 @@ class Refusal(NamedTuple):
 class Reloader:
     """Holds the current release, and any that are asked for by id."""
 
-    def __init__(self, repository: ReleaseRepository, by_id: Iterable[str] = ()) -> None:
+    def __init__(self, repository: ReleaseRepository, arm_release_ids: Iterable[str] = ()) -> None:
         self._repository = repository
         self.refusal: Refusal | None = None
         self._served_id, self.current = self._open_first()
-        self.by_id = {release_id: self._open(release_id) for release_id in by_id}
+        self.arm_releases = {release_id: self._open(release_id) for release_id in arm_release_ids}
 
         oldest = min((release.manifest for release in self.all()), key=attrgetter("created"))
         self.changes = Changes()
         self.changes.merge(saved_changes(repository, oldest))
         for release in self.all():
-            confirmations = _from_elsewhere(release, self.changes.confirmations.values())
+            confirmations = _of_other_releases(release, self.changes.confirmations.values())
             values = ConfirmedValues(repository, confirmations)
             release.catalogue.apply(chain(self.changes.of_items(), self._confirmed(confirmations, values)))
 
-        self.wanted_ids: Callable[[], Collection[str]] = self.by_id.keys  # what `follow` keeps in `by_id`
+        self.wanted_ids: Callable[[], Collection[str]] = self.arm_releases.keys  # what `follow` keeps in `arm_releases`
         self._last_wanted: dict[str, float] = {}
         self._reopen_at: dict[str, float] = {}
         self._opening = asyncio.Lock()
-        self._learning = asyncio.Lock()
+        self._applying_changes = asyncio.Lock()
         self._backlog: list[Change] | None = None  # what a release that is being opened has yet to apply
         self._is_following = False
         self._is_in_reach = True
         self._next_poll = 0.0
 
     def all(self) -> list[Release]:
-        return [self.current, *self.by_id.values()]
+        return [self.current, *self.arm_releases.values()]
 
     async def apply_changes(self, changes: Sequence[Change]) -> None:
         """Take in a page of the store's changes. If this is cancelled, the same page may be given again."""
-        async with self._learning:
+        async with self._applying_changes:
             async for batch in in_batches([change for change in changes if change.field != CONFIRMED]):
                 self._merge(batch)
             confirmations = [change for change in changes if change.field == CONFIRMED and self.changes.is_news(change)]
@@ -102,10 +102,10 @@ class Reloader:
             self._next_poll = time.monotonic() + self._repository.poll_seconds
 
     async def open_by_id(self, release_id: str) -> None:
-        """Add a release to `by_id`. Raises `ReleaseError` if it isn't there or is damaged."""
+        """Add a release to `arm_releases`. Raises `ReleaseError` if it isn't there or is damaged."""
         self._last_wanted[release_id] = time.monotonic()
         async with self._opening:
-            if release_id in self.by_id:
+            if release_id in self.arm_releases:
                 return
             manifests = await asyncio.to_thread(self._repository.releases)
             if release_id not in {manifest.id for manifest in manifests}:
@@ -113,13 +113,13 @@ class Reloader:
             release = await asyncio.to_thread(self._open, release_id)
             await self._merge_saved_changes(release)
             await self._bring_up_to_date(release)
-            self.by_id[release_id] = release
+            self.arm_releases[release_id] = release
 
     async def _follow_wanted_ids(self) -> None:
         now = time.monotonic()
         for release_id in list(self.wanted_ids()):
             self._last_wanted[release_id] = now
-            if release_id in self.by_id or now < self._reopen_at.get(release_id, 0):
+            if release_id in self.arm_releases or now < self._reopen_at.get(release_id, 0):
                 continue
             try:
                 await self.open_by_id(release_id)
@@ -131,7 +131,7 @@ class Reloader:
             if now > last_wanted + LINGER_SECONDS:
                 del self._last_wanted[release_id]
                 self._reopen_at.pop(release_id, None)
-                self.by_id.pop(release_id, None)
+                self.arm_releases.pop(release_id, None)
 
     def _open(self, release_id: str) -> Release:
         """Every source and the filter parser are run once, so that no request pays for loading them."""
@@ -218,7 +218,7 @@ class Reloader:
         try:
             await self._apply(incoming, self.changes.of_items(), self.changes.confirmations.values())
             await incoming.catalogue.match_new_items()
-            async with self._learning:
+            async with self._applying_changes:
                 confirmations = [change for change in self._backlog if change.field == CONFIRMED]
                 await self._apply(incoming, self._backlog, confirmations)
         finally:
@@ -238,7 +238,7 @@ class Reloader:
         await self._apply_confirmations(release, confirmations)
 
     async def _apply_confirmations(self, release: Release, confirmations: Iterable[Change]) -> None:
-        if confirmations := _from_elsewhere(release, confirmations):
+        if confirmations := _of_other_releases(release, confirmations):
             values = await asyncio.to_thread(ConfirmedValues, self._repository, confirmations)
             async for batch in in_batches(self._confirmed(confirmations, values)):
                 release.catalogue.update(batch)
@@ -247,7 +247,7 @@ class Reloader:
         return chain.from_iterable(values.changes(row, self.changes) for row in confirmations)
 
 
-def _from_elsewhere(release: Release, confirmations: Iterable[Change]) -> list[Change]:
+def _of_other_releases(release: Release, confirmations: Iterable[Change]) -> list[Change]:
     """Those of values that the release may not have, oldest first. A training's copy of one keeps its version."""
     rows = sorted(confirmations, key=attrgetter("version"))
     own_versions = {row.version for row in rows if release.id in Confirmation.of(row).release_ids}

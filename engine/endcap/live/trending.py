@@ -64,14 +64,14 @@ class LiveTrend:
     def _count(self, events: Iterable[Event], release: Release) -> None:
         """One person counts once a day for an item and type, so that no one can make a trend alone.
 
-        Anyone can make up guests with the public key, so those from one network count as one person.
+        Anyone can make up guests with the public key, so those from one subnet count as one person.
         """
         now = time.time()
         since = release.trending.serving.since
         for event in events:
             day = event.time // DAY
-            network = None if event.user_id else event.network
-            people = filter(None, (event.actor, event.session_id, network))
+            subnet = None if event.user_id else event.subnet
+            people = filter(None, (event.actor, event.session_id, subnet))
             marks = {hash((person, event.item_id, event.event_type, day)) for person in people}
             item = release.catalogue.find(event.item_id)
             if item >= 0 and event.time > since and self._counted.keys().isdisjoint(marks):

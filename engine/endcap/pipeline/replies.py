@@ -26,24 +26,24 @@ class ListItem(TypedDict):
     reason: NotRequired[Reason]
 
 
-class ArmFacts(TypedDict):
+class ArmMetadata(TypedDict):
     experiment: NotRequired[str]
     arm: NotRequired[Annotated[str, Field(description="The arm of the experiment that this person is in.")]]
 
 
-class ListFacts(ArmFacts):
+class ListMetadata(ArmMetadata):
     model: str
     release: str
     request_id: RequestId
     degraded: Degraded
 
 
-class ItemList(ListFacts):
+class ItemList(ListMetadata):
     items: list[ListItem]
     next_cursor: NotRequired[Annotated[str | None, Field(description="Sent with `cursor`; null on the last page.")]]
 
 
-class PageShelf(ArmFacts):
+class PageShelf(ArmMetadata):
     name: str
     items: list[ListItem]
     request_id: RequestId
@@ -69,6 +69,6 @@ class Group(TypedDict):
     items: list[GroupItem]
 
 
-class ItemSets(ListFacts):
+class ItemSets(ListMetadata):
     pivot: str
     groups: list[Group]

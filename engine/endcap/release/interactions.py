@@ -190,24 +190,24 @@ class TrainedEvents:
         live_keys = [int(event.key, 16) for event in live]
         if set(live_keys).isdisjoint(trained_keys):
             return live, set()
-        row_of = {described: row for row, described in enumerate(self._describe_trained(own, trained_keys))}
-        rows = [row_of.get(described, -1) for described in self._describe_live(live, live_keys)]
+        row_of = {match_key: row for row, match_key in enumerate(self._trained_match_keys(own, trained_keys))}
+        rows = [row_of.get(match_key, -1) for match_key in self._live_match_keys(live, live_keys)]
         return [event for event, row in zip(live, rows, strict=True) if row < 0], set(rows)
 
     def _without_matches(
         self, live: Sequence[Event], values: Sequence[object], own: slice, trained: Ints | Floats, skipped: set[int]
     ) -> list[Event]:
         """The live events whose value, item and type are those of none of these rows, apart from the skipped."""
-        rows = enumerate(self._describe_trained(own, trained.tolist()))
-        filed = {described for row, described in rows if row not in skipped}
-        described = self._describe_live(live, values)
-        return [event for event, each in zip(live, described, strict=True) if each not in filed]
+        rows = enumerate(self._trained_match_keys(own, trained.tolist()))
+        from_files = {match_key for row, match_key in rows if row not in skipped}
+        match_keys = self._live_match_keys(live, values)
+        return [event for event, each in zip(live, match_keys, strict=True) if each not in from_files]
 
-    def _describe_trained(self, own: slice, values: Sequence[object]) -> Iterable[tuple[object, int, int]]:
+    def _trained_match_keys(self, own: slice, values: Sequence[object]) -> Iterable[tuple[object, int, int]]:
         records = self.records[own]
         return zip(values, records["item"].tolist(), records["kind"].tolist(), strict=True)
 
-    def _describe_live(self, live: Sequence[Event], values: Sequence[object]) -> list[tuple[object, int, int]]:
+    def _live_match_keys(self, live: Sequence[Event], values: Sequence[object]) -> list[tuple[object, int, int]]:
         return [
             (value, self._catalogue.find(event.item_id), self.event_type_index(event.event_type))
             for event, value in zip(live, values, strict=True)

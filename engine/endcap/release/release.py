@@ -22,7 +22,7 @@ class Release:
         self.manifest = manifest
         self.id = manifest.id
         self.erasures = read_erasures(folder)
-        self.catalogue = Catalogue(folder, manifest.attributes, manifest.items_saved)
+        self.catalogue = Catalogue(folder, manifest.attributes, manifest.items_saved_at)
         self.trained = TrainedEvents(folder / HISTORY, manifest, self.catalogue)
         self.sources = {
             name: load_source(source_folder(folder, name), entry.serving)

@@ -76,7 +76,7 @@ class PublicPolicy:
             return await handler.call(**arguments)
 
         self._check_list(_flatten(arguments), user_id, exchange.address)
-        previous = PUBLIC_CALLER.set(_network_of(exchange.address))
+        previous = PUBLIC_CALLER.set(_subnet_of(exchange.address))
         try:
             reply = await handler.call(**arguments)
         except (InputError, NotFoundError) as error:
@@ -143,8 +143,8 @@ class PublicPolicy:
         self._charge(session_ids.pop(), address, len(body.events))
         catalogue = self._recommender.release.catalogue
         known = [event for event in body.events if catalogue.find(event["item_id"]) >= 0]
-        network = _network_of(address)
-        body.events = [_as_public_event(event, network) for event in known]
+        subnet = _subnet_of(address)
+        body.events = [_as_public_event(event, subnet) for event in known]
 
     def _charge(self, session_id: str | None, address: str, cost: int) -> None:
         if session_id:
@@ -152,12 +152,12 @@ class PublicPolicy:
         self._limits.charge_address(address, cost - 1)  # `admit` took one
 
 
-def _network_of(address: str) -> int:
+def _subnet_of(address: str) -> int:
     return zlib.crc32(subscriber_of(address).encode()) % NETWORKS + 1
 
 
-def _as_public_event(event: Mapping[str, Any], network: int) -> Any:
-    return {name: event[name] for name in EVENT_FIELDS & event.keys()} | {"public": network}
+def _as_public_event(event: Mapping[str, Any], subnet: int) -> Any:
+    return {name: event[name] for name in EVENT_FIELDS & event.keys()} | {"public": subnet}
 
 
 def _flatten(arguments: Mapping[str, Any]) -> dict[str, Any]:

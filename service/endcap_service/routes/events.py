@@ -20,12 +20,12 @@ def create_router(service: Service) -> APIRouter:
         """Store events. The next request to any worker reflects them. If one is wrong, none is stored."""
         received = time.time()
         events = parse_events(body.events)
-        network = events[0].network if events else None
-        if network:
-            if not service.takes_public_writes(network):
+        subnet = events[0].subnet if events else None
+        if subnet:
+            if not service.takes_public_writes(subnet):
                 headers = {"retry-after": str(HOUR - int(received % HOUR))}
                 raise HTTPError(429, "The service takes no more public events in this hour.", headers)
-            service.recommender.attribution.count_public_writes(network, len(events))
+            service.recommender.attribution.count_public_writes(subnet, len(events))
         were_new = await service.writes.submit(Arrival(received, events), len(events))
         return receipt_of(events, were_new)
 

@@ -21,7 +21,7 @@ def create_router(service: Service) -> APIRouter:
     async def explain(parameters: Annotated[Explain, IN_QUERY]) -> ItemSets:
         """Alternatives to an item, grouped by the attribute to compare on."""
         served = await serve_shelf(service, parameters)
-        return {"pivot": parameters.pivot, "groups": served.result.groups or [], **served.facts()}
+        return {"pivot": parameters.pivot, "groups": served.result.groups or [], **served.metadata()}
 
     @router.get("/similar/{item_id:path}")
     async def similar(item_id: Id, parameters: Annotated[Similar, IN_QUERY]) -> ItemList:

@@ -43,7 +43,9 @@ def publish(data_dir, release_id):
             "seen": "hide",
         }
         trained = {"seed": 0, "ordering": "none", "last_event": 0, "event_types": [], "liked_from": None}
-        manifest = Manifest(id=release_id, created=time.time(), median_weight=1, items_saved=0, **described, **trained)
+        manifest = Manifest(
+            id=release_id, created=time.time(), median_weight=1, items_saved_at=0, **described, **trained
+        )
         data_dir.publish(draft, manifest)
 
 

@@ -98,7 +98,7 @@ def train(
 
         config = train_config(models, budget, seed, seen, settings, device)
         with local_inputs(events, items, related, options) as files:
-            dataset, items_saved = job.read_inputs(repository, files.events, files.items, files.related, options)
+            dataset, items_saved_at = job.read_inputs(repository, files.events, files.items, files.related, options)
         if progress:
             show_reading(dataset.summary)
         with progress_bars(progress) as bars:
@@ -108,7 +108,7 @@ def train(
                 config,
                 bars,
                 store_url=store,
-                items_saved=items_saved,
+                items_saved_at=items_saved_at,
                 force=force,
                 own_store=own_store,
                 accept_unlisted=accept_unlisted,

@@ -45,7 +45,7 @@ def build_release(
     config: TrainConfig,
     progress: Progress | None = None,
     changes: Changes | None = None,
-    items_saved: float = 0,
+    items_saved_at: float = 0,
 ) -> Manifest:
     """Write everything but the manifest, which the repository adds when it publishes the folder."""
     now = time.time()
@@ -83,7 +83,7 @@ def build_release(
         median_weight=dataset.median_weight,
         seen=split.seen,
         attributes=attributes,
-        items_saved=min(items_saved, now),
+        items_saved_at=min(items_saved_at, now),
         sources={name: _with_scores(entry, name, selections) for name, entry in sources.entries.items()},
         fallback_chains={
             name: task.fallback_chain(sources.entries, _best_model(name, selections, eligible_models, sources.entries))
@@ -114,7 +114,7 @@ class SourceFitter:
         """The networks come last, since they can use whatever time is left."""
         self._fit_in_turn([name for name, trainer in SOURCES.items() if trainer.always_fitted])
         self.budget.end_preparation()
-        if ITEM_SETS in self.config.named:
+        if ITEM_SETS in self.config.requested_models:
             self._fit_item_sets(self.budget.for_item_sets(alone=not eligible_models))
         costly = [name for name, trainer in SOURCES.items() if name in eligible_models and not trainer.always_fitted]
         self._fit_in_turn([name for name in costly if not SOURCES[name].time_weight])
@@ -137,7 +137,7 @@ class SourceFitter:
         fitted = trainer.fit(replace(self.context, show=show), config, seconds)
         self.progress.update(bar, completed=1, description=name)
         if not fitted:
-            if name in self.config.named:
+            if name in self.config.requested_models:
                 raise InputError(f"{name} can't be trained on this data: it finds nothing to tell the items apart by.")
             return
         self.entries[name] = SourceEntry(
@@ -164,7 +164,7 @@ class SourceFitter:
 
     def _affordable(self, networks: list[str]) -> list[str]:
         """Networks that were asked for by name are fitted, however short the time."""
-        kept = [name for name in networks if name in self.config.named] or self.budget.affordable(networks)
+        kept = [name for name in networks if name in self.config.requested_models] or self.budget.affordable(networks)
         left_out = ", ".join(name for name in networks if name not in kept)
         if left_out:
             log.warning("The budget leaves no time for %s. Raise --budget, or say in --models what to fit.", left_out)

@@ -58,7 +58,7 @@ def read_inputs(
     if options.liked_from is not None:
         dataset = with_liked_from(dataset, options.liked_from)
     if catalogue is None:
-        return dataset, previous.items_saved
+        return dataset, previous.items_saved_at
     return with_events_of(dataset, catalogue), saved
 
 
@@ -74,7 +74,7 @@ def train(
     config: TrainConfig,
     progress: Progress | None = None,
     store_url: str | None = None,
-    items_saved: float = 0,
+    items_saved_at: float = 0,
     force: bool = False,
     *,
     own_store: bool = False,
@@ -110,12 +110,12 @@ def train(
             config = replace(config, seen=previous.seen)
         dataset = without_erased(dataset, collected.changes.erasures)
         dataset = with_live_events(dataset, archive).with_latest_signals()
-        dataset, items_saved, kept, obsolete = apply_changes(repository, dataset, collected.changes, items_saved)
+        dataset, items_saved_at, kept, obsolete = apply_changes(repository, dataset, collected.changes, items_saved_at)
         obsolete += drop_changes(replaced, kept)
         if not accept_unlisted:
             require_listed_events(dataset)
         write_changes(draft / OBSOLETE, obsolete)
-        manifest = build_release(draft, dataset, config, progress, kept, items_saved)
+        manifest = build_release(draft, dataset, config, progress, kept, items_saved_at)
         is_demo = bool(demo_items) and not replaced
         manifest = manifest.model_copy(update={"log": collected.log, "lineage": lineage, "demo": is_demo})
         if previous and not force:

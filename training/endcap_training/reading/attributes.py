@@ -55,7 +55,7 @@ def _by_value(text: Categorical, given: Categorical, meanings: list[Value]) -> l
 
 
 def _note_unreadable(rows: Rows, column: str, text: Categorical, numbers: list[float], what: str) -> None:
-    unreadable = text.spread(np.isnan(numbers), False, bool) & ~text.where(rows.options.missing.__contains__)
+    unreadable = text.per_row(np.isnan(numbers), False, bool) & ~text.where(rows.options.missing.__contains__)
     if unreadable.any():
         example = text.values[text.codes[unreadable.argmax()]][:40]
         rows.notes.append(

@@ -89,8 +89,8 @@ def _current_sale_prices(rows: Rows) -> Categorical:
         seconds = parse_dates(rows.db, [*starts.values, *ends.values], "of the sales' dates", date_format)
         first_seconds, last_seconds = np.split(seconds, [len(starts.values)])
         last_seconds = last_seconds + np.where(last_seconds % DAY == 0, DAY, 0)
-        is_early: Bools = starts.spread(first_seconds > now, False, bool)
-        is_over: Bools = ends.spread(last_seconds <= now, False, bool)
+        is_early: Bools = starts.per_row(first_seconds > now, False, bool)
+        is_over: Bools = ends.per_row(last_seconds <= now, False, bool)
         return ~is_early & ~is_over
 
     try:
@@ -135,7 +135,7 @@ def read_links(rows: Rows) -> Links:
     rows.reject(~related_item.filled, "no related_item_id")
     spelled = rows.text("relation")
     known = {plain(name): number for number, name in enumerate(RELATIONS)}
-    relation = spelled.spread([known.get(plain(name), -1) for name in spelled.values], -1, np.int8)
+    relation = spelled.per_row([known.get(plain(name), -1) for name in spelled.values], -1, np.int8)
     rows.reject(relation < 0, f"the relation isn't one of {', '.join(RELATIONS)}")
     rows.require_enough()
     return Links(item.take(rows.kept), related_item.take(rows.kept), relation[rows.kept])

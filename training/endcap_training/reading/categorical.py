@@ -20,7 +20,7 @@ class Categorical:
     def filled(self) -> Bools:
         return self.codes >= 0
 
-    def spread(self, meanings: Sequence[Any] | NDArray[Any], empty: Any, dtype: DTypeLike) -> NDArray[Any]:
+    def per_row(self, meanings: Sequence[Any] | NDArray[Any], empty: Any, dtype: DTypeLike) -> NDArray[Any]:
         """For each row, the meaning of its value."""
         if not self.values:
             return np.full(len(self.codes), empty, dtype)
@@ -31,7 +31,7 @@ class Categorical:
 
     def where(self, test: Callable[[Any], object]) -> Bools:
         """The rows whose value passes."""
-        return self.spread([bool(test(value)) for value in self.values], False, bool)
+        return self.per_row([bool(test(value)) for value in self.values], False, bool)
 
     def equals(self, value: object) -> Bools:
         if value not in self.values:
@@ -69,8 +69,8 @@ class Categorical:
         if held[:-1].all():
             return self
         values = [self.values[code] for code in np.flatnonzero(held[:-1]).tolist()]
-        return Categorical(self.spread(np.cumsum(held[:-1]) - 1, -1, self.codes.dtype), values)
+        return Categorical(self.per_row(np.cumsum(held[:-1]) - 1, -1, self.codes.dtype), values)
 
     def _recoded(self, meanings: Sequence[Any], values: Sequence[Any]) -> Ints:
         codes = {value: code for code, value in enumerate(values)}
-        return self.spread([codes.get(meaning, -1) for meaning in meanings], -1, np.int32)
+        return self.per_row([codes.get(meaning, -1) for meaning in meanings], -1, np.int32)

@@ -110,7 +110,7 @@ def read_log(rows: Rows, catalogue: Catalogue) -> Log:
     keys += [columns.key, weight]
     actor, time, order, item, type_codes, rating_codes, key, weight = in_order(keys, sort_order(*keys))
     weight = np.ascontiguousarray(weight)  # one value took no memory during the sort, which is the peak
-    rating = Categorical(rating_codes, columns.rating.values).spread(columns.rating.values, np.nan, np.float32)
+    rating = Categorical(rating_codes, columns.rating.values).per_row(columns.rating.values, np.nan, np.float32)
     return Log(
         events=Events(actor, item, time, _compact(order), type_codes, _compact(rating), weight, _compact(key)),
         user_ids=columns.user.values,

@@ -64,10 +64,10 @@ def read_types(rows: Rows, stated: Categorical, order: Categorical, quantity: Ca
         event_type = implied_event_type(name, has_order=bool(has_order), quantity=QUANTITY_SIGNS[sign])
         implied[code, has_order, sign] = types.index(event_type)
     if order.values or quantity.values:
-        signs = quantity.spread(np.where(np.less(quantity.values, 0), 2, 1), 0, np.int8)
+        signs = quantity.per_row(np.where(np.less(quantity.values, 0), 2, 1), 0, np.int8)
         codes = implied[stated.codes, order.filled.astype(np.int8), signs]
     else:
-        codes = stated.spread(implied[:-1, 0, 0], implied[-1, 0, 0], np.int16)
+        codes = stated.per_row(implied[:-1, 0, 0], implied[-1, 0, 0], np.int16)
     return Categorical(codes, types)
 
 
@@ -77,8 +77,8 @@ def apply_order_states(rows: Rows, event_type: Categorical, quantity: Categorica
     refunded = state.equals(REFUNDED)
     refunded_quantity = read_numbers(rows, auxiliary("refunded_quantity"), required=False)
     if refunded_quantity.values:
-        units = refunded_quantity.spread(np.abs(refunded_quantity.values), 0, np.float64)
-        refunded |= (units > 0) & (units >= quantity.spread(quantity.values, 1, np.float64))
+        units = refunded_quantity.per_row(np.abs(refunded_quantity.values), 0, np.float64)
+        refunded |= (units > 0) & (units >= quantity.per_row(quantity.values, 1, np.float64))
     cancelled = state.equals(CANCELLED)
     event_type.codes[refunded] = event_type.values.index(RETURN)
     event_type.codes[cancelled] = event_type.values.index(CANCEL)
@@ -86,7 +86,7 @@ def apply_order_states(rows: Rows, event_type: Categorical, quantity: Categorica
 
 
 def weights(event_type: Categorical, rating: Categorical, threshold: float | None) -> Floats:
-    weight = event_type.spread([event_weight(name, None, None) for name in event_type.values], 0, np.float32)
+    weight = event_type.per_row([event_weight(name, None, None) for name in event_type.values], 0, np.float32)
     if rating.values:
         weight[rating.where(lambda value: event_weight(DEFAULT_EVENT_TYPE, value, threshold) == 0)] = 0
     return weight
@@ -104,7 +104,7 @@ def returned_purchases(
     # Latest first, so that a return is met before the purchases that it may undo.
     keys = [pair, time, is_return.view(np.int8), *ties, quantity.codes]
     rows = rows[sort_order(*(key[rows] for key in keys))[::-1]]
-    units = np.abs(Categorical(quantity.codes[rows], quantity.values).spread(quantity.values, 1, np.float64))
+    units = np.abs(Categorical(quantity.codes[rows], quantity.values).per_row(quantity.values, 1, np.float64))
     owed = 0.0
     previous_pair = -1
     columns = (column.tolist() for column in (rows, pair[rows], is_return[rows], units))

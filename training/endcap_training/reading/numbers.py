@@ -70,7 +70,7 @@ def read_numbers(rows: Rows, column: str, *, required: bool = True) -> Categoric
     unreadable = np.isnan(parsed)
     if required and unreadable.any():
         example = text.values[unreadable.argmax()][:40]
-        rows.reject(text.spread(unreadable, False, bool), f"{column} isn't a number, like {example!r}")
+        rows.reject(text.per_row(unreadable, False, bool), f"{column} isn't a number, like {example!r}")
     values = np.unique(parsed[~unreadable])
     codes = np.where(unreadable, -1, np.searchsorted(values, parsed))
-    return Categorical(text.spread(codes, -1, np.int32), values.tolist())
+    return Categorical(text.per_row(codes, -1, np.int32), values.tolist())

@@ -74,14 +74,14 @@ def line_amounts(rows: Rows, price: Categorical, quantity: Categorical) -> Float
     """What was paid for each row's units, less any that its line says were refunded. NaN where it has no price."""
     if not price.values:
         return None
-    units = quantity.spread(np.abs(quantity.values), 1, np.float64)
-    amounts: Floats = price.spread(price.values, np.nan, np.float64) * units
+    units = quantity.per_row(np.abs(quantity.values), 1, np.float64)
+    amounts: Floats = price.per_row(price.values, np.nan, np.float64) * units
     discount = read_numbers(rows, auxiliary("discount"), required=False)
     if discount.values:
-        amounts -= discount.spread(np.abs(discount.values), 0, np.float64)
+        amounts -= discount.per_row(np.abs(discount.values), 0, np.float64)
     refunded = read_numbers(rows, auxiliary("refunded_quantity"), required=False)
     if refunded.values:
-        amounts *= 1 - refunded.spread(np.abs(refunded.values), 0, np.float64) / np.where(units > 0, units, 1)
+        amounts *= 1 - refunded.per_row(np.abs(refunded.values), 0, np.float64) / np.where(units > 0, units, 1)
     return amounts
 
 

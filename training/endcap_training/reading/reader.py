@@ -102,7 +102,7 @@ def _columns_to_remember(every_role: Sequence[Rows]) -> dict[str, str]:
 def _item_indices(ids: Categorical, indices: Mapping[str, int]) -> Ints:
     if len(ids.values) == len(indices):
         return ids.codes
-    return ids.spread([indices[item_id] for item_id in ids.values], -1, np.int32)
+    return ids.per_row([indices[item_id] for item_id in ids.values], -1, np.int32)
 
 
 def _attributes(item_ids: Sequence[str], log: Log, catalogue: Catalogue) -> dict[str, list[Value]]:

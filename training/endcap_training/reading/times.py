@@ -55,7 +55,7 @@ def read_times(rows: Rows) -> tuple[Ordering, Floats]:
         _require_in_every_table(rows, "position")
         position = read_numbers(rows, "position")
         rows.reject(~position.filled, "no position")
-        return "position", position.spread(position.values, 0, np.float64)
+        return "position", position.per_row(position.values, 0, np.float64)
     return "none", np.zeros(len(rows))
 
 
@@ -77,7 +77,7 @@ def _read_timestamps(rows: Rows) -> Floats:
         times = _with_time_of_day(rows, times)
     if "elapsed_ms" in rows:
         elapsed = read_numbers(rows, "elapsed_ms", required=False)
-        times += elapsed.spread(elapsed.values, 0, np.float64) / 1000
+        times += elapsed.per_row(elapsed.values, 0, np.float64) / 1000
     is_possible = (times > MIN_SECONDS) & (times < MAX_SECONDS)
     unreadable = np.flatnonzero(~is_possible & rows.kept)
     if len(unreadable):

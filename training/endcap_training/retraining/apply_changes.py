@@ -30,7 +30,7 @@ MOMENT = 0.001  # seconds
 
 class AppliedChanges(NamedTuple):
     dataset: Dataset  # with the attributes and the listed items as they are now
-    items_saved: float
+    items_saved_at: float
     kept: Changes  # for the new release to carry
     obsolete: list[Change]  # overtaken, or kept in another form; the store can drop them once that release is live
 
@@ -51,7 +51,7 @@ def _corrected_times(changes: Changes, previous: Manifest | None) -> Iterator[Ch
     An item's change gets the earliest that it can have had, so that any file saved since wins. An erasure gets the
     latest, so that it misses nothing.
     """
-    bounds = [previous.created, previous.items_saved] if previous else []
+    bounds = [previous.created, previous.items_saved_at] if previous else []
     earliest = max((bound for bound in bounds if not is_in_future(bound)), default=0)
     for change in sorted(changes, key=attrgetter("version")):
         if not is_in_future(change.time):
@@ -63,14 +63,14 @@ def _corrected_times(changes: Changes, previous: Manifest | None) -> Iterator[Ch
 
 
 def apply_changes(
-    repository: ReleaseRepository, dataset: Dataset, changes: Changes, items_saved: float
+    repository: ReleaseRepository, dataset: Dataset, changes: Changes, items_saved_at: float
 ) -> AppliedChanges:
     """Let the models see the items as they are now. An item that no file or event names lives on as its changes."""
     previous = repository.current_manifest()
-    previous_saved = previous.items_saved if previous and not is_in_future(previous.items_saved) else 0
-    items_saved = previous_saved if is_in_future(items_saved) else min(items_saved, time.time())
+    previous_saved = previous.items_saved_at if previous and not is_in_future(previous.items_saved_at) else 0
+    items_saved_at = previous_saved if is_in_future(items_saved_at) else min(items_saved_at, time.time())
     types = {row.subject: cast(AttributeType, row.value) for row in changes.declarations.values()}
-    table = _ItemTable(dataset, types | (previous.attributes if previous else {}), items_saved, previous_saved)
+    table = _ItemTable(dataset, types | (previous.attributes if previous else {}), items_saved_at, previous_saved)
 
     kept = Changes()
     kept.merge(changes.tombstones.values())
@@ -99,7 +99,7 @@ def apply_changes(
         kept.merge([changes.declarations.get((name, DECLARED), Change(name, DECLARED, table.types[name]))])
     kept_rows = {change[:2] for change in kept}
     obsolete = [change for change in changes if change[:2] not in kept_rows]
-    return AppliedChanges(table.dataset(), items_saved, kept, obsolete)
+    return AppliedChanges(table.dataset(), items_saved_at, kept, obsolete)
 
 
 def _with_iso_dates(changes: Collection[Change], types: Mapping[str, AttributeType]) -> Iterator[Change]:
@@ -133,10 +133,10 @@ class _ItemTable:
     """A dataset's attributes and listed items, which changes are written into."""
 
     def __init__(
-        self, dataset: Dataset, types: dict[str, AttributeType], items_saved: float, previous_saved: float
+        self, dataset: Dataset, types: dict[str, AttributeType], items_saved_at: float, previous_saved: float
     ) -> None:
         self._dataset = dataset
-        self._items_saved = items_saved
+        self._items_saved_at = items_saved_at
         self._previous_saved = previous_saved
         self._patched_ids: set[str] = set()
         self.numbers = {item_id: number for number, item_id in enumerate(dataset.item_ids)}
@@ -148,7 +148,7 @@ class _ItemTable:
         """Say whether the change still holds. If it doesn't, a file has overtaken it."""
         name = change.field
         item = self.numbers[change.subject]
-        if change.time > self._items_saved:
+        if change.time > self._items_saved_at:
             self._patched_ids.add(change.subject)
         elif self._is_redundant(change, item):
             return False
@@ -162,7 +162,7 @@ class _ItemTable:
         column = self.attributes[name]
         value = as_type(change.value, dtype)
         if self._is_from_file(change):
-            holds = outranks(change, column[item] is not None, self._items_saved)
+            holds = outranks(change, column[item] is not None, self._items_saved_at)
         else:  # the value is the last release's, which has this change in it unless that release's file was newer
             holds = column[item] == value or outranks(change, column[item] is not None, self._previous_saved)
         if holds:

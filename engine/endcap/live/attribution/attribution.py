@@ -53,7 +53,7 @@ class Attribution:
         self._saved_exposures: set[Assignment] = set()  # this hour
         self._unsaved_public = 0
         self._saved_public = 0  # this hour, by all workers
-        self.public_writes_by_network: Counter[int] = Counter()  # this hour, on this worker
+        self.public_writes_by_subnet: Counter[int] = Counter()  # this hour, on this worker
         self._hour = 0
 
     def count_list(self, shelf: str) -> None:
@@ -67,9 +67,9 @@ class Attribution:
         self._unsaved_exposures[assignment] = user_id, session_id, time.time()
         return True
 
-    def count_public_writes(self, network: int, count: int) -> None:
+    def count_public_writes(self, subnet: int, count: int) -> None:
         self._unsaved_public += count
-        self.public_writes_by_network[network] += count
+        self.public_writes_by_subnet[subnet] += count
 
     @property
     def public_writes(self) -> int:
@@ -86,7 +86,7 @@ class Attribution:
         if now // HOUR != self._hour:
             self._hour = int(now // HOUR)
             self._saved_public = 0
-            self.public_writes_by_network.clear()
+            self.public_writes_by_subnet.clear()
             self._saved_exposures.clear()
         await self._save_counts(now)
         exposures = dict(self._unsaved_exposures)
@@ -172,7 +172,7 @@ class Attribution:
         if not request_id:
             return NO_ORIGIN
         origin = origin_of(request_id)
-        if not event.network:
+        if not event.subnet:
             return origin
         # Anyone can make up a public event's `request_id`, so it must name a real shelf, and the sender's own arm.
         shelf, assignment = origin
