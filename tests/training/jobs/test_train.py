@@ -1,11 +1,16 @@
 """`endcap train`, from files to a release."""
 
 import json
+import os
 import random
+
+import pytest
 
 import shop
 from endcap.manifest import Manifest
 from endcap.release.repository import LocalRepository
+from endcap_training.jobs.train import read_inputs
+from endcap_training.reading import ReadOptions
 from harness import endcap, write_csv
 
 
@@ -58,3 +63,12 @@ def test_mistakes_get_one_message_and_leave_no_release(tmp_path):
         assert (done.returncode, message in done.stderr) == (1, True)
     assert "endcap train" in endcap("serve", "--dir", tmp_path, check=False).stderr
     assert not list(tmp_path.glob("releases/*"))
+
+
+@pytest.mark.parametrize("given", ["catalogue/items.csv", "catalogue", "catalogue/item*.csv"])
+def test_a_catalogue_is_as_new_as_its_file_however_it_is_named(given, tmp_path):
+    (tmp_path / "catalogue").mkdir()
+    items = write_csv(tmp_path / "catalogue/items.csv", [{"item_id": "a", "price": 1}])
+    os.utime(items, (shop.START, shop.START))
+    _, saved_at = read_inputs(LocalRepository(tmp_path / "shop"), [], tmp_path / given, None, ReadOptions())
+    assert saved_at == shop.START

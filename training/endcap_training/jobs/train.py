@@ -23,6 +23,7 @@ from endcap_training.data.dataset import Dataset
 from endcap_training.data.local_file import LocalFile
 from endcap_training.jobs.build import build_release
 from endcap_training.reading import ReadOptions, read_dataset
+from endcap_training.reading.files import events_and_items
 from endcap_training.retraining.apply_changes import apply_changes
 from endcap_training.retraining.archive import Archive
 from endcap_training.retraining.collect import Collected, collect
@@ -43,7 +44,8 @@ def read_inputs(
 ) -> tuple[Dataset, float]:
     """The files' data, with the current release's events if none are given; and when the items were saved."""
     previous = repository.current_manifest()
-    saved = max(map(_modified_at, [items] if items else events), default=0)
+    event_files, item_files = events_and_items(events, items)
+    saved = max((file.path.stat().st_mtime for file in item_files or event_files), default=0)
     if previous and not previous.demo:
         options = options.model_copy(update={"remembered_columns": previous.columns})
     if events or previous is None:
@@ -60,12 +62,6 @@ def read_inputs(
     if catalogue is None:
         return dataset, previous.items_saved_at
     return with_events_of(dataset, catalogue), saved
-
-
-def _modified_at(file: Path | LocalFile) -> float:
-    """0 for a missing file, which the reader reports."""
-    path = file.path if isinstance(file, LocalFile) else file
-    return path.stat().st_mtime if path.exists() else 0
 
 
 def train(
