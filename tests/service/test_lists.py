@@ -117,14 +117,27 @@ def test_an_impression_is_no_sign_of_interest_and_an_unknown_type_is_reported(sh
     ]
 
 
-@pytest.mark.parametrize("model", ["lightgcn", "edgrec", "acf", "neighbours", "spectral", "autoencoder", "auto"])
+@pytest.mark.parametrize("model", ["lightgcn", "edgrec", "acf", "neighbours", "spectral", "autoencoder"])
 @pytest.mark.parametrize(("bought", "viewed"), [("garden", "music"), ("music", "garden")])
 def test_a_purchase_outweighs_a_view(shared_client, model, bought, viewed):
-    shared_client.record(
+    assert aisles(after_a_purchase_and_a_view(shared_client, model, bought, viewed, k=2)) == {bought}
+
+
+@pytest.mark.parametrize(("bought", "viewed"), [("garden", "music"), ("music", "garden")])
+def test_a_purchase_leads_the_blend(shared_client, bought, viewed):
+    """`auto` may draw on SASRec, which follows the last event, so the view can earn a place."""
+    items = after_a_purchase_and_a_view(shared_client, "auto", bought, viewed, k=5)
+    from_the_purchase = [item.startswith(bought) for item in items]
+    assert from_the_purchase[0]
+    assert sum(from_the_purchase) >= 3
+
+
+def after_a_purchase_and_a_view(client, model, bought, viewed, k):
+    client.record(
         {"user_id": model + bought, "item_id": f"{bought}-9", "event_type": "purchase"},
         {"user_id": model + bought, "item_id": f"{viewed}-9", "event_type": "view"},
     )
-    assert aisles(shared_client.items(f"/recommend/{model}{bought}", model=model, k=2, exclude=shop.HITS)) == {bought}
+    return client.items(f"/recommend/{model}{bought}", model=model, k=k, exclude=shop.HITS)
 
 
 @pytest.mark.parametrize("models", [["popular"], ["lightgcn"]])

@@ -42,6 +42,7 @@ def in_store(data_dir, store_url, actor):
 
 def test_a_retraining_learns_a_new_trend_from_live_events(client, data_dir, store_url):
     pair = ["tent", "lantern"]
+    client.change(*({"item_id": item, "available": True} for item in pair))
     client.record(*({"user_id": f"fan{n}", "item_id": item} for n in range(200) for item in pair))
     assert "lantern" not in client.items("/recommend/stranger")
     client.await_release(shop.retrained(data_dir, store_url, models=["lightgcn"]))
@@ -137,11 +138,9 @@ def test_a_release_holds_all_of_its_data(tmp_path):
 
 
 def test_a_new_catalogue_alone_keeps_the_events(data_dir):
-    shop.retrained(
-        data_dir,
-        None,
-        items=write_csv(data_dir / "new.csv", [{"item_id": "a", "price": 1}, {"item_id": "hit-0", "price": 2}]),
-    )
+    unchanged = [item for item in shop.items() if item["item_id"] not in ("hit-0", "hit-1")]
+    items = [*unchanged, {"item_id": "a", "price": 1}, {"item_id": "hit-0", "price": 2}]
+    shop.retrained(data_dir, None, items=write_csv(data_dir / "new.csv", items))
     dataset = released_dataset(LocalRepository(data_dir))
     prices = dict(zip(dataset.item_ids, dataset.attributes["price"], strict=True))
     assert (prices["a"], prices["hit-0"], prices["hit-1"]) == (1, 2, 100)
