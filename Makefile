@@ -5,6 +5,8 @@ TORCH_INDEX = https://download.pytorch.org/whl/cpu
 VENV = .venv
 BIN = $(VENV)/bin
 PORT = 8000
+# Two processes, each with whole files, whose tests share servers. ARGS=-n0 runs them in one.
+PYTEST = -m pytest --numprocesses 2 --dist loadfile
 
 .PHONY: help demo test test-fast coverage lint format loadtest constraints
 
@@ -15,14 +17,14 @@ demo: $(VENV)/.demo  ## Train on a grocer's log and serve it (PORT=8000)
 	$(BIN)/endcap demo --port $(PORT)
 
 test: $(VENV)/.dev  ## Run the tests (ARGS goes to pytest)
-	OMP_NUM_THREADS=1 $(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST) $(ARGS)
 
-test-fast: $(VENV)/.dev  ## Run the tests that aren't marked slow
-	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" $(ARGS)
+test-fast: $(VENV)/.dev  ## Run the quick tests, in under a minute
+	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST) --fast $(ARGS)
 
 coverage: $(VENV)/.dev  ## Run the tests, and report how much of each file they reach
 	$(BIN)/coverage erase
-	OMP_NUM_THREADS=1 $(BIN)/coverage run -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/coverage run $(PYTEST) $(ARGS)
 	$(BIN)/coverage combine --quiet
 	$(BIN)/coverage report
 

@@ -13,6 +13,20 @@ from harness import free_port, redis_server, require, serving
 from servers import aim_at_s3, s3_server
 
 BUCKET = "shop"
+FAST_MODELS = ["auto", "neighbours", "spectral"]
+FAST_TESTS = [
+    *(f"engine/{folder}/*" for folder in ("catalogue", "events", "item_sets", "ranker", "retrieval", "sources")),
+    *(f"engine/test_{name}.py" for name in ("migration", "onnx_runtime", "private_loop")),
+    *(f"engine/live/test_{name}.py" for name in ("attribution", "deadline", "recommender")),
+    *(f"engine/pipeline/test_{name}.py" for name in ("parameters", "rank")),
+    *(f"models/test_{name}.py" for name in ("acf", "lightgcn", "sasrec")),
+    *(f"reading/test_{name}.py" for name in ("catalogue", "check", "columns", "meaning", "paths", "times")),
+    *(f"retraining/test_{name}.py" for name in ("archive", "merge_events", "promotion", "trends")),
+    *(f"sources/test_{name}.py" for name in ("closed_forms", "popularity", "spectral")),
+    *(f"service/test_{name}.py" for name in ("gateway", "page", "queues")),
+    "training/validation/*",
+    "api/test_client.py",
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -20,6 +34,13 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--shop", type=Path, help="Keep the trained shop in this folder, and reuse it in later runs.")
+    parser.addoption("--fast", action="store_true", help="Run only the quick tests, on a shop without networks.")
+
+
+def pytest_ignore_collect(collection_path, config):
+    if config.getoption("--fast") and collection_path.match("test_*.py"):
+        return not any(collection_path.match(pattern) for pattern in FAST_TESTS)
+    return None
 
 
 @pytest.fixture(scope="session")
@@ -56,7 +77,8 @@ def shop_release(request, tmp_path_factory):
     with (shared / "shop.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # one process trains it for all
         if not (folder / "current").exists():
-            shop.trained(folder, shop.events(), shop.items())
+            models = FAST_MODELS if request.config.getoption("--fast") else None
+            shop.trained(folder, shop.events(), shop.items(), models)
     return folder
 
 
