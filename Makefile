@@ -7,6 +7,8 @@ BIN = $(VENV)/bin
 PORT = 8000
 # Two processes, each with whole files, whose tests share servers. ARGS=-n0 runs them in one.
 PYTEST = -m pytest --numprocesses 2 --dist loadfile
+# The tests start hundreds of processes, each of which would compile the source again without its bytecode.
+TEST_VARIABLES = OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE=
 
 .PHONY: help demo test test-fast coverage lint format loadtest constraints
 
@@ -17,14 +19,14 @@ demo: $(VENV)/.demo  ## Train on a grocer's log and serve it (PORT=8000)
 	$(BIN)/endcap demo --port $(PORT)
 
 test: $(VENV)/.dev  ## Run the tests (ARGS goes to pytest)
-	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST) $(ARGS)
+	$(TEST_VARIABLES) $(BIN)/python $(PYTEST) $(ARGS)
 
 test-fast: $(VENV)/.dev  ## Run the quick tests, in under a minute
-	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST) --fast $(ARGS)
+	$(TEST_VARIABLES) $(BIN)/python $(PYTEST) --fast $(ARGS)
 
 coverage: $(VENV)/.dev  ## Run the tests, and report how much of each file they reach
 	$(BIN)/coverage erase
-	OMP_NUM_THREADS=1 $(BIN)/coverage run $(PYTEST) $(ARGS)
+	$(TEST_VARIABLES) $(BIN)/coverage run $(PYTEST) $(ARGS)
 	$(BIN)/coverage combine --quiet
 	$(BIN)/coverage report
 

@@ -18,6 +18,8 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from forked import ForkedCommand
+
 ENDCAP = str(Path(sys.executable).with_name("endcap"))
 
 
@@ -43,6 +45,9 @@ def write_csv(path, rows):
         writer = csv.DictWriter(file, dict.fromkeys(name for row in rows for name in row))
         writer.writeheader()
         writer.writerows(rows)
+    # The file system's own clock lags by milliseconds, so a change made just before would seem the newer.
+    now = time.clock_gettime(time.CLOCK_REALTIME)
+    os.utime(path, (now, now))
     return path
 
 
@@ -62,7 +67,7 @@ def eventually(condition, seconds=60):
 
 
 @contextmanager
-def running(command, port, **options):
+def running(command, port, start=subprocess.Popen, **options):
     """A process in a group of its own, from when it listens on the port."""
 
     def listening():
@@ -70,7 +75,7 @@ def running(command, port, **options):
         with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
             return True
 
-    process = subprocess.Popen(list(map(str, command)), start_new_session=True, **options)
+    process = start(list(map(str, command)), start_new_session=True, **options)
     try:
         eventually(listening)
         yield process
@@ -149,8 +154,12 @@ def serving(data_dir, *arguments, stderr=None, dir=None, **variables):
     port = free_port()
     command = [ENDCAP, "serve", "--dir", dir or data_dir, "--port", port, *arguments]
     env = environment(**{"ENDCAP_STORE_TIMEOUT": "20s", "TMPDIR": str(data_dir), **variables})
+    # A supervisor starts its workers anew, and coverage follows only new processes.
+    can_fork = sys.platform == "linux" and "--workers" not in arguments and "COVERAGE_PROCESS_CONFIG" not in env
     with (
-        running(command, port, env=env, cwd=data_dir, stderr=stderr) as process,
+        running(
+            command, port, ForkedCommand if can_fork else subprocess.Popen, env=env, cwd=data_dir, stderr=stderr
+        ) as process,
         Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client,
     ):
         client.process = process
