@@ -1,5 +1,6 @@
 """The OpenAPI document, and Swagger UI on it. The page holds a key, so it loads nothing from another host."""
 
+import threading
 from importlib.resources import files
 from pathlib import Path
 
@@ -14,12 +15,14 @@ ASSETS = {name: SWAGGER_UI / name for name in ("swagger-ui-bundle.js", "swagger-
 POLICY = f"{SAME_ORIGIN_ONLY}; style-src 'self' 'unsafe-inline'; img-src 'self' data:"
 
 router = APIRouter(tags=[Role.OPEN], include_in_schema=False)
+_making_document = threading.Lock()  # FastAPI keeps it once made, but callers that come together would each make it
 
 
 @router.get("/openapi.json")
 def read_openapi(request: Request) -> JSONResponse:
     """Not async, so that FastAPI runs it in a thread: making the document would hold up the lists."""
-    return JSONResponse(request.app.openapi())
+    with _making_document:
+        return JSONResponse(request.app.openapi())
 
 
 @router.get("/docs")
