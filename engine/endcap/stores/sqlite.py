@@ -147,8 +147,15 @@ class SQLiteStore(Store):
             raise StoreError(f"SQLite failed: {error}") from error
 
     async def _on_thread(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        def run() -> T:
+            result = work(self._writer)
+            # Freed on the event loop, a cursor would reset its cached statement while the next write was using it.
+            if isinstance(result, sqlite3.Cursor):
+                result.close()
+            return result
+
         try:
-            return await asyncio.wrap_future(self._thread.submit(work, self._writer))
+            return await asyncio.wrap_future(self._thread.submit(run))
         except sqlite3.Error as error:
             raise StoreError(f"SQLite failed: {error}") from error
 
