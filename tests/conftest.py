@@ -13,7 +13,7 @@ from harness import free_port, redis_server, require, serving
 from servers import aim_at_s3, s3_server
 
 BUCKET = "shop"
-FAST_MODELS = ["lightgcn"]  # it needs no ONNX export
+FAST_MODELS = ["lightgcn", "neighbours"]  # they need no ONNX export
 FAST_TESTS = [
     *(f"engine/{folder}/*" for folder in ("catalogue", "events", "item_sets", "ranker", "retrieval", "sources")),
     *(f"engine/test_{name}.py" for name in ("migration", "onnx_runtime", "private_loop")),
@@ -34,7 +34,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--shop", type=Path, help="Keep the trained shop in this folder, and reuse it in later runs.")
-    parser.addoption("--fast", action="store_true", help="Run only the quick tests, on a shop with one model.")
+    parser.addoption("--fast", action="store_true", help="Run only the quick tests, on a shop with two models.")
 
 
 def pytest_ignore_collect(collection_path, config):
