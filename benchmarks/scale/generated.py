@@ -8,6 +8,7 @@ visit's aisle, or in the aisle that goes with it, or whatever is selling. Items 
 """
 
 import argparse
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -105,14 +106,19 @@ def items_of(shop: Shop) -> dict[str, Ints | Floats]:
     }
 
 
-def generate(folder: Path, scale: float, seed: int = 0) -> None:
-    shop = Shop(np.random.default_rng(seed), round(ITEMS * scale))
+def generate(folder: Path, scale: float, items: int | None = None, seed: int = 0) -> None:
+    shop = Shop(np.random.default_rng(seed), items or round(ITEMS * scale))
     ids = shop.random.permutation(shop.size)
-    events = events_of(shop, round(USERS * scale * (1 + LATER)), round(EVENTS * scale * (1 + LATER)))
-    cut = np.quantile(events["time"], 1 / (1 + LATER))
+    parts = math.ceil(scale)  # so that memory doesn't grow with the scale
+    users, count = (round(total * scale / parts * (1 + LATER)) for total in (USERS, EVENTS))
     folder.mkdir(parents=True, exist_ok=True)
     with duckdb.connect() as database:
-        database.register("events", events | {"item": ids[events["item"]]})
+        database.execute("CREATE TABLE events (user INTEGER, item INTEGER, time BIGINT, chance TINYINT)")
+        for part in range(parts):
+            events = events_of(shop, users, count)
+            database.register("part", events | {"user": part * users + events["user"], "item": ids[events["item"]]})
+            database.execute("INSERT INTO events FROM part")
+        (cut,) = database.execute("SELECT quantile_cont(time, ?) FROM events", [1 / (1 + LATER)]).fetchall()[0]
         database.register("items", items_of(shop) | {"item": ids})
         for name, when in {"events.csv": f"time <= {cut}", "later.csv": f"time > {cut}"}.items():
             database.sql(f"""
@@ -130,5 +136,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--scale", type=float, default=1)
+    parser.add_argument("--items", type=int, help="if they shouldn't go by the scale")
     parser.add_argument("--seed", type=int, default=0)
     generate(**vars(parser.parse_args()))

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -46,12 +47,18 @@ def spans(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
     return span_numbers, np.arange(len(span_numbers)) + shifts[span_numbers]
 
 
-def sum_rows(values: Floats, rows: Ints, count: int) -> Floats:
-    """Add up `values` [n, width] by their ascending `rows` [n], giving [count, width]."""
+def row_slices(rows: Ints, count: int) -> list[tuple[int, slice]]:
+    """Each of `count` rows that is in the ascending `rows`, with its places there."""
+    bounds = rows.searchsorted(np.arange(count + 1)).tolist()
+    return [(row, slice(start, end)) for row, (start, end) in enumerate(pairwise(bounds)) if start < end]
+
+
+def sum_rows(values: Floats, weights: Floats, rows: Ints, count: int) -> Floats:
+    """Add up `values` [n, width] times `weights` [n] by their ascending `rows` [n], giving [count, width]."""
     sums = np.zeros((count, values.shape[1]), np.float32)
-    if len(rows):
-        starts = np.flatnonzero(np.concatenate(([True], rows[1:] != rows[:-1])))
-        sums[rows[starts]] = np.add.reduceat(values, starts)
+    weights = weights.astype(np.float32, copy=False)
+    for row, own in row_slices(rows, count):  # `reduceat` takes ten times as long over wide vectors
+        np.dot(weights[own], values[own], sums[row])
     return sums
 
 

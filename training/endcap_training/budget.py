@@ -5,37 +5,42 @@ import time
 from collections.abc import Sequence
 
 from endcap.manifest import AUTO
+from endcap.retrieval.index import EXACT_ITEMS
 from endcap_training.config import TrainConfig
 from endcap_training.sources.registry import SOURCES
 from endcap_training.validation.splits import MAX_QUERIES
 
-SECONDS_PER_MILLION_EVENTS = 9 * 60  # when `auto` is trained and no budget is given
+# When `auto` is trained and no budget is given. The networks learn from a large log's head, which stops growing.
+SECONDS_PER_MILLION_EVENTS = 9 * 60
+MAX_DEFAULT_SECONDS = 60 * 60
 ITEM_SETS_SHARE = 0.2  # at most
 RANKER_SHARE = 0.2
 MAX_RANKER_SECONDS = 90
 # The rankers' time goes by the number of held-out queries.
 MIN_QUERIES = 1000
 QUERIES_PER_SECOND = 40
+ITEMS_PER_SECOND = 125  # a query scores the whole catalogue, so a budget that is short for its size pays for fewer
 # Exporting and ranking can't be cut short, so time is kept back for them. It goes by the size of the data and the
 # speed of the machine, and so is estimated in multiples of the time that preparing the data took.
 EXPORT_SECONDS = 3  # for each network, and
-EXPORT_FACTOR = 0.8
-RANKER_FACTOR = 3.5
+EXPORT_FACTOR = 0.4
+RANKER_FACTOR = 1.5  # on top of the rankers' share
 MIN_NETWORK_SHARE = 0.2  # of what is left goes to one network, however high those estimates are on a busy machine
 
 
 class Budget:
     """Every time is in seconds, and infinite where there is no limit."""
 
-    def __init__(self, config: TrainConfig, events: int) -> None:
+    def __init__(self, config: TrainConfig, events: int, items: int) -> None:
         self._began = time.monotonic()
         self._cpu_began = time.process_time()
         self._has_rankers = AUTO in config.requested_models
-        default = SECONDS_PER_MILLION_EVENTS * max(1, events / 1e6) if self._has_rankers else math.inf
-        self._seconds = config.budget or default
+        default = min(SECONDS_PER_MILLION_EVENTS * max(1, events / 1e6), MAX_DEFAULT_SECONDS)
+        self._seconds = config.budget or (default if self._has_rankers else math.inf)
         self._deadline = (config.started or self._began) + self._seconds
         self._preparation = 0.0
-        self.max_queries = int(min(MAX_QUERIES, MIN_QUERIES + QUERIES_PER_SECOND * self._seconds))
+        shortness = max(1, min(items, EXACT_ITEMS) / (ITEMS_PER_SECOND * self._seconds))
+        self.max_queries = int(min(MAX_QUERIES, MIN_QUERIES + QUERIES_PER_SECOND * self._seconds / shortness))
 
     def end_preparation(self) -> None:
         self._preparation = min(time.monotonic() - self._began, time.process_time() - self._cpu_began)
@@ -61,6 +66,6 @@ class Budget:
         slowdown = max(1, (now - self._began) / (time.process_time() - self._cpu_began))  # where cores are shared
         preparation = self._preparation * slowdown
         exporting = count * (EXPORT_SECONDS * slowdown + EXPORT_FACTOR * preparation)
-        ranking = max(min(self._seconds * RANKER_SHARE, MAX_RANKER_SECONDS), RANKER_FACTOR * preparation)
+        ranking = min(self._seconds * RANKER_SHARE, MAX_RANKER_SECONDS) + RANKER_FACTOR * preparation
         seconds = left - preparation - exporting - (ranking if self._has_rankers else 0)
         return max(seconds, MIN_NETWORK_SHARE * left if count == 1 else 0, 1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from endcap.arrays import Bools, Floats, Ints
+from endcap.arrays import Bools, Floats, Ints, row_slices
 from endcap.histories import Histories
 
 BASKET_DECAYS = (0.97, 0.6)  # a lasting taste, and a passing one
@@ -23,20 +23,31 @@ def likeness(
     if not wanted.any():
         return values
     rows, events, _ = histories.latest(window)
+    own_items = events["item"]
+    # Each query's wanted candidates come first, and the columns that no query wants are left out.
+    columns = np.argsort(~wanted, axis=1, kind="stable")[:, : wanted.sum(axis=1).max()]
+    queries = np.arange(len(candidates))[:, None]
+    items = candidates[queries, columns]
+    is_other = own_items[:, None] != items[rows]
+    closeness = None if prices is None else _closeness(prices[own_items], prices[items], rows)
     weights = _weights(rows, events)
-    bounds = rows.searchsorted(np.arange(len(histories) + 1)).tolist()
+    slices = row_slices(rows, len(histories))
     kinds = [catalogue.vectors, catalogue.semantic_vectors] if catalogue.text_vectors else [catalogue.vectors]
-    for row in np.flatnonzero(wanted.any(axis=1) & (np.diff(bounds) > 0)).tolist():
-        own = slice(bounds[row], bounds[row + 1])
-        own_items = events["item"][own]
-        columns = wanted[row].nonzero()[0]
-        items = candidates[row, columns]
-        is_other = own_items[:, None] != items
-        closeness = 1 if prices is None else _closeness(prices[own_items], prices[items])
-        for kind, vectors in enumerate(kinds):
-            cosines = np.maximum(vectors(own_items) @ vectors(items).T, 0) * is_other
-            values[kind, 0, row, columns] = cosines.max(axis=0)
-            values[kind, 1:, row][:, columns] = weights[:, own] @ (cosines * cosines * cosines * closeness)
+    for kind, vectors in enumerate(kinds):
+        cosines = np.empty(is_other.shape, np.float32)
+        for row, own in slices:
+            np.dot(vectors(own_items[own]), vectors(items[row]).T, cosines[own])
+        cosines *= is_other & (cosines > 0)
+        cubes = cosines * cosines
+        cubes *= cosines
+        if closeness is not None:
+            cubes *= closeness
+        found = np.zeros((len(items), values.shape[1], items.shape[1]), np.float32)
+        for row, own in slices:
+            np.maximum.reduce(cosines[own], out=found[row, 0])
+            np.dot(weights[:, own], cubes[own], found[row, 1:])
+        values[kind][:, queries, columns] = found.transpose(1, 0, 2)
+    values *= wanted
     return values
 
 
@@ -46,10 +57,13 @@ def on_log_scale(means: Floats) -> Floats:
     return logs
 
 
-def _closeness(prices: Floats, others: Floats) -> Floats:
-    """[prices, others] the root of the lower price over the higher, or 1 where either is missing."""
+def _closeness(prices: Floats, others: Floats, rows: Ints) -> Floats:
+    """[prices, n] the root of the lower price over the higher, or 1 where either is missing.
+
+    Each price is compared with its row of `others`, which are [queries, n].
+    """
     roots, other_roots = (np.sqrt(np.where(each > 0, each, np.nan), dtype=np.float32) for each in (prices, others))
-    ratios = roots[:, None] / other_roots
+    ratios = roots[:, None] / other_roots[rows]
     closeness: Floats = np.fmin(np.minimum(ratios, 1 / ratios), 1)
     return closeness
 

@@ -58,10 +58,10 @@ class Content:
     def score_batch(self, histories: Histories, component_weights: Mapping[str, float]) -> ContentScores:
         catalogue = histories.catalogue
         rows, events, later = histories.latest(self.serving.window)
-        weights = (events["weight"] * self.serving.decay**later).astype(np.float32)[:, None]
+        weights = events["weight"] * self.serving.decay**later
 
         def part(index: ItemIndex, vectors: Floats, share: float) -> VectorScores:
-            queries = sum_rows(vectors * weights, rows, len(histories))
+            queries = sum_rows(vectors, weights, rows, len(histories))
             lengths = np.linalg.norm(queries, axis=1, keepdims=True)
             return VectorScores(index, catalogue, queries * (share / lengths.clip(1e-9)), known=lengths[:, 0] > 0)
 

@@ -109,7 +109,7 @@ class UserVectors(NamedTuple):
             degrees -= is_ablated
         rows, items, weights = distinct_positives(histories.positive_live)
         if len(rows):
-            sums += sum_rows(self.fold_in.vectors[items] * weights[:, None], rows, len(histories))
+            sums += sum_rows(self.fold_in.vectors[items], weights, rows, len(histories))
             degrees += np.bincount(rows, weights, len(histories))
         vectors += sums / np.sqrt(np.maximum(degrees, 1))[:, None]
         return vectors, degrees > 0

@@ -179,11 +179,24 @@ def test_the_time_that_a_network_leaves_goes_to_those_that_are_level_with_it(clo
 
 def test_a_busy_machine_keeps_the_first_network(clock):
     clock.busy = 4
-    shared = Budget(TrainConfig(budget=110), events=1000)
+    shared = Budget(TrainConfig(budget=110), events=1000, items=100)
     clock.now = 30
     shared.end_preparation()
     assert shared.affordable(list(MODELS)) == ["lightgcn"]
     assert shared.for_networks(1) == 16
+
+
+@pytest.mark.parametrize(("events", "minutes"), [(1000, 9), (2_000_000, 18), (100_000_000, 60)])
+def test_the_default_budget_grows_with_the_log_up_to_an_hour(clock, events, minutes):
+    shared = Budget(TrainConfig(), events, items=100)
+    assert shared.for_item_sets(alone=True) == minutes * 60
+
+
+@pytest.mark.parametrize(
+    ("seconds", "items", "queries"), [(100, 4000, 5000), (100, 50_000, 2000), (100, 10**6, 2000), (540, 10**6, 16_000)]
+)
+def test_a_short_budget_asks_fewer_queries_of_a_large_catalogue(seconds, items, queries):
+    assert Budget(TrainConfig(budget=seconds), 1000, items).max_queries == queries
 
 
 @pytest.mark.parametrize("early_stopping", [True, False])
@@ -263,7 +276,7 @@ def test_a_wrong_config_is_refused_at_once(fields, words):
     ("seconds", "expected"), [(6, []), (10, ["lightgcn"]), (25, ["lightgcn", "sasrec", "autoencoder"]), (40, MODELS)]
 )
 def test_a_short_budget_pays_for_fewer_networks(clock, seconds, expected):
-    shared = Budget(TrainConfig(budget=seconds), events=1000)
+    shared = Budget(TrainConfig(budget=seconds), events=1000, items=100)
     clock.now = 0.1
     assert set(shared.affordable(list(MODELS))) == set(expected)
 

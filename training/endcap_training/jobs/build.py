@@ -59,7 +59,7 @@ def build_release(
     fields = dataset.attributes
     without_vectors = {name: values for name, values in fields.items() if name != VECTOR}
     dataset = replace(dataset, attributes=without_vectors, has_own_vectors=VECTOR in fields)
-    budget = Budget(config, len(dataset.events))
+    budget = Budget(config, len(dataset.events), len(dataset.item_ids))
     split = Split(dataset, config.seed, config.seen, budget.max_queries)
     eligible_models = config.personalised_models(missing_data(replace(dataset, events=split.full.sequences.events)))
 

@@ -18,6 +18,7 @@ from endcap.ranker.inputs import FeatureInputs
 from endcap.ranker.ranker import baseline_logits, baseline_spec, network_path, scores_from
 from endcap.retrieval.topk import top_k_among
 from endcap_models.ranker import RankerNetwork, listwise_loss, softmax_loss
+from endcap_training.data.memory import release_memory
 from endcap_training.neural.ranker import MAX_STEPS, MIN_STEPS, fit_members
 from endcap_training.neural.seeding import seeded
 from endcap_training.ranker.examples import Examples, build_examples, inputs_of
@@ -77,6 +78,7 @@ def fit_ranker(validation: ValidationSources, queries: EvalQueries) -> FittedRan
     """None if there is too little to learn from."""
     with seeded(validation.split.seed):
         stages = stages_of(validation, queries)
+        release_memory()
         spec = _select_inputs(validation, stages)
         if spec is None:
             return None
@@ -177,6 +179,7 @@ def _ranked_by(network: RankerNetwork, batches: Sequence[FeatureInputs], members
 
 def save_rankers(folder: Path, rankers: Mapping[str, FittedRanker], split: Split) -> RankerServing:
     """With the item features of every event."""
+    release_memory()
     compute_item_features(split, split.full).save(folder)
     specs = {}
     for task, ranker in rankers.items():

@@ -77,12 +77,12 @@ def _in_sequence(sequences: Sequences, recency: Floats, size: int, kept: int) ->
     actor = sequences.events.actor[sequences.positive]
     item = sequences.events.item[sequences.positive]
     recency = recency[sequences.positive]
-    steps = []
+    release_memory()
+    forward = sparse.csr_array((size, size), dtype=np.float32)
     for distance in range(1, WINDOW + 1):
         first = np.flatnonzero(actor[:-distance] == actor[distance:])
         cells = (item[first], item[first + distance])
-        steps.append(sparse.csr_array((recency[first] / distance, cells), (size, size)))
-    forward: sparse.csr_array = sum(steps[1:], steps[0])
+        forward += sparse.csr_array((recency[first] / distance, cells), (size, size))
     backward = forward.T.tocsr()
     backward *= BACKWARD_WEIGHT
     return _chances(lambda items: forward[items] + backward[items], forward.sum(axis=1) + backward.sum(axis=1), kept)
