@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 
-from endcap_training.reading.sorting import sort_order
+from endcap_training.reading import sorting
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_agrees_with_lexsort(seed):
+@pytest.mark.parametrize("block_rows", [7, sorting.TIE_BLOCK_ROWS])
+def test_agrees_with_lexsort(monkeypatch, seed, block_rows):
+    monkeypatch.setattr(sorting, "TIE_BLOCK_ROWS", block_rows)
     rng = np.random.default_rng(seed)
     pools = [
         np.array([7], np.int16),
@@ -17,4 +19,4 @@ def test_agrees_with_lexsort(seed):
     ]
     size = [0, 1, 2, 64, 1000][seed % 5]
     columns = [rng.choice(pools[pool], size) for pool in rng.integers(len(pools), size=5)]
-    assert np.array_equal(sort_order(*columns), np.lexsort(columns[::-1]))
+    assert np.array_equal(sorting.sort_order(*columns), np.lexsort(columns[::-1]))

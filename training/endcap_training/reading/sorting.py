@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from endcap.arrays import Floats, Ints
 
+TIE_BLOCK_ROWS = 2**20  # most rows of a huge log tie, and sorting them all again at once would double the memory
+
 
 def sort_order(*columns: NDArray[Any]) -> Ints:
     """What `np.lexsort(columns[::-1])` gives, several times sooner. Floats must not be NaN.
@@ -38,11 +40,18 @@ def sort_order(*columns: NDArray[Any]) -> Ints:
     order = np.bitwise_and(keys, (1 << index_bits) - 1, out=values).view(np.int64)
     if unsorted:
         keys >>= index_bits
-        follows = np.concatenate([[False], keys[1:] == keys[:-1]])
-        tied = np.flatnonzero(follows | np.roll(follows, -1))
-        rows = order[tied]
-        order[tied] = rows[sort_order(np.cumsum(~follows[tied]), *(column[rows] for column in unsorted))]
+        starts = np.unique(keys.searchsorted(keys[::TIE_BLOCK_ROWS]))[1:]
+        for own_keys, own_order in zip(np.split(keys, starts), np.split(order, starts), strict=True):
+            _break_ties(own_keys, own_order, unsorted)
     return order
+
+
+def _break_ties(keys: Ints, order: Ints, columns: Sequence[NDArray[Any]]) -> None:
+    """Where the sorted `keys` are equal, sort that part of `order` by the columns."""
+    follows = np.concatenate([[False], keys[1:] == keys[:-1]])
+    tied = np.flatnonzero(follows | np.roll(follows, -1))
+    rows = order[tied]
+    order[tied] = rows[sort_order(np.cumsum(~follows[tied]), *(column[rows] for column in columns))]
 
 
 def is_constant(column: NDArray[Any]) -> bool:
