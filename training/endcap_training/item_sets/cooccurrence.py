@@ -26,8 +26,10 @@ class Cooccurrence:
     def count(cls, groups: Ints, items: Ints, size: int, random: np.random.Generator) -> Self:
         """From a group and an item for each occurrence, in a catalogue of this size."""
         group_items = matrix(groups, items, 1, (int(groups.max(initial=0)) + 1, size))
-        shuffled = reweight(group_items, lambda rows, *_: 1 + random.random(len(rows)))
-        return cls(keep_top(shuffled, MAX_GROUP_ITEMS))
+        if np.diff(group_items.indptr).max() > MAX_GROUP_ITEMS:
+            group_items.data[:] = 1 + random.random(group_items.nnz)
+            group_items = keep_top(group_items, MAX_GROUP_ITEMS)
+        return cls(group_items)
 
     def expected(self, items: Ints, others: Ints) -> Floats:
         """Each pair's count by chance: as if independent or, for items that turn up in large groups, more."""

@@ -63,7 +63,7 @@ class HeadItems:
         events = dataset.events[is_head[dataset.events.item]]
         return replace(
             dataset,
-            events=replace(events, item=rows[events.item]),
+            events=replace(events, item=rows[events.item]).spilled(),
             item_ids=[dataset.item_ids[item] for item in self.items],
             attributes={},
             related={relation: rows[links[is_head[links].all(axis=1)]] for relation, links in dataset.related.items()},

@@ -1,6 +1,5 @@
 """The task `similar`: observed substitutes are held out, and lists are scored on them beside attribute similarity."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -54,12 +53,9 @@ def hold_out_substitutes(signals: Signals, substitutes: SubstitutePairs) -> Held
     else:
         dataset = signals.dataset
         is_held_out = (random.random(dataset.actors) < ACTOR_SHARE)[dataset.events.actor]
-        train, test = (
-            Signals(replace(dataset, events=dataset.events[rows]), signals.table, signals.content, random)
-            for rows in (~is_held_out, is_held_out)
-        )
-        targets = test.viewed_substitutes()
+        targets = signals.of_events(is_held_out).viewed_substitutes()
         pivots = sample_pivots(targets, random)[:MAX_PIVOTS]
+        train = signals.of_events(~is_held_out)
         visible = substitutes._replace(pairs=train.viewed_substitutes())
         held_out = HeldOutSubstitutes(train, visible, pivots[:0], pivots, targets[pivots])
     return held_out if len(pivots) >= MIN_PIVOTS else None

@@ -15,7 +15,7 @@ BLOCK_ROWS = 512
 def matrix(rows: Ints, columns: Ints, values: Floats | float, shape: tuple[int, int]) -> Pairs:
     """Repeated entries add up."""
     data = np.broadcast_to(np.asarray(values, np.float32), rows.shape)
-    return Pairs((data, (rows.astype(np.int32), columns.astype(np.int32))), shape)
+    return Pairs((data, (rows.astype(np.int32, copy=False), columns.astype(np.int32, copy=False))), shape)
 
 
 def empty(size: int) -> Pairs:

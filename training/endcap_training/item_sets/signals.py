@@ -1,5 +1,6 @@
 """What the data says about pairs of items, and which pairs are taken to be substitutes."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from endcap.events.weights import CART, PURCHASE
 from endcap.sources.relevance import ALTERNATIVE
 from endcap_training.data.dataset import Dataset, Events
 from endcap_training.data.matrices import randomised_svd
+from endcap_training.data.memory import release_memory
 from endcap_training.data.sequences import run_starts
 from endcap_training.item_sets.attributes import AttributeTable
 from endcap_training.item_sets.content import Content
@@ -55,6 +57,12 @@ class Signals:
         self.random = random
         self.size = len(dataset.item_ids)
         self.positive = dataset.events[dataset.events.weight > 0]
+
+    def of_events(self, rows: Bools) -> "Signals":
+        """From these of the dataset's events alone."""
+        events = self.dataset.events[rows].spilled()
+        release_memory()
+        return Signals(replace(self.dataset, events=events), self.table, self.content, self.random)
 
     @cached_property
     def histories(self) -> Cooccurrence:
@@ -128,18 +136,21 @@ class Signals:
         is_buy = has_type(self.dataset, self.positive, BUY_TYPES)
         if not is_view.any():
             return empty(self.size), empty(self.size)
-        starts = run_starts(events.actor)
-        if self.dataset.ordering == "timestamp":
-            starts[1:] |= np.diff(events.time) > MAX_VISIT_GAP
-        rows = np.arange(len(starts))
-        events_since_start = rows - np.maximum.accumulate(rows * starts)
-        visits = np.cumsum(events_since_start % MAX_VISIT_EVENTS == 0)
-
+        visits = self._visits()
         seen = Cooccurrence.count(visits[is_view | is_buy], events.item[is_view | is_buy], self.size, self.random)
         bought = matrix(visits[is_buy], events.item[is_buy], 1, seen.group_items.shape).sign()
         viewed = seen.excess_cosine(MAX_VIEW_NEIGHBOURS, min_count=2)
         bought_instead = without(seen.group_items, bought).T.tocsr() @ bought
         return viewed, viewed.sign() * bought_instead
+
+    def _visits(self) -> Ints:
+        """Each positive's, numbered from 1."""
+        starts = run_starts(self.positive.actor)
+        if self.dataset.ordering == "timestamp":
+            starts[1:] |= np.diff(self.positive.time) > MAX_VISIT_GAP
+        rows = np.arange(len(starts))
+        events_since_start = rows - np.maximum.accumulate(rows * starts)
+        return np.cumsum(events_since_start % MAX_VISIT_EVENTS == 0, dtype=np.int32)
 
     def _guessed(self, pairs: Pairs) -> Pairs:
         """The strongest of the pairs that could replace each other. Coffee's buyers also share milk."""
