@@ -74,7 +74,7 @@ def _project(item_tokens: sparse.csr_array, tokens: Sequence[str], idf: Floats, 
     """Unit TF-IDF vectors under a random projection."""
     vectors: Floats = item_tokens @ (hashed_directions(tokens, width) * idf[:, None])
     vectors /= np.sqrt(np.vecdot(vectors, vectors)).clip(1e-9)[:, None]
-    return vectors
+    return vectors.astype(np.float32, copy=False)
 
 
 class ContentVectors:

@@ -123,7 +123,7 @@ class TextVectors:
     @staticmethod
     def write(release_folder: Path, space: TextSpace, vectors: Floats) -> None:
         space.save(release_folder / FOLDER)
-        ItemIndex.build(vectors).save(release_folder / FOLDER)
+        ItemIndex.build(np.ascontiguousarray(vectors, np.float32)).save(release_folder / FOLDER)
 
     def embed(self, items: Sequence[Fields]) -> Floats:
         """[items, width] for items that the release doesn't have."""

@@ -38,19 +38,18 @@ class ItemIndex:
 
     @classmethod
     def build(
-        cls, vectors: Floats, calibration_queries: Floats | None = None, indexed_items: Ints | None = None
+        cls, vectors: Vectors, calibration_queries: Floats | None = None, indexed_items: Ints | None = None
     ) -> Self:
         """`calibration_queries` are like those to come. Without them, sums of a few items are used.
 
         If only the `indexed_items` can head a list, the rest are left out of the index, which workers can't share.
         """
-        vectors = np.ascontiguousarray(vectors, np.float32)
         if len(vectors) <= EXACT_ITEMS:
             return cls(vectors)
         from endcap.retrieval.approximate import ApproximateIndex
 
         if calibration_queries is None:
-            triples = np.random.default_rng(0).choice(vectors, (CALIBRATION_QUERIES, 3))
+            triples = vectors[np.random.default_rng(0).integers(len(vectors), size=(CALIBRATION_QUERIES, 3))]
             calibration_queries = np.array([1, 0.7, 0.5], np.float32) @ triples
         rows = slice(None) if indexed_items is None or len(indexed_items) <= EXACT_ITEMS else indexed_items
         index, recall = ApproximateIndex.build(

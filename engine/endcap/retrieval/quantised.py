@@ -15,10 +15,16 @@ MAX_CODE = 127
 BLOCK_ROWS = 2**14
 
 
-class Rows(Protocol):
-    """A table that may work its rows out only when they are asked for."""
+class Blocks(Protocol):
+    """A table that may work its rows out only when they are asked for, a run of them at a time."""
 
     def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice, /) -> Floats: ...
+
+
+class Rows(Blocks, Protocol):
+    """One that can give any of its rows."""
 
     def __getitem__(self, rows: Ints | slice, /) -> Floats: ...
 
@@ -41,9 +47,12 @@ class QuantisedVectors:
     scales: Floats
 
     @classmethod
-    def of(cls, table: Rows) -> Self:
-        codes, scales = zip(*(quantise(table[block]) for block in _blocks(len(table))), strict=True)
-        return cls(np.concatenate(codes), np.concatenate(scales))
+    def of(cls, table: Blocks) -> Self:
+        codes = np.empty((len(table), table[:1].shape[1]), np.int8)
+        scales = np.empty(len(table), np.float32)
+        for block in _blocks(len(table)):
+            codes[block], scales[block] = quantise(table[block])
+        return cls(codes, scales)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -64,7 +73,7 @@ class QuantisedVectors:
 Vectors = Floats | QuantisedVectors
 
 
-def compact(table: Rows) -> Vectors:
+def compact(table: Blocks) -> Vectors:
     """Quantised, if it is large."""
     if isinstance(table, QuantisedVectors):
         return table
@@ -78,7 +87,7 @@ def all_products(queries: Floats, vectors: Vectors) -> Floats:
     return products(queries, vectors)
 
 
-def save_vectors(path: Path, table: Rows) -> None:
+def save_vectors(path: Path, table: Blocks) -> None:
     vectors = compact(table)
     if isinstance(vectors, QuantisedVectors):
         np.save(path, vectors.codes)

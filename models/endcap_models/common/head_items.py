@@ -75,10 +75,12 @@ class Head:
             components=interactions.components[is_head_item],
         )
 
-    def expand(self, table: Tensor) -> Tensor:
-        """From a row for each head item to one for every item. It is zero for those with no neighbours."""
-        means = F.embedding_bag(self.neighbours.values, table.contiguous(), self.neighbours.starts, mode="mean")
-        return means.mul_(torch.where(self.item_rows >= 0, 1, TAIL_SCALE)[:, None])
+    def expand(self, table: Tensor, items: slice = slice(None)) -> Tensor:
+        """From a row for each head item to one for each of these items. It is zero for those with no neighbours."""
+        starts = self.neighbours.starts[items]
+        neighbours = self.neighbours.values[starts[0] : starts[-1] + self.neighbours.lengths[items][-1]]
+        means = F.embedding_bag(neighbours, table.contiguous(), starts - starts[0], mode="mean")
+        return means.mul_(torch.where(self.item_rows[items] >= 0, 1, TAIL_SCALE)[:, None])
 
     def proxy_items(self, vectors: Tensor) -> Tensor:
         """[items] the head item to read in each item's place: its most typical neighbour, or -1 if it has none."""

@@ -37,6 +37,7 @@ def test_a_tail_item_gets_the_mean_of_its_neighbours_in_histories():
     wanted = torch.tensor([[1, 1, 1], [1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1], [1, 1, 0], [0, 0, 0.0]])
     wanted[[0, 3, 5]] *= TAIL_SCALE / torch.tensor([[3], [1], [2]])
     assert_close(head.expand(torch.eye(3)), wanted)
+    assert_close(head.expand(torch.eye(3), slice(2, 5)), wanted[2:5])
     between = torch.tensor([[1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])
     assert head.proxy_items(between)[[0, 1, 2, 3, 4, 6]].tolist() == [1, 0, 1, 2, 2, -1]
 

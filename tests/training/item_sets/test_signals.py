@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 
 from endcap.errors import InputError
 from endcap.manifest import Manifest
+from endcap_training.item_sets import fit
 from endcap_training.item_sets.complements import find_complements
 from endcap_training.item_sets.cooccurrence import MAX_GROUP_ITEMS
 from endcap_training.item_sets.pairs import empty, entries, to_lists
@@ -88,3 +90,12 @@ def test_what_cannot_be_trained_is_refused_with_the_reason(trained, orders):
         trained(items=[{"item_id": "a"}, {"item_id": "b"}])
     with pytest.raises(InputError, match="lables: Extra inputs"):
         trained(orders, settings={"ex3": {"lables": {}}})
+
+
+@pytest.mark.parametrize(("seconds", "least", "most"), [(1e-3, 150, 250), (1e-2, 430, 570), (60, 1000, 1000)])
+def test_a_large_log_is_sampled_by_whole_histories(read, monkeypatch, seconds, least, most):
+    monkeypatch.setattr(fit, "MIN_EVENTS", 200)
+    dataset = read([{"user_id": user, "item_id": item} for user in range(500) for item in "ab"])
+    sample = fit._affordable_events(dataset, seconds, np.random.default_rng(0))
+    assert least <= len(sample.events) <= most
+    assert set(np.bincount(sample.events.actor)) <= {0, 2}

@@ -40,6 +40,10 @@ SMALL_HEAD_ITEMS = 20_000
 MAX_HEAD_ITEMS = 200_000
 SMALL_HEAD_ITEMS_PER_SECOND = 1000
 HEAD_ITEMS_PER_SECOND = 300
+# Of a larger log, a sample of the actors counts.
+MIN_EVENTS = 5_000_000
+MAX_EVENTS = 30_000_000
+EVENTS_PER_SECOND = 50_000
 
 
 class ItemSets(NamedTuple):
@@ -121,7 +125,9 @@ def _prepare(catalogue: Catalogue, dataset: Dataset, trainer: EX3Trainer, second
     head = HeadItems.select(dataset, table.product_types(), catalogue, max_items, random)
     liveness = find_liveness(dataset)
     content = Content(catalogue, head.items, liveness, random)
-    signals = Signals(head.restrict(dataset), table.take(head.items), content, random)
+    signals = Signals(
+        head.restrict(_affordable_events(dataset, seconds, random)), table.take(head.items), content, random
+    )
     substitutes = signals.find_substitutes()
     if substitutes.observed and config.kinds is None:
         signals.table = _drop_crossed_types(signals.table, substitutes.pairs)
@@ -131,6 +137,15 @@ def _prepare(catalogue: Catalogue, dataset: Dataset, trainer: EX3Trainer, second
 def _affordable_items(seconds: float) -> int:
     small_head = np.clip(seconds * SMALL_HEAD_ITEMS_PER_SECOND, MIN_HEAD_ITEMS, SMALL_HEAD_ITEMS)
     return int(np.clip(seconds * HEAD_ITEMS_PER_SECOND, small_head, MAX_HEAD_ITEMS))
+
+
+def _affordable_events(dataset: Dataset, seconds: float, random: np.random.Generator) -> Dataset:
+    max_events = np.clip(seconds * EVENTS_PER_SECOND, MIN_EVENTS, MAX_EVENTS)
+    events = dataset.events
+    if len(events) <= max_events:
+        return dataset
+    is_sampled = random.random(dataset.actors) < max_events / len(events)
+    return replace(dataset, events=events[is_sampled[events.actor]])
 
 
 def _drop_crossed_types(table: AttributeTable, substitutes: Pairs) -> AttributeTable:

@@ -76,6 +76,7 @@ class FittedRanker:
 
 def fit_ranker(validation: ValidationSources, queries: EvalQueries) -> FittedRanker | None:
     """None if there is too little to learn from."""
+    release_memory()
     with seeded(validation.split.seed):
         stages = stages_of(validation, queries)
         release_memory()

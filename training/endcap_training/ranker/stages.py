@@ -12,6 +12,7 @@ from endcap.arrays import Bools, Ints
 from endcap.histories import NO_SALES
 from endcap.live_sales import LiveSales
 from endcap.ranker.item_features import ItemFeatures
+from endcap_training.data.memory import release_memory
 from endcap_training.ranker.validation_sources import ValidationSources
 from endcap_training.validation.queries import EvalQueries
 from endcap_training.validation.splits import Split
@@ -47,6 +48,7 @@ def stages_of(validation: ValidationSources, queries: EvalQueries) -> list[Stage
     lacks_new_items = has_content and features.are_new(queries.target_items).sum() < MIN_NEW_TARGETS
     random = np.random.default_rng(split.seed)
     for share in LIVE_SHARES:
+        release_memory()
         is_live = _came_first(split, share, random)
         later = split.ask(queries.task, split.held_out & ~is_live, int(LATER_QUERIES * split.max_queries))
         if later is not None:

@@ -17,7 +17,7 @@ from endcap_training.data.dataset import Dataset
 from endcap_training.data.memory import release_memory, spill
 from endcap_training.data.orders import is_of_orders, order_lines, order_matrix
 from endcap_training.data.sequences import Sequences, has_sequences
-from endcap_training.item_sets.pairs import build_in_blocks, keep_top
+from endcap_training.item_sets.pairs import build_in_blocks, empty, keep_top
 from endcap_training.sources.base import FitContext, FittedSource, SourceConfig, SourceTrainer, fit_both_parts
 from endcap_training.validation.splits import Part
 
@@ -78,11 +78,11 @@ def _in_sequence(sequences: Sequences, recency: Floats, size: int, kept: int) ->
     item = sequences.events.item[sequences.positive]
     recency = recency[sequences.positive]
     release_memory()
-    forward = sparse.csr_array((size, size), dtype=np.float32)
+    forward = empty(size)
     for distance in range(1, WINDOW + 1):
         first = np.flatnonzero(actor[:-distance] == actor[distance:])
         cells = (item[first], item[first + distance])
-        forward += sparse.csr_array((recency[first] / distance, cells), (size, size))
+        forward = forward + sparse.csr_array((recency[first] / distance, cells), (size, size))
     backward = forward.T.tocsr()
     backward *= BACKWARD_WEIGHT
     return _chances(lambda items: forward[items] + backward[items], forward.sum(axis=1) + backward.sum(axis=1), kept)

@@ -11,6 +11,7 @@ from endcap.histories import Histories
 from endcap.manifest import EmbeddingServing
 from endcap.pipeline.tasks import DEFAULT_TASK
 from endcap.retrieval.index import CALIBRATION_QUERIES, EXACT_ITEMS, ItemIndex
+from endcap.retrieval.quantised import Vectors
 from endcap.sources.embedding import EmbeddingSource, FoldIn, UserVectors
 from endcap_training.data.dataset import Dataset
 from endcap_training.validation.splits import Part
@@ -23,17 +24,20 @@ class FoldInSums:
     """Each user's sum is worked out when it is asked for: validation asks for few users of a large log."""
 
     user_items: sparse.csr_array
-    vectors: Floats
+    vectors: Vectors
 
     def __len__(self) -> int:
         return self.user_items.shape[0]
 
     def __getitem__(self, users: Ints | slice) -> Floats:
-        sums: Floats = self.user_items[users] @ self.vectors
+        own = self.user_items[users]
+        items, columns = np.unique_inverse(own.indices)
+        counts = sparse.csr_array((own.data, columns, own.indptr), (own.shape[0], len(items)))
+        sums: Floats = counts @ self.vectors[items]
         return sums
 
 
-def user_vectors(part: Part, vectors: Floats, rows: Ints | None, fold_in_vectors: Floats | None) -> UserVectors:
+def user_vectors(part: Part, vectors: Floats, rows: Ints | None, fold_in_vectors: Vectors | None) -> UserVectors:
     """`vectors` has a row for each actor or, with `rows`, for those whose entry there isn't -1. Guests are dropped."""
     users = len(part.dataset.user_ids)
     fold_in = None
@@ -72,7 +76,7 @@ def with_approximate_index(
         return source
     histories = _sample_histories(dataset, catalogue, source.serving.window or CALIBRATION_HISTORY)
     queries = source.score_batch(histories, {}).queries
-    return replace(source, index=ItemIndex.build(source.index.vectors[:], queries, indexed_items))
+    return replace(source, index=ItemIndex.build(source.index.vectors, queries, indexed_items))
 
 
 def _sample_histories(dataset: Dataset, catalogue: Catalogue, max_length: int) -> Histories:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from endcap.catalogue.catalogue import Catalogue
 from endcap.manifest import EmbeddingServing
 from endcap.pipeline.tasks import DEFAULT_TASK, TaskName
 from endcap.retrieval.index import ItemIndex
+from endcap.retrieval.quantised import QuantisedVectors, Vectors, compact
 from endcap.sources.embedding import EmbeddingSource
 from endcap_training.data.dataset import Dataset
-from endcap_training.data.memory import spill
+from endcap_training.data.memory import release_memory, spill
 from endcap_training.data.sequences import has_sequences
 from endcap_training.sources.base import FitContext, FittedSource, SourceTrainer, missing_positives
 from endcap_training.sources.embedding import user_vectors, with_approximate_index
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from endcap_models.base import Config
+    from endcap_models.common.head_items import Head
     from endcap_models.export import Export
     from endcap_training.neural.fit import FittedNetwork, NetworkFit
 
@@ -85,8 +88,10 @@ class NeuralTrainer(SourceTrainer["Config"]):
 def fitted_source(network: "FittedNetwork", context: FitContext) -> FittedSource:
     split = context.split
     validation = None
+    release_memory()
     if network.validation:
         validation = source_of(network.validation, split.train, context.catalogue, is_validation=True)
+        release_memory()
     final = source_of(network.final, split.full, context.catalogue)
     return FittedSource(final, validation, network.settings, network.curve)
 
@@ -97,9 +102,10 @@ def source_of(export: "Export", part: Part, catalogue: Catalogue, is_validation:
 
     head = export.head
 
-    def for_every_item(table: "Tensor") -> Floats:
-        vectors = np.ascontiguousarray((head.expand(table) if head else table).numpy(), np.float32)
-        return spill(vectors) if is_validation else vectors
+    def for_every_item(table: "Tensor") -> Vectors:
+        table = table.float().contiguous()
+        vectors = compact(ExpandedTable(head, table)) if head else table.numpy()
+        return _spilled(vectors) if is_validation else vectors
 
     users = None
     if export.users is not None:
@@ -113,3 +119,21 @@ def source_of(export: "Export", part: Part, catalogue: Catalogue, is_validation:
     )
     indexed_items = np.flatnonzero(head.item_rows >= 0) if head else None
     return with_approximate_index(source, part.dataset, catalogue, indexed_items)
+
+
+@dataclass(frozen=True)
+class ExpandedTable:
+    """A row for every item, from the head's. A large catalogue's would take gigabytes before they are quantised."""
+
+    head: "Head"
+    table: "Tensor"
+
+    def __len__(self) -> int:
+        return len(self.head.item_rows)
+
+    def __getitem__(self, items: slice) -> Floats:
+        return self.head.expand(self.table, items).numpy()
+
+
+def _spilled(vectors: Vectors) -> Vectors:
+    return replace(vectors, codes=spill(vectors.codes)) if isinstance(vectors, QuantisedVectors) else spill(vectors)
