@@ -23,6 +23,10 @@ def test_a_stored_sample_opens_serves_and_retrains(sample, store, tmp_path, requ
             stack.enter_context(redis_server(port := free_port(), "--dir", tmp_path))
             url = f"redis://127.0.0.1:{port}/0"
         client = stack.enter_context(serving(tmp_path, "--store", url))
+        for path in tmp_path.glob("replies.json"):  # of what format 1 lacks
+            for call, reply in json.loads(path.read_text()).items():
+                got = client.get(call).json()
+                assert {name: got[name] for name in reply} == reply
         answers = json.loads((tmp_path / "answers.json").read_text())
         assert {call: client.items(call) for call in answers} == answers
         assert client.ok("GET", "/recommend/coffee3")["model"] == "auto"
