@@ -7,6 +7,7 @@ test session after its first is then predicted from those before it, and the ite
 
 import argparse
 import sys
+import time
 from pathlib import Path
 
 import pandas as pd
@@ -20,7 +21,9 @@ K = 20
 
 def report(train: pd.DataFrame, test: pd.DataFrame, keep_in: Path | None) -> str:
     lists, targets = [], []
+    started = time.monotonic()
     with trained(train, None, keep_in) as recommender:
+        seconds = time.monotonic() - started
         for _, session in test.sort_values("position").groupby("session_id"):
             clicks = session["item_id"].tolist()
             for step in range(1, len(clicks)):
@@ -30,7 +33,7 @@ def report(train: pd.DataFrame, test: pd.DataFrame, keep_in: Path | None) -> str
     hit_rate, mrr = Estimate.of(metrics["hit_rate"]), Estimate.of(metrics["mrr"])
     return (
         f"{len(lists):,} clicks: hit rate@{K} {hit_rate.mean:.4f} ± {hit_rate.margin:.4f}, "
-        f"MRR@{K} {mrr.mean:.4f} ± {mrr.margin:.4f}"
+        f"MRR@{K} {mrr.mean:.4f} ± {mrr.margin:.4f}; trained and loaded in {seconds:.0f} s"
     )
 
 

@@ -103,6 +103,12 @@ def test_guests_are_asked_about_with_their_sessions(log):
     assert "content beats bestsellers" in list(evaluation_text.lines(evaluation))[-1]
 
 
+def test_the_longest_name_of_a_model_stands_apart_from_its_figures(log):
+    evaluation = evaluate(capitals_held(log(bought(one="abC", two="abc"))), TrainConfig(["cooccurrence"]), 1)
+    rows = [line.split()[:2] for line in evaluation_text.lines(evaluation)]
+    assert ["cooccurrence", "1.0000"] in rows
+
+
 def test_held_out_events_change_no_list(log):
     rows = bought(one="abcD", two="abE", three="bdeA")
     other = [row | {"item_id": "f"} if row["position"] >= 100 else row for row in rows]

@@ -115,7 +115,7 @@ def cell(result: ModelResult, metric: str) -> str:
 
 
 def _row(name: str, cells: list[str]) -> str:
-    return "".join([f"{name:12}", *(f"{text:19}" for text in cells)]).rstrip()
+    return "".join([f"{name:12} ", *(f"{text:18} " for text in cells)]).rstrip()
 
 
 def _margin(estimate: Estimate, decimals: int) -> str:
