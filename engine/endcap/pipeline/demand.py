@@ -82,8 +82,10 @@ def _count_actors(release: Release) -> Steps[Ints]:
             (actor_weeks, (weeks_back > 0) & (weeks_back <= EARLIER_WEEKS)),
         ]
         for count, (units, is_counted) in zip(counts, counted, strict=True):
-            keys = pair_key(units, events["item"])[is_counted & is_positive]
-            _, items = split_pair(np.unique(keys))
+            rows = np.flatnonzero(is_counted & is_positive)
+            # Sorting takes a fraction of the time of `np.unique`, which hashes.
+            keys = np.sort(pair_key(units[rows], events["item"][rows]))
+            _, items = split_pair(keys[np.diff(keys, prepend=-1) != 0])
             np.add.at(count, items, 1)
             yield
     return counts

@@ -6,9 +6,16 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from endcap.arrays import Floats, Ints
-from endcap.onnx_runtime import gathered_products
 from endcap.retrieval.masks import BatchMask, ItemMask
-from endcap.retrieval.quantised import LARGE_TABLE_ROWS, Vectors, all_products, compact, load_vectors, save_vectors
+from endcap.retrieval.quantised import (
+    LARGE_TABLE_ROWS,
+    Vectors,
+    all_products,
+    compact,
+    item_products,
+    load_vectors,
+    save_vectors,
+)
 from endcap.retrieval.topk import TopK, top_k
 
 if TYPE_CHECKING:
@@ -75,7 +82,7 @@ class ItemIndex:
 
     def scores(self, queries: Floats, items: Ints) -> Floats:
         """[queries, n] for `items`, which are [n] or [queries, n]."""
-        return gathered_products(queries, items, lambda block: self.vectors.take(block, axis=0))
+        return item_products(queries, self.vectors, items)
 
     def is_narrow(self, selection: ItemMask) -> bool:
         """Then only its items are scored: an index would find too few of them."""

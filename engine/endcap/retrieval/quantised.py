@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from endcap.arrays import Floats, Ints, mapped
-from endcap.onnx_runtime import products
+from endcap.onnx_runtime import gathered_products, products
 
 LARGE_TABLE_ROWS = 250_000
 MAX_CODE = 127
@@ -92,6 +92,16 @@ def all_products(queries: Floats, vectors: Vectors) -> Floats:
     if isinstance(vectors, QuantisedVectors):
         return np.hstack([products(queries, vectors[block]) for block in _blocks(len(vectors))])
     return products(queries, vectors)
+
+
+def item_products(queries: Floats, vectors: Vectors, items: Ints) -> Floats:
+    """[queries, n] for `items`, which are [n] or [queries, n]."""
+    if not isinstance(vectors, QuantisedVectors):
+        return gathered_products(queries, items, lambda block: vectors.take(block, axis=0))
+    # Scaling the products in place of the rows saves a third of the time.
+    scores = gathered_products(queries, items, lambda block: vectors.codes.take(block, axis=0).astype(np.float32))
+    scores *= vectors.scales.take(items)
+    return scores
 
 
 def save_vectors(path: Path, table: Blocks) -> None:
