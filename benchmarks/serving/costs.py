@@ -71,12 +71,14 @@ def other_calls(shop: Shop) -> dict[str, Requests]:
 
 def routes(shop: Shop) -> Iterator[str]:
     def row(worker: Worker, name: str, requests: Requests, seconds: float) -> str:
+        # Some work is done once for a release, by the first call that needs it.
+        first = worker.run(requests, seconds / 4, 1).milliseconds(1)
         alone = worker.cost(requests, seconds / 2, 1)[1].milliseconds(0.5)
         connections = int(np.clip(QUEUE_MS / alone, 1, CONNECTIONS))
         cost, result = worker.cost(requests, seconds, connections)
-        return f"| {name} | {alone:,.2f} | {connections} | {cost:,.0f} | {result.rate:,.0f} |"
+        return f"| {name} | {first:,.0f} | {alone:,.2f} | {connections} | {cost:,.0f} | {result.rate:,.0f} |"
 
-    yield "| Request | Median ms, alone | Connections | CPU µs | A second |\n|---|---|---|---|---|"
+    yield "| Request | Slowest ms at first | Median ms, alone | Connections | CPU µs | A second |\n" + "|---" * 6 + "|"
     with Worker(shop) as worker:
         worker.run(shop.recommend(), 1, CONNECTIONS)
         yield from (row(worker, *call, 1) for call in (lists(shop) | heavy_calls(shop)).items())
