@@ -35,12 +35,6 @@ def quantise(rows: Floats, max_code: int = MAX_CODE) -> tuple[NDArray[np.int8], 
     return np.rint(rows / scales[:, None]).astype(np.int8), scales
 
 
-def _dequantise(codes: NDArray[np.int8], scales: Floats) -> Floats:
-    vectors = codes.astype(np.float32)
-    vectors *= scales[..., None]
-    return vectors
-
-
 def _blocks(rows: int) -> list[slice]:
     return [slice(start, start + BLOCK_ROWS) for start in range(0, rows, BLOCK_ROWS)]
 
@@ -68,13 +62,12 @@ class QuantisedVectors:
         return len(self.codes)
 
     def __getitem__(self, rows: Ints | slice) -> Floats:
-        if isinstance(rows, slice):
-            return _dequantise(self.codes[rows], self.scales[rows])
-        return self.take(rows, 0)
+        vectors: Floats = self.codes[rows].astype(np.float32)
+        vectors *= self.scales[rows][..., None]
+        return vectors
 
     def take(self, rows: Ints, axis: Literal[0]) -> Floats:
-        # It gathers rows in half the time of indexing.
-        return _dequantise(self.codes.take(rows, axis), self.scales.take(rows))
+        return self[rows]
 
 
 Vectors = Floats | QuantisedVectors
